@@ -1,0 +1,222 @@
+"""What a host and the control plane say to each other.
+
+Every few seconds, and whenever it is woken or has news, an agent posts a `Report` of all that it sees to
+`SYNC_PATH`, with its host token as a bearer token. The answer is `Orders`: all that should be. Both are
+complete pictures, so one that is lost or repeated changes nothing.
+
+Readers ignore fields they do not know, so adding a field with a default keeps `VERSION`.
+"""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+from uuid import UUID
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
+
+VERSION = 1
+SYNC_PATH = "/host/v1/sync"
+TRANSFER_PATH = "/host/v1/transfers/{move_id}"
+MAX_LOG_CHUNK = 64_000
+MAX_LOG = 1_000_000
+
+
+def _storable(text: str) -> str:
+    """PostgreSQL refuses NUL, and a sandbox may print anything."""
+    return text.replace("\0", "\ufffd")
+
+
+Text = Annotated[str, AfterValidator(_storable)]
+Sentence = Annotated[str, AfterValidator(lambda text: _storable(text)[:1000])]
+Slug = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")]
+Count = Annotated[int, Field(ge=0, lt=2**62)]
+
+
+class EndReason(StrEnum):
+    USER = "user"
+    ADMIN = "admin"
+    TIME_LIMIT = "time_limit"
+    IDLE = "idle"
+    UNCLAIMED = "unclaimed"
+    OUT_OF_MEMORY = "out_of_memory"
+    DISK_QUOTA = "disk_quota"
+    HOST_LOST = "host_lost"
+    SETUP_FAILED = "setup_failed"
+    EXITED = "exited"
+
+
+class Step(StrEnum):
+    """The steps of a start, in order."""
+
+    IMAGE = "image"
+    SANDBOX = "sandbox"
+    CLONE = "clone"
+    PACKAGES = "packages"
+    JUPYTER = "jupyter"
+
+
+class Phase(StrEnum):
+    PREPARING = "preparing"
+    READY = "ready"
+    STOPPING = "stopping"
+    GONE = "gone"  # seen to be absent, and will never be started: the only report that frees IPUs
+    UNKNOWN = "unknown"  # the runtime could not be asked
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="ignore")
+
+
+# Control plane to host
+
+
+class Source(Message):
+    """What fills a workspace's folder, once. A folder that was filled before is left alone."""
+
+    kind: Literal["empty", "git", "folder", "template"] = "empty"
+    location: str = ""  # a clone address, an absolute path on the host, or a template's slug
+    ref: str = ""  # a branch, tag or commit; blank for the remote's default
+
+
+class Partition(Message):
+    first: int
+    count: int  # 0 on a CPU machine
+
+
+class SessionSpec(Message):
+    workspace_id: UUID
+    image: str
+    source: Source = Source()
+    requirements_file: str = ""  # blank: requirements.txt, if there is one
+    pip_packages: list[str] = []
+    interface: Literal["lab", "notebook"] = "lab"
+    partition: Partition
+    cores: float
+    memory_bytes: int
+    environment: dict[str, str] = {}
+    # For the owner who only wants their files, perhaps while over quota: install nothing.
+    files_only: bool = False
+
+
+class SessionOrder(Message):
+    """`start` may create a sandbox; `run` only keeps one, and reports `gone` if there is none."""
+
+    id: UUID
+    wanted: Literal["start", "run", "stop"]
+    spec: SessionSpec | None = None  # given with `start`
+    # Counted from the moment the sandbox was ready. Growth is an extension, confirmed by `deadline`.
+    time_limit_seconds: int
+    idle_limit_seconds: int | None = None
+    disk_quota_bytes: int | None = None
+
+
+class CheckOrder(Message):
+    """Find out, in a short-lived sandbox without IPUs, whether a queued session's source can be cloned."""
+
+    session_id: UUID
+    source: Source
+
+
+class ChoreOrder(Message):
+    """Work on the files of a workspace that has no session. Each kind is safe to repeat.
+
+    `purge` removes the files. `export` PUTs them as a tar stream to `TRANSFER_PATH`, and reports the digest
+    of the tree. `import` GETs that stream, unpacks it aside, and puts it in place only if the unpacked tree
+    has `digest`.
+    """
+
+    id: UUID
+    kind: Literal["purge", "export", "import"]
+    workspace_id: UUID
+    move_id: UUID | None = None
+    digest: str = ""
+
+
+class Orders(Message):
+    """A sandbox of this installation and host that no order names is an orphan, to be removed."""
+
+    version: int = VERSION
+    installation: Slug
+    host: Slug
+    broker_url: str | None = None
+    sync_seconds: float = 3
+    sessions: list[SessionOrder] = []
+    checks: list[CheckOrder] = []
+    chores: list[ChoreOrder] = []
+
+
+# Host to control plane
+
+
+class HostFacts(Message):
+    ipus: int = Field(ge=0, le=64)
+    simulated: bool = True
+    cores: float = Field(gt=0, lt=1e6)
+    memory_bytes: Count
+    storage_pool: Slug
+    isolation: Literal["docker", "bubblewrap", "none"]
+    ready: bool = True  # false until the toolkit and the default image are built
+    faulty_ipus: list[int] = Field([], max_length=64)  # their probe failed; nothing is placed on them
+    notices: list[Sentence] = Field([], max_length=20)  # what the operator should know
+
+
+class Endpoint(Message):
+    """Where the gateway finds Jupyter, whose base URL is `/s/<sandbox>/`."""
+
+    sandbox: str = Field(pattern=r"^[0-9a-f]{32}$")  # random, and never used twice
+    address: str = Field(pattern=r"^[A-Za-z0-9.:-]{1,253}$")
+    port: int = Field(ge=1, le=65535)
+    token: str = Field(pattern=r"^[A-Za-z0-9_-]{16,128}$")
+
+
+class LogChunk(Message):
+    """Sent again until a sync succeeds; `offset`, in characters, makes the repeat harmless."""
+
+    offset: Count
+    text: Text = Field(max_length=MAX_LOG_CHUNK)
+
+
+class Usage(Message):
+    memory_bytes: Count | None = None
+    disk_bytes: Count | None = None
+    out_of_memory_kills: int = Field(0, ge=0, lt=2**31)
+
+
+class SessionReport(Message):
+    id: UUID
+    phase: Phase
+    step: Step | None = None
+    log: LogChunk | None = None
+    warnings: list[Sentence] = Field([], max_length=50)  # about this start's set-up
+    commit: str = Field("", pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})?$")
+    filled: bool = False  # the workspace's folder holds its source, so the source is not needed again
+    endpoint: Endpoint | None = None  # with `ready`
+    ready_at: AwareDatetime | None = None
+    deadline: AwareDatetime | None = None  # as the sandbox itself now has it
+    usage: Usage = Usage()
+    # Set when the host, not an order, ends the session. `message` gives the cause and the remedy.
+    end_reason: EndReason | None = None
+    message: Sentence = ""
+    # With `gone`: this host's fault, not the user's, and nothing ran, so the session may be placed again.
+    place_again: bool = False
+
+
+class CheckReport(Message):
+    session_id: UUID
+    problem: Sentence = ""  # blank if the source is fine
+
+
+class ChoreReport(Message):
+    id: UUID
+    problem: Sentence = ""  # blank if it was done
+    digest: str = Field("", pattern=r"^[0-9a-f]{0,64}$")
+
+
+class Report(Message):
+    """A session, check or chore stays in the report until the orders no longer name it."""
+
+    version: int = VERSION
+    sent_at: AwareDatetime
+    facts: HostFacts
+    sessions: list[SessionReport] = []
+    checks: list[CheckReport] = []
+    chores: list[ChoreReport] = []
