@@ -1,0 +1,17 @@
+# Build in images/, after the base: docker build -f poplar/Dockerfile -t podbay/poplar .
+ARG BASE=podbay/base
+FROM $BASE
+ARG CA_BUNDLE=/etc/ssl/certs/ca-certificates.crt
+ARG PODBAY_CONDA_CHANNEL
+
+COPY install.py poplar/conda.lock ca-bundle.cr[t] /opt/podbay-build/
+RUN cd /opt/podbay-build \
+    && SSL_CERT_FILE=$CA_BUNDLE installer/bin/python install.py conda.lock /opt/python /tmp/downloads \
+    && rm -r /tmp/downloads
+ENV PATH=/opt/python/bin:$PATH
+
+# The simulator comes last, so that a change to it leaves the large layer above alone.
+COPY ipusim /opt/podbay-build/ipusim
+RUN python -m pip install -q --no-deps --no-index --no-build-isolation --no-cache-dir --root-user-action=ignore \
+        /opt/podbay-build/ipusim \
+    && python -m ipusim.sdk install /opt/gc/poplar

@@ -1,0 +1,107 @@
+"""A sandbox's first process. It runs the sandbox's command and set-up, and ends it all at the deadline.
+
+As PID 1 it gets no SIGKILL or SIGSTOP from inside, and when it exits the kernel ends every other process.
+
+Usage: python -m podbay_toolkit.init NAME, where NAME lets the agent find the process again.
+"""
+
+import ctypes
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import psutil
+
+from podbay_toolkit import control, memory
+
+# The agent stops a session at its deadline. This process steps in only if that has not happened.
+DEADLINE_GRACE_SECONDS = 10
+COMMAND_STOP_SECONDS = 9
+OTHERS_STOP_SECONDS = 2
+LOOK_SECONDS = 0.5
+
+_PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
+_SIGNALS = {signal.SIGTERM, signal.SIGCHLD}
+
+
+class Init:
+    def __init__(self) -> None:
+        self.exit_codes: dict[int, int] = {}
+        self.deadline = control.deadline() or 0
+        self.terminated = False
+        self.command = self.spawn(control.sandbox()["command"])
+        self.setup: int | None = None
+
+    def spawn(self, command: list[str]) -> int:
+        return os.posix_spawn(command[0], command, os.environ, setsid=True, setsigmask=())
+
+    def supervise(self) -> None:
+        while self.command not in self.exit_codes and not self.must_stop():
+            if self.setup is None and control.session():
+                self.setup = self.spawn([sys.executable, "-I", "-m", "podbay_toolkit.setup"])
+            elif self.setup and self.exit_codes.get(self.setup, 0) != 0:
+                return
+            self.wait(LOOK_SECONDS)
+
+    def must_stop(self) -> bool:
+        self.deadline = control.deadline() or self.deadline
+        overdue = time.time() > self.deadline + DEADLINE_GRACE_SECONDS
+        return self.terminated or overdue or bool(control.status().get("stopping"))
+
+    def stop(self) -> None:
+        """The command goes first, as Jupyter has edits to save. Then every other process."""
+        if self.command not in self.exit_codes:
+            os.kill(self.command, signal.SIGTERM)
+            self.wait_until(lambda: self.command in self.exit_codes, COMMAND_STOP_SECONDS)
+        for farewell in (signal.SIGTERM, signal.SIGKILL):
+            for process in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    process.send_signal(farewell)
+            self.wait_until(lambda: not self.reap(), OTHERS_STOP_SECONDS)
+
+    def wait_until(self, done: Callable[[], bool], seconds: float) -> None:
+        limit = time.monotonic() + seconds
+        while not done() and time.monotonic() < limit:
+            self.wait(LOOK_SECONDS)
+
+    def wait(self, seconds: float) -> None:
+        received = signal.sigtimedwait(_SIGNALS, seconds)
+        self.terminated |= received is not None and received.si_signo == signal.SIGTERM
+        self.reap()
+
+    def reap(self) -> bool:
+        """Collect the children that have ended, and say whether any is left."""
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] in (self.command, self.setup):
+                    self.exit_codes.setdefault(ended[0], os.waitstatus_to_exitcode(ended[1]))
+        except ChildProcessError:
+            return False
+        return True
+
+
+def main() -> None:
+    prctl = ctypes.CDLL(None).prctl
+    prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)  # the user has the same uid, and could otherwise trace this process
+    prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # for a plain process, which is not PID 1
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    init = Init()
+    meter = memory.CgroupMeter() if control.sandbox()["has_cgroup"] else memory.PollingMeter(init.command)
+    # In a thread, so that nothing the meter may block on holds up the deadline.
+    threading.Thread(target=memory.watch, args=[meter], daemon=True).start()
+    init.supervise()
+    code = init.exit_codes.get(init.command) or init.exit_codes.get(init.setup or 0, 0)
+    starved = code == -signal.SIGKILL and meter.killed_just_now()
+    control.publish("exit", {"code": code, "out_of_memory": starved})
+    init.stop()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

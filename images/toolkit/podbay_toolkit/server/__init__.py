@@ -1,0 +1,1 @@
+"""The Jupyter server of a sandbox, with Podbay's extension."""

@@ -1,0 +1,70 @@
+"""Podbay's jupyter_server extension: tells the agent of readiness and activity, and stops in good order."""
+
+import asyncio
+import signal
+from typing import Any
+
+from jupyter_server.serverapp import ServerApp
+from tornado.ioloop import PeriodicCallback
+
+from podbay_toolkit import control
+from podbay_toolkit.server.activity import Activity
+from podbay_toolkit.server.handlers import ROUTES
+from podbay_toolkit.server.tabs import Tabs
+
+SAMPLE_SECONDS = 1
+CONTENTS_EVENTS = "https://events.jupyter.org/jupyter_server/contents_service/v1"
+
+
+def _jupyter_server_extension_points() -> list[dict[str, str]]:
+    return [{"module": __name__}]
+
+
+def _load_jupyter_server_extension(server: ServerApp) -> None:
+    activity = Activity(server)
+    server.web_app.settings["podbay_tabs"] = tabs = Tabs(activity)
+    base = server.base_url.rstrip("/")
+    server.web_app.add_handlers(".*$", [(base + path, handler) for path, handler in ROUTES.items()])
+    _count_edits(server, activity)
+    _count_typing_in_terminals(activity)
+
+    def sample() -> None:
+        activity.sample()
+        facts = {"port": server.port, "last_active": activity.last_active, "sampled_at": activity.sampled_at}
+        control.publish("server", facts)
+        tabs.tell_news()
+
+    async def stop() -> None:
+        if not tabs.stopping:
+            await tabs.save_all()
+            server.stop()
+
+    def begin() -> None:
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, server.io_loop.add_callback, stop)
+        PeriodicCallback(sample, SAMPLE_SECONDS * 1000).start()
+        # Jupyter opens its port in a callback that is queued after this one.
+        server.io_loop.add_callback(sample)
+
+    server.io_loop.add_callback(begin)
+
+
+def _count_edits(server: ServerApp, activity: Activity) -> None:
+    async def listener(logger: Any, schema_id: str, data: dict[str, Any]) -> None:
+        if data.get("action") != "get":
+            activity.touch()
+
+    server.event_logger.add_listener(schema_id=CONTENTS_EVENTS, listener=listener)
+
+
+def _count_typing_in_terminals(activity: Activity) -> None:
+    """Jupyter's own stamp also moves on output, which a forgotten `top` makes for ever."""
+    from jupyter_server_terminals.handlers import TermSocket
+
+    deliver = TermSocket.on_message
+
+    async def on_message(socket: TermSocket, message: str) -> None:
+        if "stdin" in message[:12]:
+            activity.touch()
+        await deliver(socket, message)
+
+    TermSocket.on_message = on_message

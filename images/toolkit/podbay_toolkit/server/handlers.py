@@ -1,0 +1,69 @@
+"""Podbay's routes under Jupyter's base URL."""
+
+from typing import Any
+
+from jupyter_server.auth.decorator import ws_authenticated
+from jupyter_server.base.handlers import APIHandler, JupyterHandler
+from jupyter_server.base.websocket import WebSocketMixin
+from jupyter_server.utils import url_path_join
+from tornado import web
+from tornado.websocket import WebSocketHandler
+
+from podbay_toolkit import control
+from podbay_toolkit.server.tabs import Tabs
+
+
+class HomeHandler(JupyterHandler):
+    """Decided per request, as the server may have started before the sandbox had a session."""
+
+    @web.authenticated
+    def get(self) -> None:
+        page = "tree" if control.session().get("interface") == "notebook" else "lab"
+        self.redirect(url_path_join(self.base_url, page))
+
+
+class StatusHandler(APIHandler):
+    _track_activity = False
+
+    @web.authenticated
+    def get(self) -> None:
+        self.finish(self.settings["podbay_tabs"].status())
+
+
+class ActivityHandler(APIHandler):
+    @web.authenticated
+    def post(self) -> None:
+        self.settings["podbay_tabs"].activity.touch()
+        self.set_status(204)
+        self.finish()
+
+
+class TabSocket(WebSocketMixin, WebSocketHandler, JupyterHandler):
+    """Sends the status whenever it changes. Told `stopping`, a tab saves and then answers `saved`."""
+
+    @property
+    def tabs(self) -> Tabs:
+        return self.settings["podbay_tabs"]
+
+    @ws_authenticated
+    async def get(self, *args: Any, **kwargs: Any) -> None:
+        await super().get(*args, **kwargs)
+
+    def open(self, *args: Any, **kwargs: Any) -> None:
+        super().open(*args, **kwargs)
+        self.tabs.join(self)
+
+    def on_message(self, message: str | bytes) -> None:
+        if message == "saved":
+            self.tabs.saved(self)
+
+    def on_close(self) -> None:
+        self.tabs.leave(self)
+
+
+ROUTES = {
+    "/?": HomeHandler,
+    "/podbay/status": StatusHandler,
+    "/podbay/activity": ActivityHandler,
+    "/podbay/tab": TabSocket,
+}

@@ -1,0 +1,59 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from podbay_toolkit import control
+from podbay_toolkit.setup import environment
+from podbay_toolkit.setup.fill import fill
+from podbay_toolkit.setup.packages import Installer
+from podbay_toolkit.setup.steps import Failed, Progress
+
+
+@contextmanager
+def attempt(progress: Progress, *, vital: bool) -> Iterator[None]:
+    """Let a failure end the set-up if the step is vital, and else make it a warning."""
+    try:
+        yield
+    except (Failed, OSError) as error:
+        problem = str(error)
+        if isinstance(error, OSError):
+            problem = f"The workspace could not be set up: {error}. Open it without IPUs to mend its files."
+        if vital:
+            raise Failed(problem) from error
+        progress.warn(problem)
+
+
+def set_up(session: control.Facts, progress: Progress) -> None:
+    # Nothing may keep out an owner who only wants their files.
+    vital = not session["files_only"]
+    venv = Path(session["environment"]["VIRTUAL_ENV"])
+
+    progress.update(step="clone")
+    with attempt(progress, vital=vital):
+        if problem := session["source_problem"]:
+            raise Failed(problem)
+        commit = fill(session, progress)
+        progress.update(filled=True, commit=commit)
+
+    progress.update(step="packages")
+    with attempt(progress, vital=vital):
+        environment.prepare(venv, Path(session["image_python"]), progress)
+    with attempt(progress, vital=False):
+        for folder in session["folders"]:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+    if not session["files_only"]:
+        installer = Installer(venv, progress)
+        with attempt(progress, vital=False):
+            installer.install_file(session["requirements_file"])
+        with attempt(progress, vital=False):
+            installer.install_packages(session["pip_packages"])
+    progress.update(step="jupyter", done=True)
+
+
+if __name__ == "__main__":
+    progress = Progress()
+    try:
+        set_up(control.session(), progress)
+    except Failed as failure:
+        progress.log(str(failure))
+        progress.update(problem=str(failure))

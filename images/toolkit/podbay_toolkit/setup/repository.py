@@ -1,0 +1,136 @@
+"""Clones a Git repository, and puts what went wrong into plain words."""
+
+import os
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from podbay_toolkit import control
+from podbay_toolkit.setup.steps import Failed, Outcome, Progress, spoken
+
+ANSWER_SECONDS = 20
+CLONE_SECONDS = 600
+
+_COMMIT = re.compile(r"[0-9a-fA-F]{7,64}")
+_REFUSALS = re.compile(
+    r"could not read (Username|Password)|Authentication failed|not found|returned error: 40[134]"
+    r"|Permission denied|access denied|not exported|does not appear to be a git",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Refs:
+    branches: list[str]
+    tags: list[str]
+    default: str  # blank if HEAD is detached, or names a branch that is not there
+    has_head: bool
+
+
+class Repository:
+    def __init__(self, source: control.Facts, variables: dict[str, str], progress: Progress) -> None:
+        self.source = source
+        self.progress = progress
+        self.is_bundle = source["kind"] == "bundle"
+        self.name = re.sub(r"(?<=://)[^/]*@", "", source["name"])  # never show a credential
+        self.variables = {
+            **os.environ,
+            **variables,
+            "GIT_ALLOW_PROTOCOL": "file" if self.is_bundle else "http:https:git:ssh",
+            "GIT_SSH_COMMAND": "ssh -o BatchMode=yes -o StrictHostKeyChecking=accept-new",
+            "GIT_TERMINAL_PROMPT": "0",
+            "LC_ALL": "C",
+        }
+
+    def resolve(self) -> str:
+        """The branch, tag or commit to check out; blank for HEAD. Asks the remote, and fetches nothing."""
+        refs = self._list_refs()
+        ref = self.source["ref"].removeprefix("refs/heads/").removeprefix("refs/tags/")
+        if ref in ("", "HEAD"):
+            return refs.default or ("" if refs.has_head else self._stand_in_for_default(refs))
+        if ref in refs.branches or ref in refs.tags or (_COMMIT.fullmatch(ref) and refs.branches):
+            return ref
+        raise self._unknown(ref, refs)
+
+    def clone(self, folder: Path) -> str:
+        """Returns the commit that was checked out, which is blank for an empty repository."""
+        self.progress.log(f"Cloning {self.name}")
+        ref, until = self.resolve(), time.monotonic() + CLONE_SECONDS
+        by_commit = ref and ref not in self._refs.branches + self._refs.tags
+        choice = ["--no-checkout"] if by_commit else [f"--branch={ref}"] if ref else []
+        self._must("clone", "--progress", *choice, "--", self.source["location"], str(folder), until=until)
+        if by_commit:
+            self._check_out_commit(ref, folder, until)
+        if self.is_bundle:
+            self._must("-C", str(folder), "remote", "set-url", "origin", self.name, until=until)
+        head = self._git("-C", str(folder), "rev-parse", "-q", "--verify", "HEAD", until=until, quiet=True)
+        return head.output.strip() if head.ok else ""
+
+    def _check_out_commit(self, commit: str, folder: Path, until: float) -> None:
+        here = ("-C", str(folder))
+        # A commit that is on no branch, such as a pull request's, can still be had by its full hash.
+        if not (
+            self._git(*here, "cat-file", "-e", f"{commit}^{{commit}}", until=until, quiet=True).ok
+            or self._git(*here, "fetch", "origin", commit, until=until, quiet=True).ok
+        ):
+            raise self._unknown(commit, self._refs)
+        self._must(*here, "checkout", "--detach", commit, "--", until=until)
+
+    def _list_refs(self) -> Refs:
+        command = (
+            "ls-remote",
+            "--symref",
+            "--",
+            self.source["location"],
+            "HEAD",
+            "refs/heads/*",
+            "refs/tags/*",
+        )
+        listed = self._git(*command, until=time.monotonic() + ANSWER_SECONDS, quiet=True)
+        if not listed.ok:
+            self.progress.log(listed.output.rstrip())
+            raise self._explain(listed, ANSWER_SECONDS)
+        names = re.findall(r"^[0-9a-f]+\t(\S+)$", listed.output, re.MULTILINE)
+        branches = [name.removeprefix("refs/heads/") for name in names if name.startswith("refs/heads/")]
+        tags = [name.removeprefix("refs/tags/") for name in names if name.startswith("refs/tags/")]
+        pointer = re.search(r"^ref: refs/heads/(\S+)\tHEAD$", listed.output, re.MULTILINE)
+        default = pointer[1] if pointer else self.source["default_branch"]
+        self._refs = Refs(branches, tags, default if default in branches else "", "HEAD" in names)
+        return self._refs
+
+    def _stand_in_for_default(self, refs: Refs) -> str:
+        if not refs.branches:
+            return ""
+        branch = next((name for name in ("main", "master") if name in refs.branches), refs.branches[0])
+        self.progress.warn(f"{self.name} has no default branch, so {branch} was checked out.")
+        return branch
+
+    def _unknown(self, ref: str, refs: Refs) -> Failed:
+        hint = f"Its default branch is {refs.default}. " if refs.default else ""
+        return Failed(
+            f"{self.name} has no branch, tag or commit called {ref}. {hint}Correct the ref, or leave it blank."
+        )
+
+    def _explain(self, outcome: Outcome, limit: float) -> Failed:
+        if outcome.timed_out:
+            return Failed(
+                f"Cloning {self.name} was given up after {spoken(limit)}. Check the address; if the "
+                "repository is very large, start with none and run `git clone --depth 1` in a terminal."
+            )
+        if _REFUSALS.search(outcome.output):
+            return Failed(
+                f"The repository {self.name} is private or does not exist. "
+                "Check the address, and that it can be cloned without signing in."
+            )
+        cause = re.sub(r"^unable to access '[^']*': ", "", outcome.last_words("fatal: "))
+        return Failed(f"{self.name} could not be cloned: {cause}. Check the address, then start again.")
+
+    def _must(self, *arguments: str, until: float) -> None:
+        outcome = self._git(*arguments, until=until)
+        if not outcome.ok:
+            raise self._explain(outcome, CLONE_SECONDS)
+
+    def _git(self, *arguments: str, until: float, quiet: bool = False) -> Outcome:
+        git = control.path("toolkit") / "tools/git"
+        return self.progress.run([git, *arguments], until=until, environment=self.variables, quiet=quiet)

@@ -1,0 +1,108 @@
+"""How set-up reports to the agent, and runs commands under a time limit."""
+
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from podbay_toolkit import control, enter
+
+
+class Failed(Exception):
+    """The session cannot start. The text gives the cause and the remedy."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    code: int
+    output: str
+    timed_out: bool
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0
+
+    def last_words(self, *prefixes: str) -> str:
+        """The last line that starts with one of `prefixes`, or else the very last."""
+        lines = self.output.strip().splitlines() or [f"it exited with status {self.code}"]
+        line = next((line for line in reversed(lines) if line.startswith(prefixes)), lines[-1])
+        for prefix in prefixes:
+            line = line.removeprefix(prefix)
+        return line.strip().rstrip(".")[:300]
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._facts: dict[str, Any] = {"warnings": []}
+
+    def update(self, **facts: Any) -> None:
+        self._facts |= facts
+        control.publish("setup", self._facts)
+
+    def log(self, line: str) -> None:
+        with suppress(OSError), (control.outbox() / "setup.log").open("a", errors="replace") as file:
+            file.write(line + "\n")
+
+    def warn(self, sentence: str) -> None:
+        self.log(f"Warning: {sentence}")
+        if sentence not in self._facts["warnings"]:
+            self.update(warnings=[*self._facts["warnings"], sentence])
+
+    def run(
+        self,
+        command: Sequence[str | Path],
+        *,
+        until: float,
+        cwd: Path | None = None,
+        environment: Mapping[str, str] | None = None,
+        quiet: bool = False,
+    ) -> Outcome:
+        """Run a command with no terminal to prompt on, and kill it at the monotonic time `until`."""
+        process = subprocess.Popen(
+            [*(enter.prefix() if environment is None else []), *command],
+            cwd=cwd,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,  # also turns the carriage returns of progress meters into lines
+            errors="replace",
+            start_new_session=True,
+        )
+        lines: list[str] = []
+        reader = threading.Thread(target=self._collect, args=[process, lines, quiet], daemon=True)
+        reader.start()
+        timer = threading.Timer(until - time.monotonic(), _kill_group, [process.pid])
+        timer.start()
+        code = process.wait()
+        timer.cancel()
+        _kill_group(process.pid)
+        reader.join(5)  # a daemon that it left behind may hold the pipe open
+        return Outcome(code, "".join(lines), timed_out=code != 0 and time.monotonic() >= until)
+
+    def _collect(self, process: subprocess.Popen[str], lines: list[str], quiet: bool) -> None:
+        assert process.stdout
+        last_meter = 0.0
+        for line in process.stdout:
+            if "% (" in line and "done" not in line:  # one of git's meters
+                if time.monotonic() < last_meter + 1:
+                    continue
+                last_meter = time.monotonic()
+            lines.append(line)
+            if not quiet:
+                self.log(line.rstrip())
+
+
+def _kill_group(pid: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
+
+
+def spoken(seconds: float) -> str:
+    return f"{seconds / 60:g} minutes" if seconds >= 120 else f"{seconds:g} seconds"

@@ -1,0 +1,1 @@
+"""Building the toolkit and the images from their definitions in images/."""

@@ -1,0 +1,120 @@
+"""Docker images, built from their Dockerfiles and tagged with a fingerprint of what went into them."""
+
+import os
+import re
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import docker
+from docker.errors import APIError, ImageNotFound
+
+from workspaces.host import inherited
+from workspaces.host.builds import debian
+from workspaces.host.builds.cache import (
+    KEEP_UNUSED_SECONDS,
+    Log,
+    build_failed,
+    build_lock,
+    copy_source,
+    fingerprint,
+)
+from workspaces.host.builds.environments import image_definition
+from workspaces.paths import bundled
+
+PYTHON_PREFIX = "/opt/python"
+_CA_IN_BUILD = "/opt/podbay-build/ca-bundle.crt"
+_NOISE = re.compile(r"\s*(--->|Removing intermediate|$)")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def debian_image(api: docker.APIClient, mirror: str, log: Log) -> str:
+    def build(tag: str) -> None:
+        with tempfile.NamedTemporaryFile() as archive:
+            debian.write_root(mirror, archive.file, log)
+            archive.flush()
+            repository, version = tag.split(":")
+            api.import_image_from_file(archive.name, repository, version)
+
+    return _built(api, f"podbay/debian:{fingerprint(Path(debian.__file__), mirror)}", build, log)
+
+
+def base_image(api: docker.APIClient, mirror: str, log: Log) -> str:
+    return _from_dockerfile(api, "base", debian_image(api, mirror, log), [], log)
+
+
+def sdk_image(api: docker.APIClient, name: str, mirror: str, log: Log) -> str:
+    image_definition(name)
+    return _from_dockerfile(api, name, base_image(api, mirror, log), ["install.py", "ipusim"], log)
+
+
+def _from_dockerfile(api: docker.APIClient, name: str, parent: str, also_needs: list[str], log: Log) -> str:
+    images, sources = bundled("images"), [name, *also_needs]
+
+    def build(tag: str) -> None:
+        arguments = inherited.inherited_variables() | {"BASE": parent, "CA_BUNDLE": _CA_IN_BUILD}
+        if channel := os.environ.get("PODBAY_CONDA_CHANNEL"):
+            arguments["PODBAY_CONDA_CHANNEL"] = channel
+        with tempfile.TemporaryDirectory() as context:
+            for source in sources:
+                copy_source(images / source, Path(context, source))
+            Path(context, "ca-bundle.crt").write_bytes(inherited.ca_bundle())
+            Path(context, "ca-bundle.crt").chmod(0o644)
+            _run_build(api, context, f"{name}/Dockerfile", tag, arguments, log)
+
+    version = fingerprint(parent, *(images / source for source in sources))
+    return _built(api, f"podbay/{name}:{version}", build, log)
+
+
+def _run_build(
+    api: docker.APIClient, context: str, dockerfile: str, tag: str, arguments: dict[str, str], log: Log
+) -> None:
+    # On the host's network a build reaches the proxy and the mirrors just as the agent does.
+    events = api.build(
+        context,
+        dockerfile=dockerfile,
+        tag=tag,
+        buildargs=arguments,
+        network_mode="host",
+        forcerm=True,
+        decode=True,
+    )
+    last_lines: deque[str] = deque(maxlen=3)
+    for event in events:
+        if "error" in event:
+            raise build_failed(f"The image {tag}", " ".join(last_lines) or event["error"])
+        for line in _COLOUR.sub("", event.get("stream", "")).splitlines():
+            if not _NOISE.match(line) and "were not consumed" not in line:
+                log(line[:200])
+                last_lines.append(line[:200])
+
+
+def _built(api: docker.APIClient, tag: str, build: Callable[[str], None], log: Log) -> str:
+    repository = tag.split(":")[0]
+    if not _exists(api, tag):
+        # One lock for all versions, so that a second build finds the first one's layers.
+        with build_lock(repository.replace("/", "-"), log):
+            if not _exists(api, tag):
+                build(tag)
+                _remove_old(api, repository, keep=tag)
+    return tag
+
+
+def _exists(api: docker.APIClient, tag: str) -> bool:
+    try:
+        api.inspect_image(tag)
+    except ImageNotFound:
+        return False
+    return True
+
+
+def _remove_old(api: docker.APIClient, repository: str, *, keep: str) -> None:
+    for image in api.images(repository):
+        if image["Created"] < time.time() - KEEP_UNUSED_SECONDS:
+            for tag in image["RepoTags"] or []:
+                if tag != keep and re.fullmatch(rf"{repository}:[0-9a-f]{{12}}", tag):
+                    with suppress(APIError):  # still in use
+                        api.remove_image(tag)

@@ -1,0 +1,111 @@
+"""Folders built on the host itself: the toolkit, and the images of the process runtime.
+
+Each is a large conda environment, rebuilt only when its lock changes, and a thin layer of Podbay's own code.
+"""
+
+import os
+import platform
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+from workspaces.host.builds.cache import (
+    Log,
+    builds_dir,
+    built_folder,
+    copy_source,
+    fingerprint,
+    link_tree,
+    run_logged,
+)
+from workspaces.host.errors import HostError, SetupError
+from workspaces.paths import bundled
+
+SDK_DIR = "opt/gc/poplar"
+
+
+def image_names() -> list[str]:
+    return sorted(
+        lock.parent.name for lock in bundled("images").glob("*/conda.lock") if _is_image(lock.parent)
+    )
+
+
+def _is_image(folder: Path) -> bool:
+    return (folder / "Dockerfile").exists()
+
+
+def image_definition(name: str) -> Path:
+    if name not in image_names():
+        raise SetupError(f"This host has no image called {name}. Choose one of: {', '.join(image_names())}.")
+    return bundled("images") / name
+
+
+def conda_environment(definition: Path, log: Log) -> Path:
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        raise HostError(
+            f"A host must be Linux on x86-64, and this is {sys.platform} on {platform.machine()}. "
+            "Run Podbay on such a machine, or in such a virtual machine."
+        )
+    installer, lock = bundled("images") / "install.py", definition / "conda.lock"
+
+    def build(prefix: Path) -> None:
+        downloads = builds_dir().parent / "downloads"
+        run_logged([sys.executable, installer, lock, prefix, downloads], log, what=definition.name)
+
+    return built_folder(f"{definition.name}-conda", fingerprint(installer, lock), build, log)
+
+
+def toolkit_folder(log: Log) -> Path:
+    """Jupyter, git and Podbay's code for sandboxes. It works at whatever path it is mounted."""
+    definition = bundled("images") / "toolkit"
+    environment = conda_environment(definition, log)
+
+    def build(prefix: Path) -> None:
+        log("Adding Podbay's extension")
+        link_tree(environment, prefix)
+        package = next(prefix.glob("lib/python3.*/site-packages")) / "podbay_toolkit"
+        copy_source(definition / "podbay_toolkit", package)
+        copy_source(definition / "overlay", prefix)
+        for manifest in definition.glob("labextension/*/package.json"):
+            copy_source(manifest.parent, prefix / "share/jupyter/labextensions" / manifest.parent.name)
+        run_logged([prefix / "bin/python", "-I", "-m", "compileall", "-q", package], log, what="The toolkit")
+
+    return built_folder("toolkit", fingerprint(environment.name, definition), build, log)
+
+
+def image_folder(name: str, log: Log) -> Path:
+    """What the image's Dockerfile would give, as a folder with bin/python and the SDK in `SDK_DIR`."""
+    definition = image_definition(name)
+    simulator = bundled("images") / "ipusim"
+    environment = conda_environment(definition, log)
+    framework = tomllib.loads((definition / "environment.toml").read_text()).get("framework")
+
+    def build(prefix: Path) -> None:
+        log("Adding the simulated SDK")
+        link_tree(environment, prefix)
+        python: list[str | Path] = [prefix / "bin/python", "-I", "-m"]
+        variables = {"PATH": os.defpath, "PIP_CONFIG_FILE": os.devnull, "PYTHONNOUSERSITE": "1"}
+        with tempfile.TemporaryDirectory() as copy:  # pip leaves its work in the folder that it builds
+            copy_source(simulator, Path(copy))
+            pip = [
+                "pip",
+                "install",
+                "-q",
+                "--no-deps",
+                "--no-index",
+                "--no-build-isolation",
+                "--no-cache-dir",
+            ]
+            run_logged(
+                [*python, *pip, "--root-user-action=ignore", copy], log, what=name, environment=variables
+            )
+        sdk = [
+            "ipusim.sdk",
+            "install",
+            str(prefix / SDK_DIR),
+            *(["--framework", framework] if framework else []),
+        ]
+        run_logged([*python, *sdk], log, what=name, environment=variables)
+
+    return built_folder(name, fingerprint(environment.name, simulator, framework or ""), build, log)

@@ -1,0 +1,13 @@
+"""What can go wrong on a host, by who has to hear of it."""
+
+
+class HostError(Exception):
+    """For the operator: a cause and its remedy."""
+
+
+class RuntimeUnavailable(HostError):
+    """The runtime could not be asked. The sandbox may or may not be there."""
+
+
+class SetupError(Exception):
+    """For the owner of a workspace: why its session cannot start, and what to change."""
