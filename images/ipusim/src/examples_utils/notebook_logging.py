@@ -1,0 +1,1 @@
+"""Older notebooks import this before `%load_ext gc_logger`."""

@@ -1,0 +1,1 @@
+"""A stand-in that holds only the usage logger."""

@@ -1,0 +1,33 @@
+"""What each image's framework needs from pip."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Framework:
+    # The SDK's wheel for it, if any.
+    wheel: str | None = None
+    # Packages that pip must not replace, each with the version that the real SDK has.
+    kept: dict[str, str] = field(default_factory=dict)
+    # Upper bounds that give way to a user's own pin.
+    constraints: dict[str, str] = field(default_factory=dict)
+    # Upper bounds that do not, because the framework breaks beyond them.
+    limits: dict[str, str] = field(default_factory=dict)
+
+
+FRAMEWORKS = {
+    "pytorch": Framework(
+        wheel="poptorch",
+        kept={"torch": "2.0.1", "torchvision": "0.15.2", "poptorch": "3.3.0"},
+        constraints={
+            "accelerate": "<1",  # later ones need a newer huggingface-hub's API
+            "datasets": "<3",  # 3.0 removed load_metric
+            "huggingface-hub": "<0.26",  # 0.26 removed cached_download, which Optimum's diffusers imports
+            "setuptools": "<81",  # torch 2.0 imports pkg_resources
+            "transformers": "<4.45",  # later ones go on to drop torch 2.0
+        },
+        limits={"numpy": "<2"},
+    ),
+}

@@ -1,0 +1,85 @@
+"""The SDK's folder, as cluster guides expect to find it. No file holds its own absolute path."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import sysconfig
+import zipfile
+from pathlib import Path
+
+from ipusim import SDK_VERSION
+from ipusim.sdk.frameworks import FRAMEWORKS, Framework
+
+RELEASE = f"ubuntu_20_04-{SDK_VERSION}"
+
+ENABLE_SCRIPT = """\
+# Source this file. The simulator is always on the path; programs test these variables.
+_gc_sdk="$(cd "$(dirname "${{BASH_SOURCE:-${{IPUSIM_SDK_DIR:-/opt/gc/poplar}}/{own_path}}}")/{up}" && pwd)"
+export POPLAR_SDK_ENABLED="$_gc_sdk/poplar_sdk-{release}/poplar-{release}"
+export POPLAR_SDK_PATH="$_gc_sdk/poplar_sdk-{release}"
+unset _gc_sdk
+"""
+
+# In a fresh virtual environment, this gives the image's framework and simulator without a download.
+IMAGE_PACKAGES_PTH = (
+    "import site, sys, sysconfig; "
+    "site.addsitedir(sysconfig.get_path('purelib', vars={'base': sys.base_prefix})) "
+    "if sys.prefix != sys.base_prefix else None\n"
+)
+
+
+def install(folder: Path, framework_name: str | None) -> None:
+    framework = FRAMEWORKS[framework_name] if framework_name else Framework()
+    sdk = folder / f"poplar_sdk-{RELEASE}"
+    scripts = [sdk / f"{part}-{RELEASE}" / "enable.sh" for part in ("poplar", "popart")]
+    for script in [*scripts, sdk / "enable", folder / "enable.sh"]:
+        own_path = script.relative_to(folder)
+        up = "/".join([".", *[".."] * (len(own_path.parts) - 1)])
+        _write(script, ENABLE_SCRIPT.format(own_path=own_path, up=up, release=RELEASE))
+    _write(
+        folder / "poplar" / "enable.sh",
+        ENABLE_SCRIPT.format(own_path="poplar/enable.sh", up="..", release=RELEASE),
+    )
+    bounds = {**framework.constraints, **framework.limits}
+    _write(folder / "constraints.txt", "".join(f"{name}{bound}\n" for name, bound in sorted(bounds.items())))
+
+    site_packages = Path(sysconfig.get_path("purelib"))
+    _write(
+        site_packages / "ipusim-pip-guard.pth",
+        f"import ipusim.sdk.pip_hook; ipusim.sdk.pip_hook.install({framework_name!r})\n",
+    )
+    if framework.wheel:
+        _write(site_packages / _dist_info(framework.wheel) / "METADATA", metadata(framework.wheel))
+        _write_wheel(sdk, framework.wheel)
+
+
+def metadata(name: str) -> str:
+    return f"Metadata-Version: 2.1\nName: {name}\nVersion: {SDK_VERSION}\nSummary: Simulated by ipusim\n"
+
+
+def _dist_info(name: str) -> str:
+    return f"{name}-{SDK_VERSION}.dist-info"
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def _write_wheel(folder: Path, name: str) -> None:
+    info = _dist_info(name)
+    files = {
+        f"{name}-image-packages.pth": IMAGE_PACKAGES_PTH,
+        f"{info}/METADATA": metadata(name),
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nGenerator: ipusim\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    record = [f"{path},sha256={_digest(text)},{len(text)}\n" for path, text in files.items()]
+    files[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"])
+    with zipfile.ZipFile(folder / f"{name}-{SDK_VERSION}-py3-none-any.whl", "w") as wheel:
+        for path, text in files.items():
+            wheel.writestr(path, text)
+
+
+def _digest(text: str) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).rstrip(b"=").decode()
