@@ -1,14 +1,13 @@
 # Build in images/, after the base: docker build -f pytorch/Dockerfile -t podbay/pytorch .
 ARG BASE=podbay/base
 FROM $BASE
-ARG CA_BUNDLE=/etc/ssl/certs/ca-certificates.crt
-ARG PODBAY_CONDA_CHANNEL
+ARG CA_BUNDLE=/etc/ssl/certs/ca-certificates.crt PODBAY_CONDA_CHANNEL
+ENV PATH=/opt/python/bin:$PATH
 
 COPY install.py pytorch/conda.lock ca-bundle.cr[t] /opt/podbay-build/
 RUN cd /opt/podbay-build \
     && SSL_CERT_FILE=$CA_BUNDLE installer/bin/python install.py conda.lock /opt/python /tmp/downloads \
     && rm -r /tmp/downloads
-ENV PATH=/opt/python/bin:$PATH
 
 # The simulator comes last, so that a change to it leaves the large layer above alone.
 COPY ipusim /opt/podbay-build/ipusim

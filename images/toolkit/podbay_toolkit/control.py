@@ -28,6 +28,11 @@ def session() -> Facts:
     return _read(control_dir() / "session.json")
 
 
+def check() -> Facts:
+    """The source to look at, in a sandbox that has no session and is only for that."""
+    return _read(control_dir() / "check.json")
+
+
 def status() -> Facts:
     """What changes during a session: warnings, the idle limit, and whether it is being stopped."""
     return _read(control_dir() / "status.json")

@@ -34,6 +34,8 @@ def main(command: list[str]) -> None:
         resource.setrlimit(resource.RLIMIT_NPROC, (limit, limit))
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
+    if os.getcwd() == "/":  # the server's own, so no folder was asked for
+        os.chdir(session["environment"]["PODBAY_NOTEBOOKS"])
     inherited = {name: value for name, value in os.environ.items() if name not in SERVER_ONLY}
     os.execvpe(command[0], command, inherited | session["environment"])
 

@@ -37,7 +37,7 @@ class Init:
         self.setup: int | None = None
 
     def spawn(self, command: list[str]) -> int:
-        return os.posix_spawn(command[0], command, os.environ, setsid=True, setsigmask=())
+        return os.posix_spawn(command[0], command, os.environ, setpgroup=0, setsigmask=())
 
     def supervise(self) -> None:
         while self.command not in self.exit_codes and not self.must_stop():

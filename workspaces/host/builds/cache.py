@@ -8,7 +8,7 @@ import subprocess
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from workspaces.host.errors import HostError
@@ -78,7 +78,11 @@ def build_lock(name: str, log: Log) -> Iterator[None]:
         except BlockingIOError:
             log(f"Waiting for another build of {name}")
             fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+        os.set_inheritable(lock.fileno(), True)  # an installer that outlives its agent keeps the next one out
+        try:
+            yield
+        finally:
+            fcntl.flock(lock, fcntl.LOCK_UN)
 
 
 def built_folder(name: str, version: str, build: Callable[[Path], None], log: Log) -> Path:
@@ -91,7 +95,8 @@ def built_folder(name: str, version: str, build: Callable[[Path], None], log: Lo
                 build(folder)
                 (folder / _DONE).touch()
                 _remove_unused(name)
-    (folder / _DONE).touch()
+    with suppress(OSError):  # marks it as in use, unless the cache is read-only
+        (folder / _DONE).touch()
     return folder
 
 
@@ -127,6 +132,7 @@ def run_logged(
         text=True,
         errors="replace",
         umask=0o022,
+        close_fds=False,
     ) as process:
         assert process.stdout
         for line in process.stdout:

@@ -35,14 +35,14 @@ def write_root(mirror: str, archive: IO[bytes], log: Log) -> None:
         listing = lzma.decompress(_download(client, f"dists/{RELEASE}/main/binary-amd64/Packages.xz"))
         packages = essential_packages(listing.decode())
         for folder in MERGED_INTO_USR:
-            _add(root, f"usr/{folder}", kind=tarfile.DIRTYPE)
             _add(root, folder, kind=tarfile.SYMTYPE, link=f"usr/{folder}")
+        written: set[str] = set()
         files = pool.map(lambda package: _download(client, package["Filename"]), packages)
         for number, (package, deb) in enumerate(zip(packages, files, strict=True), 1):
             log(f"[{number}/{len(packages)}] {package['Package']}")
             if hashlib.sha256(deb).hexdigest() != package["SHA256"]:
                 raise build_failed("The base image", f"{package['Filename']} does not have its listed hash")
-            _unpack(deb, root)
+            _unpack(deb, root, written)
             _add(root, f"bootstrap/{package['Package']}.deb", content=deb)
         _add(root, "usr/bin/awk", kind=tarfile.SYMTYPE, link="mawk")
         _add(root, "var/lib/dpkg/status")
@@ -73,14 +73,16 @@ def _download(client: httpx.Client, path: str) -> bytes:
         raise build_failed("The base image", f"{path} could not be downloaded ({error})") from error
 
 
-def _unpack(deb: bytes, root: tarfile.TarFile) -> None:
+def _unpack(deb: bytes, root: tarfile.TarFile, written: set[str]) -> None:
     with tarfile.open(fileobj=io.BytesIO(_data_member(deb))) as data:
         for member in data:
             content = data.extractfile(member) if member.isreg() else None
             member.name = _merged(member.name)
             if member.islnk():
                 member.linkname = _merged(member.linkname)
-            root.addfile(member, content)
+            if member.name not in written:  # packages share folders, and Docker refuses a repeat
+                written.add(member.name)
+                root.addfile(member, content)
 
 
 def _merged(name: str) -> str:

@@ -48,13 +48,14 @@ def configuration() -> Config:
         },
     )
     config.IdentityProvider.token = sandbox["token"]
-    config.ContentsManager.allow_hidden = True
     config.FileContentsManager.update(delete_to_trash=False, always_delete_dir=True)  # deleting frees space
     config.MappingKernelManager.kernel_manager_class = f"{__name__}.SessionKernelManager"
     # Sockets in the sandbox's own folder: ports could be reached by neighbours that share the network.
     config.KernelManager.update(transport="ipc", shutdown_wait_time=2)
+    # The toolkit's win. The workspace's are for packages that bring their own widgets.
+    extensions = [str(prefix / "share/jupyter/labextensions") for prefix in (toolkit, control.path("venv"))]
     for front_end in (config.LabApp, config.JupyterNotebookApp):
-        front_end.labextensions_path = [str(toolkit / "share/jupyter/labextensions")]
+        front_end.labextensions_path = extensions
     config.LabApp.update(
         extension_manager="readonly",
         news_url=None,

@@ -26,7 +26,7 @@ def attempt(progress: Progress, *, vital: bool) -> Iterator[None]:
 def set_up(session: control.Facts, progress: Progress) -> None:
     # Nothing may keep out an owner who only wants their files.
     vital = not session["files_only"]
-    venv = Path(session["environment"]["VIRTUAL_ENV"])
+    venv = control.path("venv")
 
     progress.update(step="clone")
     with attempt(progress, vital=vital):

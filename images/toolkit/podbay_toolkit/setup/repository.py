@@ -109,7 +109,8 @@ class Repository:
     def _unknown(self, ref: str, refs: Refs) -> Failed:
         hint = f"Its default branch is {refs.default}. " if refs.default else ""
         return Failed(
-            f"{self.name} has no branch, tag or commit called {ref}. {hint}Correct the ref, or leave it blank."
+            f"{self.name} has no branch, tag or commit called {ref}. {hint}"
+            "Correct the ref, or leave it blank."
         )
 
     def _explain(self, outcome: Outcome, limit: float) -> Failed:

@@ -1,0 +1,102 @@
+"""A client of a sandbox's Jupyter server, as the gateway would reach it."""
+
+import json
+import re
+from contextlib import closing
+from uuid import uuid4
+
+import httpx
+import websocket
+
+
+class Jupyter:
+    def __init__(self, endpoint):
+        self.url = f"http://{endpoint.address}:{endpoint.port}/s/{endpoint.sandbox}/"
+        self.headers = {"Authorization": f"token {endpoint.token}"}
+        self.http = httpx.Client(
+            base_url=self.url, headers=self.headers, timeout=60, trust_env=False, verify=False
+        )
+
+    def socket(self, path):
+        address = self.url.replace("http", "ws", 1) + path
+        return websocket.create_connection(address, header=self.headers, timeout=90, http_no_proxy=["*"])
+
+    def kernel(self):
+        return Kernel(self)
+
+    def terminal(self):
+        return Terminal(self)
+
+    def run(self, code):
+        """What a fresh kernel prints for `code`."""
+        with closing(self.kernel()) as kernel:
+            return kernel.run(code)
+
+    def read(self, path):
+        return self.http.get(f"api/contents/{path}").raise_for_status().json()["content"]
+
+    def write(self, path, text):
+        model = {"type": "file", "format": "text", "content": text}
+        self.http.put(f"api/contents/{path}", json=model).raise_for_status()
+
+    def status(self):
+        return self.http.get("podbay/status").raise_for_status().json()
+
+
+class Kernel:
+    def __init__(self, jupyter):
+        self.jupyter = jupyter
+        self.id = jupyter.http.post("api/kernels", json={}).raise_for_status().json()["id"]
+        self.socket = jupyter.socket(f"api/kernels/{self.id}/channels")
+
+    def send(self, code):
+        header = {"msg_id": uuid4().hex, "msg_type": "execute_request", "session": "test", "version": "5.3"}
+        content = {"code": code, "silent": False}
+        message = {
+            "header": header,
+            "parent_header": {},
+            "metadata": {},
+            "content": content,
+            "channel": "shell",
+        }
+        self.socket.send(json.dumps(message))
+        return header["msg_id"]
+
+    def run(self, code):
+        request, printed = self.send(code), ""
+        while True:
+            message = json.loads(self.socket.recv())
+            content = message["content"]
+            if content.get("execution_state") == "restarting":
+                raise KernelDied
+            if message["parent_header"].get("msg_id") != request:
+                continue
+            assert message["msg_type"] != "error", "\n".join(content["traceback"])
+            printed += content["text"] if content.get("name") == "stdout" else ""
+            if content.get("execution_state") == "idle":
+                return printed.replace("\r\n", "\n").strip()
+
+    def close(self):
+        self.socket.close()
+        self.jupyter.http.delete(f"api/kernels/{self.id}")
+
+
+class KernelDied(Exception):
+    pass
+
+
+class Terminal:
+    def __init__(self, jupyter):
+        name = jupyter.http.post("api/terminals").raise_for_status().json()["name"]
+        self.socket = jupyter.socket(f"terminals/websocket/{name}")
+
+    def type(self, text):
+        self.socket.send(json.dumps(["stdin", text]))
+
+    def run(self, command):
+        self.type(f"echo BEG''IN; {command}; echo EN''D\n")
+        screen = ""
+        while not (found := re.search(r"BEGIN\r\n(.*)END\r\n", screen, re.DOTALL)):
+            kind, text, *_ = json.loads(self.socket.recv())
+            screen += text if kind == "stdout" else ""
+        return found[1].replace("\r\n", "\n").strip()

@@ -1,0 +1,73 @@
+"""What `podbay doctor` says about a host. It builds no image and starts no session."""
+
+import shutil
+from dataclasses import dataclass
+from typing import Literal
+
+from workspaces.host.builds.environments import image_definition
+from workspaces.host.config import HostConfig, Isolation
+from workspaces.host.errors import HostError, SetupError
+from workspaces.host.limits import size
+from workspaces.host.runtimes.base import Identity
+from workspaces.host.runtimes.choice import choose_runtime
+from workspaces.paths import cache_dir
+
+ROOM_BYTES = 10 * 2**30
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["ok", "warning", "error"]
+    text: str
+    remedy: str = ""
+
+
+GUARANTEES: dict[Isolation, Finding] = {
+    "docker": Finding(
+        "ok",
+        "Sessions run in Docker: each has its own files, processes and network, and hard limits on "
+        "memory, cores and processes. A deadline holds with everything else down.",
+    ),
+    "bubblewrap": Finding(
+        "warning",
+        "Sessions run under bubblewrap: each has its own files and processes, and a deadline holds with "
+        "everything else down. They share this machine's network, memory is polled, and cores are not "
+        "limited.",
+        "Install Docker before you let strangers sign in.",
+    ),
+    "none": Finding(
+        "warning",
+        "Sessions are plain processes: they share files, processes and the network with each other. "
+        "Memory is polled, and cores are not limited.",
+        "Let only people you trust sign in. Docker, or user namespaces, would keep sessions apart.",
+    ),
+}
+
+
+def diagnose(config: HostConfig) -> list[Finding]:
+    findings = [Finding("ok", f"The host offers {config.host_ipus} simulated IPUs."), *_runtime(config)]
+    try:
+        image_definition(config.default_image)
+    except SetupError as error:
+        findings.append(Finding("error", str(error), "Correct PODBAY_DEFAULT_IMAGE."))
+    for name, folder in (("Workspaces", config.storage_dir), ("Builds", cache_dir())):
+        free = shutil.disk_usage(next(each for each in (folder, *folder.parents) if each.exists())).free
+        text = f"{name} are kept in {folder}, which has {size(free)} free."
+        findings.append(
+            Finding("ok", text) if free >= ROOM_BYTES else Finding("warning", text, "Make room there.")
+        )
+    return findings
+
+
+def _runtime(config: HostConfig) -> list[Finding]:
+    remarks: list[str] = []
+    try:
+        runtime = choose_runtime(config, remarks.append)
+    except HostError as error:
+        cause, _, remedy = str(error).rpartition(". ")
+        return [Finding("error", f"{cause}.", remedy)]
+    reasons = [Finding("ok", f"{remark}.") for remark in remarks if remark.startswith("Using")]
+    if runtime.isolation == "none":
+        nobody = Identity(installation="", host="")
+        reasons += [Finding("warning", notice) for notice in runtime.maintain(nobody, [])]
+    return [*reasons, GUARANTEES[runtime.isolation]]

@@ -1,0 +1,119 @@
+"""The parts of a host, and how a sandbox is put together from them."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+
+from workspaces.host import sources, variables
+from workspaces.host.builds.builder import Builder, Built
+from workspaces.host.config import HostConfig
+from workspaces.host.devices import DeviceHealth, SimulatedPod
+from workspaces.host.errors import SetupError
+from workspaces.host.folder import HostFolder
+from workspaces.host.runtimes.base import PROCESS_LIMIT, Identity, Runtime, Sandbox
+from workspaces.host.storage import StoragePool
+from workspaces.protocol import SessionSpec, Source
+
+CHECK_MEMORY_BYTES = 512 * 2**20
+
+
+def new_sandbox_id() -> str:
+    return secrets.token_hex(16)
+
+
+@dataclass
+class Machine:
+    config: HostConfig
+    runtime: Runtime
+    folder: HostFolder
+    storage: StoragePool
+    devices: DeviceHealth
+    builder: Builder
+    identity: Identity | None  # known from the first orders on
+    news: Callable[[], None]  # wakes the reconcile loop
+
+    @classmethod
+    def of(cls, config: HostConfig, runtime: Runtime, news: Callable[[], None]) -> "Machine":
+        folder = HostFolder(config.host_dir)
+        devices = DeviceHealth(SimulatedPod(config.host_ipus, config.host_dir / "faults"))
+        builder = Builder(runtime, news)
+        return cls(config, runtime, folder, StoragePool(config), devices, builder, folder.identity(), news)
+
+    def session_sandbox(self, sandbox_id: str, built: Built, spec: SessionSpec) -> Sandbox:
+        sandbox = replace(
+            self.bare_sandbox(sandbox_id, built),
+            workspace=self.storage.workspace(spec.workspace_id),
+            cores=spec.cores,
+            memory_bytes=spec.memory_bytes,
+        )
+        grant = self.devices.driver.grant(spec.partition, self.runtime.layout(sandbox))
+        return replace(sandbox, device_mounts=grant.mounts)
+
+    def bare_sandbox(self, sandbox_id: str, built: Built) -> Sandbox:
+        """One with no workspace and no IPUs."""
+        assert self.identity
+        mailbox = self.folder.mailbox(sandbox_id)
+        return Sandbox(
+            sandbox_id, self.identity, built.image, built.toolkit, mailbox, None, 1, CHECK_MEMORY_BYTES
+        )
+
+    def furnish(self, sandbox: Sandbox, module: str, *, token: str = "", deadline: float) -> None:
+        """Write what is fixed at creation. The sandbox will run the toolkit's `module`."""
+        layout = self.runtime.layout(sandbox)
+        sandbox.mailbox.create(self.config.sandbox_owner, layout.home)
+        sandbox.mailbox.set_deadline(deadline)
+        facts = {
+            "id": sandbox.id,
+            "token": token,
+            "command": [layout.toolkit / "bin/python", "-I", "-m", f"podbay_toolkit.{module}"],
+            "listen_address": self.runtime.listen[0],
+            "listen_port": self.runtime.listen[1],
+            "has_cgroup": self.runtime.isolation == "docker",
+            "paths": asdict(layout),
+        }
+        sandbox.mailbox.tell("sandbox", facts)
+
+    def assign(self, sandbox: Sandbox, session_id: str, spec: SessionSpec) -> None:
+        """Give a sandbox its session. It may be running already."""
+        assert sandbox.workspace
+        layout = self.runtime.layout(sandbox)
+        sandbox.workspace.create(self.config.sandbox_owner)
+        source, problem = sources.Staged(), ""
+        try:
+            if not sandbox.workspace.is_filled:
+                source = self.stage(sandbox, spec.source)
+        except SetupError as error:
+            if not spec.files_only:
+                raise
+            problem = str(error)
+        facts = {
+            "id": session_id,
+            "source": asdict(source),
+            "source_problem": problem,
+            "requirements_file": spec.requirements_file,
+            "pip_packages": spec.pip_packages,
+            "files_only": spec.files_only,
+            "interface": spec.interface,
+            "ipu_count": spec.partition.count,
+            "memory_limit_bytes": spec.memory_bytes,
+            # The limit counts by uid, so it spares the neighbours only within a user namespace.
+            "process_limit": PROCESS_LIMIT if self.runtime.isolation == "bubblewrap" else None,
+            "image_python": sandbox.image.prefix / "bin/python",
+            "folders": [*variables.lasting_folders(layout).values(), layout.run / "ipusim"],
+            "environment": variables.user_variables(layout, sandbox.image, spec.cores)
+            | spec.environment
+            | self.devices.driver.grant(spec.partition, layout).variables,
+        }
+        sandbox.mailbox.tell("session", facts)
+
+    def stage(self, sandbox: Sandbox, source: Source) -> sources.Staged:
+        return sources.stage(
+            source,
+            toolkit=sandbox.toolkit,
+            on_host=sandbox.mailbox.control / "source",
+            inside=self.runtime.layout(sandbox).control / "source",
+            allow_folders=self.config.host_local_repositories,
+        )
+
+    def launch(self, sandbox: Sandbox) -> None:
+        self.runtime.start(sandbox, variables.server_variables(sandbox.id, self.runtime.layout(sandbox)))

@@ -1,0 +1,104 @@
+"""A sandbox's own folder on the host: messages to and from it, and its scratch space.
+
+The other end is images/toolkit/podbay_toolkit/control.py. Nothing that a sandbox writes is trusted.
+"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+
+from workspaces.host import inherited
+from workspaces.host.files import Owner, make_folder, read_untrusted, write_atomically
+from workspaces.protocol import Sentence, Step, Usage
+
+USER = "podbay"
+
+
+class SetupNews(BaseModel):
+    step: Step | None = None
+    warnings: list[Sentence] = []
+    filled: bool = False
+    commit: str = ""
+    problem: Sentence = ""
+    done: bool = False
+
+
+class ServerNews(BaseModel):
+    port: int | None = Field(None, ge=1, le=65535)
+    last_active: FiniteFloat = 0
+    sampled_at: FiniteFloat = 0
+
+
+class ExitNews(BaseModel):
+    code: int | None = None
+    out_of_memory: bool = False
+
+
+News = TypeVar("News", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Mailbox:
+    root: Path
+
+    @property
+    def control(self) -> Path:
+        """Read-only inside the sandbox."""
+        return self.root / "control"
+
+    @property
+    def run(self) -> Path:
+        return self.root / "run"
+
+    @property
+    def tmp(self) -> Path:
+        return self.root / "tmp"
+
+    @property
+    def localdata(self) -> Path:
+        return self.root / "localdata"
+
+    def create(self, owner: Owner, home: Path) -> None:
+        make_folder(self.root, 0o750, (0, owner[1]))
+        make_folder(self.control, 0o755)
+        for folder in (self.run, self.run / "outbox", self.tmp, self.localdata):
+            make_folder(folder, 0o700, owner)
+        uid, gid = owner
+        self.write("passwd", f"root:x:0:0::/root:/bin/false\n{USER}:x:{uid}:{gid}::{home}:/bin/bash\n")
+        self.write("group", f"root:x:0:\n{USER}:x:{gid}:\n")
+        self.write("ca-bundle.crt", inherited.ca_bundle())
+
+    def write(self, name: str, content: str | bytes) -> None:
+        write_atomically(self.control / name, content)
+
+    def tell(self, name: str, facts: dict[str, Any]) -> None:
+        self.write(f"{name}.json", json.dumps(facts, default=str))
+
+    def set_deadline(self, unix_seconds: float) -> None:
+        self.write("deadline", f"{round(unix_seconds)}\n")
+
+    def setup(self) -> SetupNews:
+        return self._read("setup", SetupNews)
+
+    def server(self) -> ServerNews:
+        return self._read("server", ServerNews)
+
+    def usage(self) -> Usage:
+        return self._read("usage", Usage)
+
+    def exit(self) -> ExitNews:
+        return self._read("exit", ExitNews)
+
+    def setup_log(self, offset: int) -> bytes:
+        """The next whole lines, so that no character is cut in two."""
+        chunk = read_untrusted(self.run, "outbox/setup.log", offset=offset, limit=2**20)
+        return chunk if len(chunk) == 2**20 else chunk[: chunk.rfind(b"\n") + 1]
+
+    def _read(self, name: str, model: type[News]) -> News:
+        try:
+            return model.model_validate_json(read_untrusted(self.run, f"outbox/{name}.json"))
+        except ValidationError:
+            return model()

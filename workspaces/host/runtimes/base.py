@@ -1,0 +1,142 @@
+"""The contract between the agent and a runtime."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from typing import Protocol
+
+from pydantic import BaseModel
+
+from workspaces.host.builds.cache import Log
+from workspaces.host.config import Isolation
+from workspaces.host.mailbox import USER, Mailbox
+from workspaces.host.storage import WorkspaceFolder
+
+SHARED_MEMORY_BYTES = 8 * 2**30
+PROCESS_LIMIT = 2048
+SDK_MOUNT = Path("/opt/gc/poplar")
+
+
+class Identity(BaseModel, frozen=True):
+    """Whose a sandbox is. An agent touches no other's."""
+
+    installation: str
+    host: str
+
+
+@dataclass(frozen=True)
+class Image:
+    name: str
+    reference: str  # the runtime's own handle
+    prefix: Path  # of its Python, as seen inside
+    sdk: Path
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: Path
+    target: Path
+    writable: bool = False
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where things are, as seen inside a sandbox."""
+
+    venv: Path
+    toolkit: Path = Path("/opt/podbay/toolkit")
+    control: Path = Path("/opt/podbay/control")
+    state: Path = Path("/opt/podbay/state")
+    run: Path = Path("/run/podbay")
+    tmp: Path = Path("/tmp")
+    notebooks: Path = Path("/notebooks")
+    home: Path = Path("/home", USER)
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    id: str
+    identity: Identity
+    image: Image
+    toolkit: Path
+    mailbox: Mailbox
+    workspace: WorkspaceFolder | None
+    cores: float
+    memory_bytes: int
+    device_mounts: Sequence[Mount] = ()
+
+    def mounted_layout(self) -> Layout:
+        return Layout(venv=Layout.state / "environments" / self.image.name)
+
+    def mounts(self) -> list[Mount]:
+        """What gives `mounted_layout`."""
+        inside, mailbox = self.mounted_layout(), self.mailbox
+        mounts = [
+            Mount(self.toolkit, inside.toolkit),
+            Mount(mailbox.control, inside.control),
+            Mount(mailbox.control / "passwd", Path("/etc/passwd")),
+            Mount(mailbox.control / "group", Path("/etc/group")),
+            Mount(mailbox.run, inside.run, writable=True),
+            Mount(mailbox.tmp, inside.tmp, writable=True),
+            Mount(mailbox.tmp, Path("/var/tmp"), writable=True),
+            Mount(mailbox.localdata, Path("/localdata", USER), writable=True),
+            *self.device_mounts,
+        ]
+        if self.workspace:
+            mounts += [
+                Mount(self.workspace.notebooks, inside.notebooks, writable=True),
+                Mount(self.workspace.home, inside.home, writable=True),
+                Mount(self.workspace.state, inside.state, writable=True),
+            ]
+        return mounts
+
+    def first_process(self, layout: Layout) -> list[str]:
+        name = f"{self.identity.installation}/{self.identity.host}/{self.id}"
+        return [str(layout.toolkit / "bin/python"), "-I", "-m", "podbay_toolkit.init", name]
+
+
+class Seen(Enum):
+    RUNNING = auto()
+    EXITED = auto()
+    ABSENT = auto()
+
+
+@dataclass(frozen=True)
+class Observation:
+    seen: Seen
+    port: int | None = None  # Jupyter's, on the host, if the runtime maps one
+    out_of_memory: bool = False
+    output: str = ""  # the last that an exited sandbox printed
+
+
+class Runtime(Protocol):
+    """Every verb is safe to repeat, and raises `RuntimeUnavailable` rather than guess."""
+
+    isolation: Isolation
+    listen: tuple[str, int]  # where Jupyter is to listen; port 0 lets it choose
+
+    def build_image(self, name: str, log: Log) -> Image: ...
+
+    def has_image(self, image: Image) -> bool: ...
+
+    def layout(self, sandbox: Sandbox) -> Layout: ...
+
+    def start(self, sandbox: Sandbox, variables: dict[str, str]) -> None:
+        """A second start finds the first one's sandbox, and does not revive it if it has exited."""
+
+    def observe(self, sandbox_id: str) -> Observation: ...
+
+    def stop(self, sandbox_id: str, grace_seconds: float) -> None:
+        """SIGTERM, then SIGKILL. Returns once nothing of the sandbox is left, even if there never was."""
+
+    def sandboxes(self, identity: Identity) -> set[str]: ...
+
+    def maintain(self, identity: Identity, protected_urls: list[str]) -> list[str]:
+        """Set up or mend what sandboxes share, and return what the operator should know.
+
+        Where the runtime can, it keeps sandboxes from the hosts of `protected_urls`.
+        """
+
+    def release(self, identity: Identity) -> None:
+        """Undo `maintain`."""

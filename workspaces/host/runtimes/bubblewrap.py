@@ -1,0 +1,60 @@
+"""The bubblewrap command line: the host's programs read-only, the sandbox's folders, and nothing else."""
+
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from workspaces.host.builds.cache import builds_dir
+from workspaces.host.builds.environments import SDK_DIR
+from workspaces.host.config import HostConfig
+from workspaces.host.runtimes.base import SDK_MOUNT, SHARED_MEMORY_BYTES, Mount, Sandbox
+from workspaces.host.runtimes.privileges import as_sandbox_user
+
+SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/sys")
+
+
+def command(bwrap: Path, sandbox: Sandbox) -> list[str]:
+    # Environments hold their own absolute paths, so the built folders appear where they are on the host.
+    image = [Mount(builds_dir(), builds_dir()), Mount(sandbox.image.prefix / SDK_DIR, SDK_MOUNT)]
+    words = _confinement(bwrap)
+    # Parents first: the cache may lie below /tmp or /home.
+    for mount in sorted([*sandbox.mounts(), *image], key=lambda mount: len(mount.target.parts)):
+        words += ["--bind" if mount.writable else "--ro-bind", str(mount.source), str(mount.target)]
+    return [*words, "--remount-ro", "/", "--remount-ro", "/dev", "--"]
+
+
+def why_unusable(bwrap: Path, config: HostConfig) -> str:
+    """Blank if a trial run works."""
+    try:
+        trial = subprocess.run(
+            [*_confinement(bwrap), "/bin/sh", "-c", ":"],
+            capture_output=True,
+            text=True,
+            timeout=20,
+            cwd="/",
+            **as_sandbox_user(config),
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"bubblewrap cannot be run ({error})"
+    return f"user namespaces are not allowed here ({trial.stderr.strip()[:200]})" if trial.returncode else ""
+
+
+def _confinement(bwrap: Path) -> list[str]:
+    words = [str(bwrap), "--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts"]
+    words += ["--as-pid-1", "--new-session", "--cap-drop", "ALL", "--hostname", "podbay", "--chdir", "/"]
+    for folder in map(Path, SYSTEM_FOLDERS):
+        if folder.is_symlink():
+            words += ["--symlink", str(folder.readlink()), str(folder)]
+        elif folder.is_dir():
+            words += ["--ro-bind", str(folder), str(folder)]
+    resolver = Path("/etc/resolv.conf").resolve()
+    if not resolver.is_relative_to("/etc"):  # as with systemd-resolved
+        words += ["--ro-bind-try", str(resolver), str(resolver)]
+    size = ["--size", str(SHARED_MEMORY_BYTES)] if _knows_size(bwrap) else []
+    return [*words, "--proc", "/proc", "--dev", "/dev", *size, "--tmpfs", "/dev/shm"]
+
+
+@cache
+def _knows_size(bwrap: Path) -> bool:
+    """Without the option, a tmpfs may take half of the machine's memory."""
+    return b"--size" in subprocess.run([bwrap, "--help"], capture_output=True).stdout

@@ -1,0 +1,39 @@
+"""Picks the strongest runtime that the settings and the machine allow."""
+
+from workspaces.host.builds.cache import Log, builds_dir
+from workspaces.host.config import HostConfig, Isolation
+from workspaces.host.errors import HostError
+from workspaces.host.programs import find_program
+from workspaces.host.runtimes import bubblewrap
+from workspaces.host.runtimes.base import Runtime
+from workspaces.host.runtimes.containers import DockerRuntime
+from workspaces.host.runtimes.engine import Engine
+from workspaces.host.runtimes.privileges import require_reachable
+from workspaces.host.runtimes.process import ProcessRuntime
+
+
+def choose_runtime(config: HostConfig, log: Log, in_use: Isolation | None = None) -> Runtime:
+    """`in_use` is what live sandboxes run on. It wins: another runtime would take them for gone."""
+    engine = Engine()
+    if in_use == "docker":
+        return DockerRuntime(config, engine)
+    if in_use is None and config.runtime != "process":
+        if not (problem := engine.why_unusable()):
+            return DockerRuntime(config, engine)
+        if config.runtime == "docker":
+            raise HostError(
+                f"The Docker runtime was asked for, but {problem}. Mend that, or use the process runtime."
+            )
+        log(f"Using the process runtime, because {problem}")
+    return _process_runtime(config, log)
+
+
+def _process_runtime(config: HostConfig, log: Log) -> ProcessRuntime:
+    require_reachable(config, builds_dir(), "PODBAY_CACHE_DIR")
+    require_reachable(config, config.host_dir, "--data-dir or PODBAY_HOST_DIR")
+    require_reachable(config, config.storage_dir, "PODBAY_HOST_STORAGE_DIR")
+    if not config.sandbox_user_namespaces:
+        return ProcessRuntime(config, None, "PODBAY_SANDBOX_USER_NAMESPACES is false")
+    bwrap = find_program("bwrap", log)
+    problem = bubblewrap.why_unusable(bwrap, config)
+    return ProcessRuntime(config, None if problem else bwrap, problem)

@@ -1,0 +1,158 @@
+"""Sandboxes as Docker containers."""
+
+import ipaddress
+import math
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import docker
+from docker.errors import APIError, NotFound
+from docker.types import LogConfig
+from docker.types import Mount as DockerMount
+
+from workspaces.host.builds import dockerfiles
+from workspaces.host.builds.cache import Log
+from workspaces.host.config import HostConfig, Isolation
+from workspaces.host.errors import RuntimeUnavailable
+from workspaces.host.runtimes.base import (
+    PROCESS_LIMIT,
+    SDK_MOUNT,
+    SHARED_MEMORY_BYTES,
+    Identity,
+    Image,
+    Layout,
+    Observation,
+    Sandbox,
+    Seen,
+)
+from workspaces.host.runtimes.engine import Engine, label_filter, labels
+from workspaces.host.runtimes.network import SandboxNetwork
+
+JUPYTER_PORT = 8888
+CPU_PERIOD = 100_000
+REMOVAL_SECONDS = 10
+
+
+class DockerRuntime:
+    def __init__(self, config: HostConfig, engine: Engine) -> None:
+        self.isolation: Isolation = "docker"
+        self.listen = ("0.0.0.0", JUPYTER_PORT)
+        self._config = config
+        self._engine = engine
+        self._network = SandboxNetwork(config, engine)
+
+    def build_image(self, name: str, log: Log) -> Image:
+        with self._engine.api() as api:
+            tag = dockerfiles.sdk_image(api, name, self._config.debian_mirror, log)
+        return Image(name, tag, prefix=Path(dockerfiles.PYTHON_PREFIX), sdk=SDK_MOUNT)
+
+    def has_image(self, image: Image) -> bool:
+        with self._engine.api() as api:
+            return dockerfiles.exists(api, image.reference)
+
+    def layout(self, sandbox: Sandbox) -> Layout:
+        return sandbox.mounted_layout()
+
+    def start(self, sandbox: Sandbox, variables: dict[str, str]) -> None:
+        with self._engine.api() as api:
+            found = _inspect(api, sandbox.id)
+            if found is None:
+                self._create(api, sandbox, variables)
+            if found is None or found["State"]["Status"] == "created":
+                api.start(_name(sandbox.id))
+
+    def observe(self, sandbox_id: str) -> Observation:
+        with self._engine.api() as api:
+            found = _inspect(api, sandbox_id)
+            if found is None or found["State"]["Status"] in ("removing", "dead"):
+                return Observation(Seen.ABSENT)
+            if found["State"]["Running"]:
+                published = found["NetworkSettings"]["Ports"].get(f"{JUPYTER_PORT}/tcp")
+                return Observation(Seen.RUNNING, port=int(published[0]["HostPort"]) if published else None)
+            output = b""
+            with suppress(APIError):
+                output = api.logs(_name(sandbox_id), tail=40)
+            out_of_memory = found["State"]["OOMKilled"] and found["State"]["ExitCode"] == 137
+            return Observation(
+                Seen.EXITED, out_of_memory=out_of_memory, output=output.decode(errors="replace")
+            )
+
+    def stop(self, sandbox_id: str, grace_seconds: float) -> None:
+        with self._engine.api() as api:
+            with suppress(APIError):  # gone, or on its way out: the look below decides
+                api.stop(_name(sandbox_id), timeout=math.ceil(grace_seconds))
+            with suppress(APIError):
+                api.remove_container(_name(sandbox_id), force=True, v=True)
+            limit = time.monotonic() + REMOVAL_SECONDS
+            while _inspect(api, sandbox_id):
+                if time.monotonic() > limit:
+                    raise RuntimeUnavailable(
+                        f"Docker does not remove {_name(sandbox_id)}. Check the engine's log."
+                    )
+                time.sleep(0.05)
+
+    def sandboxes(self, identity: Identity) -> set[str]:
+        with self._engine.api() as api:
+            found = api.containers(all=True, filters=label_filter(identity))
+        return {each["Labels"]["podbay.sandbox"] for each in found if "podbay.sandbox" in each["Labels"]}
+
+    def maintain(self, identity: Identity, protected_urls: list[str]) -> list[str]:
+        return self._network.maintain(identity, protected_urls)
+
+    def release(self, identity: Identity) -> None:
+        self._network.release(identity)
+
+    def _create(self, api: docker.APIClient, sandbox: Sandbox, variables: dict[str, str]) -> None:
+        limits = api.create_host_config(
+            network_mode=self._network.ensure(sandbox.identity),
+            port_bindings={JUPYTER_PORT: (_bind_address(self._config.host_address),)},
+            mounts=[
+                DockerMount(str(mount.target), str(mount.source), "bind", read_only=not mount.writable)
+                for mount in sandbox.mounts()
+            ],
+            read_only=True,  # what can be written is on the host, where the quota counts it
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            init=False,
+            mem_limit=sandbox.memory_bytes,
+            memswap_limit=sandbox.memory_bytes,
+            cpu_period=CPU_PERIOD,
+            cpu_quota=max(1000, round(sandbox.cores * CPU_PERIOD)),
+            pids_limit=PROCESS_LIMIT,
+            shm_size=SHARED_MEMORY_BYTES,
+            log_config=LogConfig(type="json-file", config={"max-size": "5m", "max-file": "2"}),
+        )
+        api.create_container(
+            sandbox.image.reference,
+            name=_name(sandbox.id),
+            entrypoint=sandbox.first_process(self.layout(sandbox)),
+            environment=variables,
+            user="{}:{}".format(*self._config.sandbox_owner),
+            hostname="podbay",
+            working_dir="/",
+            ports=[JUPYTER_PORT],
+            labels={**labels(sandbox.identity), "podbay.sandbox": sandbox.id},
+            host_config=limits,
+            use_config_proxy=False,
+        )
+
+
+def _name(sandbox_id: str) -> str:
+    return f"podbay-{sandbox_id}"
+
+
+def _inspect(api: docker.APIClient, sandbox_id: str) -> dict[str, Any] | None:
+    try:
+        return api.inspect_container(_name(sandbox_id))
+    except NotFound:
+        return None
+
+
+def _bind_address(address: str) -> str:
+    """A name may stand for any of the machine's addresses."""
+    try:
+        return str(ipaddress.ip_address(address))
+    except ValueError:
+        return "127.0.0.1" if address == "localhost" else "0.0.0.0"

@@ -1,0 +1,133 @@
+"""The Docker network of one host's sandboxes, and the rules that fence it in."""
+
+import secrets
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import docker
+from docker.errors import APIError
+
+from workspaces.host import inherited
+from workspaces.host.builds.dockerfiles import base_image
+from workspaces.host.config import HostConfig
+from workspaces.host.errors import HostError
+from workspaces.host.folder import agent_is_running
+from workspaces.host.runtimes import firewall
+from workspaces.host.runtimes.base import Identity
+from workspaces.host.runtimes.engine import Engine, label_filter, labels
+
+_MTU = "com.docker.network.driver.mtu"
+
+
+class SandboxNetwork:
+    """A network and its bridge share a random name, so an old network's rules are never a new one's."""
+
+    def __init__(self, config: HostConfig, engine: Engine) -> None:
+        self._config = config
+        self._engine = engine
+        self._lock = threading.Lock()
+        self._protected_urls = [config.url]
+        self._fenced = ""
+        self._notices: list[str] = []
+
+    def ensure(self, identity: Identity) -> str:
+        """The network's name. It is made, and its rules installed, if that is still to do."""
+        with self._lock, self._engine.api() as api:
+            name = self._find(api, identity) or self._create(api, identity)
+            if name != self._fenced:
+                self._fence(api, name)
+            return name
+
+    def maintain(self, identity: Identity, protected_urls: list[str]) -> list[str]:
+        """Install the rules afresh: a firewall reload drops them, and names move to other addresses."""
+        self._protected_urls = protected_urls
+        name = self._fenced
+        if name == self.ensure(identity):
+            with self._engine.api() as api:
+                self._fence(api, name)
+        return self._notices
+
+    def release(self, identity: Identity) -> None:
+        with self._engine.api() as api:
+            if name := self._find(api, identity):
+                api.remove_network(name)
+                with suppress(HostError):  # then it could install none either
+                    self._run_firewall_script(api, {})
+
+    def _find(self, api: docker.APIClient, identity: Identity) -> str:
+        return min((each["Name"] for each in api.networks(filters=label_filter(identity))), default="")
+
+    def _create(self, api: docker.APIClient, identity: Identity) -> str:
+        self._remove_abandoned(api)
+        name = firewall.BRIDGE_PREFIX + secrets.token_hex(4)
+        options = {"com.docker.network.bridge.name": name, "com.docker.network.bridge.enable_icc": "false"}
+        for default in api.networks(names=["bridge"]):
+            if default["Name"] == "bridge" and _MTU in default["Options"]:
+                options[_MTU] = default["Options"][_MTU]  # new networks do not inherit the engine's
+        folder = {"podbay.folder": str(self._config.host_dir)}
+        api.create_network(name, driver="bridge", options=options, labels=labels(identity) | folder)
+        return name
+
+    def _remove_abandoned(self, api: docker.APIClient) -> None:
+        """An engine has addresses for some thirty networks. An agent makes its own again when it needs it."""
+        for network in api.networks(filters={"label": ["podbay.folder"]}):
+            if not agent_is_running(Path(network["Labels"]["podbay.folder"])):
+                with suppress(APIError):  # it still has sandboxes
+                    api.remove_network(network["Id"])
+
+    def _fence(self, api: docker.APIClient, name: str) -> None:
+        notices = []
+        allowed, protected = [], []
+        for entry in [*self._config.sandbox_allow, *inherited.service_urls()]:
+            shown = entry.rpartition("@")[2]
+            try:
+                allowed += (found := firewall.destinations(entry))
+            except ValueError as error:
+                notices.append(f"Sandboxes may be unable to reach {shown}: {error}. Correct the setting.")
+                continue
+            if any(each.network.is_loopback for each in found):
+                notices.append(
+                    f"Sandboxes cannot reach {shown} on this machine's loopback. Give it an address."
+                )
+        for url in self._protected_urls:
+            with suppress(ValueError):  # such as Redis on a Unix socket
+                protected += firewall.destinations(url)
+        # A proxy in front of the control plane may serve the operator's Git or index as well.
+        protected = [each for each in protected if each not in allowed]
+        try:
+            self._run_firewall_script(
+                api, {"BRIDGE": name, "RULES": firewall.rules(name, allowed, protected)}
+            )
+        except HostError as error:
+            notices.append(
+                f"The network rules could not be installed ({error}), so sandboxes can reach this machine, "
+                "its private network and link-local addresses. Let the engine manage iptables."
+            )
+        self._fenced, self._notices = name, notices
+
+    def _run_firewall_script(self, api: docker.APIClient, variables: dict[str, str]) -> None:
+        """In a container, since the agent may be neither root nor on the host's network."""
+        image = base_image(api, self._config.debian_mirror, lambda line: None)
+        access = api.create_host_config(
+            network_mode="host", cap_drop=["ALL"], cap_add=["NET_ADMIN", "NET_RAW"]
+        )
+        try:
+            helper = api.create_container(
+                image,
+                ["sh", "-c", firewall.SCRIPT],
+                environment=variables,
+                host_config=access,
+                labels={"podbay.firewall": str(self._config.host_dir)},
+            )
+            api.start(helper)
+            if api.wait(helper, timeout=60)["StatusCode"]:
+                raise HostError(api.logs(helper, tail=2).decode(errors="replace").strip()[:300])
+        except APIError as error:
+            raise HostError(str(error.explanation)[:300]) from error
+        finally:
+            # Also those of an agent that was killed just here.
+            ours = {"label": [f"podbay.firewall={self._config.host_dir}"], "status": ["created", "exited"]}
+            for finished in api.containers(all=True, filters=ours):
+                with suppress(APIError):
+                    api.remove_container(finished["Id"])

@@ -1,0 +1,205 @@
+"""Sandboxes as processes of the host: under bubblewrap, or plain where user namespaces are forbidden."""
+
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from workspaces.host.builds.cache import Log
+from workspaces.host.builds.environments import SDK_DIR, image_folder
+from workspaces.host.config import HostConfig, Isolation
+from workspaces.host.errors import HostError, RuntimeUnavailable
+from workspaces.host.runtimes import bubblewrap
+from workspaces.host.runtimes.base import SDK_MOUNT, Identity, Image, Layout, Observation, Sandbox, Seen
+from workspaces.host.runtimes.privileges import as_sandbox_user
+
+MAX_OUTPUT_BYTES = 10 * 2**20
+KILL_SECONDS = 10
+
+
+class ProcessRuntime:
+    """A sandbox is found by the name on its first process's command line, so no pid file can go stale."""
+
+    def __init__(self, config: HostConfig, bwrap: Path | None, why_plain: str = "") -> None:
+        self.isolation: Isolation = "bubblewrap" if bwrap else "none"
+        self.listen = (config.host_address, 0)
+        self._config = config
+        self._bwrap = bwrap
+        self._why_plain = why_plain
+        self._known: dict[str, psutil.Process] = {}
+
+    def build_image(self, name: str, log: Log) -> Image:
+        folder = image_folder(name, log)
+        return Image(name, str(folder), prefix=folder, sdk=SDK_MOUNT if self._bwrap else folder / SDK_DIR)
+
+    def has_image(self, image: Image) -> bool:
+        return image.prefix.is_dir()
+
+    def layout(self, sandbox: Sandbox) -> Layout:
+        if self._bwrap:
+            return sandbox.mounted_layout()
+        own, workspace = _short_path(sandbox.id), sandbox.workspace
+        state = workspace.state if workspace else own / "tmp"
+        return Layout(
+            venv=state / "environments" / sandbox.image.name,
+            toolkit=sandbox.toolkit,
+            control=sandbox.mailbox.control,
+            state=state,
+            run=own / "run",
+            tmp=own / "tmp",
+            notebooks=workspace.notebooks if workspace else own / "tmp",
+            home=workspace.home if workspace else own / "tmp",
+        )
+
+    def start(self, sandbox: Sandbox, variables: dict[str, str]) -> None:
+        launched = self._folder(sandbox.id) / "launched"
+        if launched.exists() or self._find(sandbox.id):
+            return
+        command = sandbox.first_process(self.layout(sandbox))
+        try:
+            if self._bwrap:
+                command = [*bubblewrap.command(self._bwrap, sandbox), *command]
+            else:
+                _short_path(sandbox.id).unlink(missing_ok=True)
+                _short_path(sandbox.id).symlink_to(sandbox.mailbox.root)
+            with self._output(sandbox.id).open("ab") as output:
+                process = subprocess.Popen(
+                    command,
+                    env=variables,
+                    cwd="/",
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,
+                    umask=0o022,
+                    **as_sandbox_user(self._config),
+                )
+        except OSError as error:
+            raise HostError(
+                f"A sandbox could not be started: {error}. Run `podbay doctor` on the host."
+            ) from error
+        self._known[sandbox.id] = psutil.Process(process.pid)
+        threading.Thread(target=process.wait, daemon=True).start()
+        launched.touch()
+
+    def observe(self, sandbox_id: str) -> Observation:
+        output = self._output(sandbox_id)
+        if self._find(sandbox_id):
+            with suppress(OSError):
+                if output.stat().st_size > MAX_OUTPUT_BYTES:
+                    os.truncate(output, 0)
+            return Observation(Seen.RUNNING)
+        try:
+            return Observation(Seen.EXITED, output=output.read_bytes()[-4000:].decode(errors="replace"))
+        except FileNotFoundError:
+            return Observation(Seen.ABSENT)
+
+    def stop(self, sandbox_id: str, grace_seconds: float) -> None:
+        if outermost := self._find(sandbox_id):
+            with suppress(psutil.Error):
+                # bubblewrap passes no signal on, and would leave the sandbox running if it got one itself.
+                wrapped = "bwrap" in outermost.name()
+                for first in outermost.children() if wrapped else [outermost]:
+                    first.terminate()
+            _wait_until_gone([outermost], grace_seconds)
+        limit = time.monotonic() + KILL_SECONDS
+        while survivors := self._survivors(sandbox_id):
+            if time.monotonic() > limit:
+                raise RuntimeUnavailable(
+                    f"Process {survivors[0].pid} of a sandbox does not die. Is a disk hung?"
+                )
+            for process in survivors:
+                with suppress(psutil.Error):
+                    process.kill()
+            _wait_until_gone(survivors, 1)
+        self._known.pop(sandbox_id, None)
+        _short_path(sandbox_id).unlink(missing_ok=True)
+        self._output(sandbox_id).unlink(missing_ok=True)
+
+    def sandboxes(self, identity: Identity) -> set[str]:
+        ours = f"{identity.installation}/{identity.host}/"
+        names = {name.removeprefix(ours) for name, _ in self._first_processes() if name.startswith(ours)}
+        return {name for name in names if name.isalnum()}
+
+    def maintain(self, identity: Identity, protected_urls: list[str]) -> list[str]:
+        if self._bwrap:
+            return []
+        return [
+            f"Sessions are plain processes, because {self._why_plain}. They can read each other's files, "
+            "so let only people you trust sign in, or install Docker."
+        ]
+
+    def release(self, identity: Identity) -> None:
+        """Process sandboxes share nothing."""
+
+    def _folder(self, sandbox_id: str) -> Path:
+        return self._config.host_dir / "sandboxes" / sandbox_id
+
+    def _output(self, sandbox_id: str) -> Path:
+        return self._folder(sandbox_id) / "output.log"
+
+    def _find(self, sandbox_id: str) -> psutil.Process | None:
+        """The outermost process of the sandbox."""
+        known = self._known.get(sandbox_id)
+        if known and _alive(known):
+            return known
+        named = {
+            process.pid: process
+            for name, process in self._first_processes()
+            if name.endswith(f"/{sandbox_id}")
+        }
+        for process in named.values():
+            with suppress(psutil.Error):
+                if process.ppid() not in named:
+                    self._known[sandbox_id] = process
+                    return process
+        return None
+
+    def _first_processes(self) -> Iterator[tuple[str, psutil.Process]]:
+        for process in self._users_processes():
+            with suppress(psutil.Error):
+                command = process.cmdline()
+                if command[-2:-1] == ["podbay_toolkit.init"]:
+                    yield command[-1], process
+
+    def _survivors(self, sandbox_id: str) -> list[psutil.Process]:
+        """With no namespace to end, what outlived the first process is known by its variables."""
+        found = []
+        if outermost := self._find(sandbox_id):
+            with suppress(psutil.Error):
+                found += [*outermost.children(recursive=True), outermost]
+        for process in self._users_processes():
+            with suppress(psutil.Error):
+                if process.environ().get("PODBAY_SANDBOX") == sandbox_id:
+                    found.append(process)
+        return [process for process in found if _alive(process)]
+
+    def _users_processes(self) -> Iterator[psutil.Process]:
+        for pid in psutil.pids():
+            with suppress(psutil.Error):
+                process = psutil.Process(pid)
+                if process.uids().real == self._config.sandbox_owner[0]:
+                    yield process
+
+
+def _short_path(sandbox_id: str) -> Path:
+    """A link to the sandbox's folder. The path of a Unix socket, such as a kernel's, holds 107 bytes."""
+    return Path(f"/tmp/podbay-{sandbox_id[:16]}")
+
+
+def _alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _wait_until_gone(processes: list[psutil.Process], seconds: float) -> None:
+    limit = time.monotonic() + seconds
+    while any(map(_alive, processes)) and time.monotonic() < limit:
+        time.sleep(0.01)

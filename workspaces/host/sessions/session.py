@@ -1,0 +1,130 @@
+"""A session's own thread, so that neither the control plane nor another session can hold up its deadline."""
+
+import logging
+import secrets
+import threading
+import time
+from contextlib import suppress
+
+from workspaces.host.errors import HostError, RuntimeUnavailable, SetupError
+from workspaces.host.folder import Record
+from workspaces.host.machine import Machine, new_sandbox_id
+from workspaces.host.sessions.guard import DiskGuard, Guard
+from workspaces.host.sessions.starting import Start
+from workspaces.host.sessions.state import Ended, SessionState
+from workspaces.protocol import EndReason, Phase, SessionOrder, SessionReport, SessionSpec
+
+logger = logging.getLogger(__name__)
+
+STOP_SECONDS = 15  # more than the sandbox's first process allows for saving and shutting down
+
+
+class Session:
+    def __init__(self, machine: Machine, record: Record) -> None:
+        self.state = SessionState(machine, record)
+        self.id = record.order.id
+        self.sandbox = record.sandbox
+        self._thread = threading.Thread(target=self._run, name=f"session-{self.id}", daemon=True)
+
+    @classmethod
+    def ordered(cls, machine: Machine, order: SessionOrder) -> "Session":
+        """Any order but `start` finds nothing here, and is answered with `gone`."""
+        report = SessionReport(id=order.id, phase=Phase.PREPARING)
+        if order.wanted == "stop":
+            report = SessionReport(id=order.id, phase=Phase.GONE)
+        elif order.wanted == "run" or order.spec is None:
+            message = "The session's sandbox is no longer on its host. Its files are safe; start it again."
+            report = SessionReport(
+                id=order.id, phase=Phase.GONE, end_reason=EndReason.EXITED, message=message
+            )
+        record = Record(
+            order=order,
+            report=report,
+            isolation=machine.runtime.isolation,
+            sandbox=new_sandbox_id(),
+            token=secrets.token_urlsafe(32),
+        )
+        with suppress(OSError):  # a start then fails with the cause, at its first write
+            machine.folder.save(record)
+        return cls(machine, record)
+
+    @property
+    def spec(self) -> SessionSpec | None:
+        return self.state.record.order.spec
+
+    @property
+    def gone(self) -> bool:
+        return self.state.record.report.phase is Phase.GONE
+
+    def begin(self) -> None:
+        if not self.gone:
+            self._thread.start()
+
+    def obey(self, order: SessionOrder) -> None:
+        before = self.state.record.order
+        wanted = "stop" if before.wanted == "stop" else order.wanted
+        order = order.model_copy(update={"spec": before.spec, "wanted": wanted})
+        if order != before:
+            self.state.remember(order=order)
+            self.state.prompted.set()
+
+    def dismiss(self) -> None:
+        self.obey(self.state.record.order.model_copy(update={"wanted": "stop"}))
+
+    def _run(self) -> None:
+        if not self.state.record.ending:
+            ended = self._live()
+            logger.info("Session %s ends: %s", self.id, ended.message or "as ordered")
+            self.state.announce(
+                phase=Phase.STOPPING,
+                end_reason=ended.reason,
+                message=ended.message,
+                place_again=ended.place_again,
+                also={"ending": True},
+            )
+        self._stop()
+
+    def _live(self) -> Ended:
+        state, disk = self.state, DiskGuard(self.state)
+        try:
+            if state.record.report.ready_at is None:
+                Start(state, disk).run()
+                logger.info("Session %s is ready", self.id)
+            Guard(state, disk).run()
+        except Ended as ended:
+            return ended
+        except SetupError as error:
+            return Ended(EndReason.SETUP_FAILED, str(error))
+        except Exception as error:
+            return self._our_fault(error)
+        return Ended()
+
+    def _our_fault(self, error: Exception) -> Ended:
+        expected = isinstance(error, HostError | OSError)
+        logger.error("Session %s failed: %s", self.id, error, exc_info=not expected)
+        reason = EndReason.EXITED if self.state.record.report.ready_at else EndReason.SETUP_FAILED
+        cause = str(error).rstrip(".")[:700] if expected else "an error in Podbay"
+        return Ended(
+            reason,
+            f"The host failed, not your workspace: {cause}. Start again, or quote {self.id} to the operator.",
+            place_again=isinstance(error, RuntimeUnavailable) and not self.state.record.launched,
+        )
+
+    def _stop(self) -> None:
+        state = self.state
+        with suppress(OSError):  # there may be no sandbox yet
+            state.tell_status()
+        while state.record.prepared:
+            try:
+                state.machine.runtime.stop(self.sandbox, STOP_SECONDS)
+                break
+            except (RuntimeUnavailable, OSError) as error:
+                if not state.unreachable:
+                    logger.warning("Session %s cannot be stopped yet: %s", self.id, error)
+                state.note_reachable(False)
+                time.sleep(1)
+        state.note_reachable(True)
+        state.memory_bytes = None
+        # A stop may have come between the fill and the look that would have seen it.
+        filled = state.record.report.filled or state.mailbox.setup().filled
+        state.announce(phase=Phase.GONE, endpoint=None, filled=filled)

@@ -1,0 +1,89 @@
+"""What a session's thread and the reconcile loop share."""
+
+import logging
+import threading
+from typing import Any
+
+from workspaces.host.folder import Record
+from workspaces.host.machine import Machine
+from workspaces.host.sessions.log import SessionLog
+from workspaces.protocol import EndReason, Phase, SessionReport
+
+logger = logging.getLogger(__name__)
+
+
+class Ended(Exception):
+    """The session is over. With no reason, that is because an order said so."""
+
+    def __init__(
+        self, reason: EndReason | None = None, message: str = "", *, place_again: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.reason, self.message, self.place_again = reason, message[:1000], place_again
+
+
+class SessionState:
+    def __init__(self, machine: Machine, record: Record) -> None:
+        self.machine = machine
+        self.record = record
+        self.mailbox = machine.folder.mailbox(record.sandbox)
+        self.log = SessionLog(machine.folder.log_file(record.order.id))
+        self.prompted = threading.Event()
+        self.unreachable = False  # the runtime did not answer the last question
+        self.memory_bytes: int | None = None
+        self.disk_bytes: int | None = None
+        self._lock = threading.RLock()
+
+    def remember(self, **changes: Any) -> None:
+        with self._lock:
+            record = self.record.model_copy(update=changes)
+            if record != self.record:
+                self.record = record
+                try:
+                    self.machine.folder.save(record)
+                except OSError:  # a full disk must not end the sessions that are running
+                    logger.exception("Session %s could not be recorded", record.order.id)
+
+    def announce(self, *, also: dict[str, Any] | None = None, **changes: Any) -> None:
+        """Change the report, and with it the rest of the record by `also`, and have it sent at once."""
+        with self._lock:
+            before = self.record.report
+            self.remember(report=before.model_copy(update=changes), **(also or {}))
+        if self.record.report != before:
+            self.machine.news()
+
+    def note_reachable(self, reachable: bool) -> None:
+        if self.unreachable == reachable:
+            self.unreachable = not reachable
+            self.machine.news()
+
+    def pause(self, seconds: float) -> None:
+        """Sleep until prompted, and end the session if that is the order."""
+        if self.record.order.wanted != "stop":
+            self.prompted.wait(max(0, seconds))
+            self.prompted.clear()
+        if self.record.order.wanted == "stop":
+            raise Ended
+
+    def tell_status(self) -> None:
+        record = self.record
+        status = {
+            "ready_at": record.report.ready_at and record.report.ready_at.timestamp(),
+            "idle_limit_seconds": record.order.idle_limit_seconds,
+            "warnings": record.report.warnings,
+            "stopping": record.ending,
+            "end_reason": record.report.end_reason,
+        }
+        self.mailbox.tell("status", status)
+
+    def report(self) -> SessionReport:
+        report = self.record.report
+        chunk, more = self.log.next_chunk()
+        phase = Phase.UNKNOWN if self.unreachable else report.phase
+        if more:
+            self.machine.news()
+            phase = Phase.STOPPING if phase is Phase.GONE else phase  # nothing is heard after `gone`
+        usage = report.usage.model_copy(
+            update={"memory_bytes": self.memory_bytes, "disk_bytes": self.disk_bytes}
+        )
+        return report.model_copy(update={"phase": phase, "log": chunk, "usage": usage})

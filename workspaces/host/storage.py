@@ -1,0 +1,71 @@
+"""A storage pool: the folder that holds workspaces' lasting files."""
+
+import os
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import UUID
+
+from workspaces.host.config import HostConfig
+from workspaces.host.files import Owner, hand_over, make_folder, remove_tree
+
+
+@dataclass(frozen=True)
+class WorkspaceFolder:
+    """The agent owns `root`, so a sandbox cannot swap one of the three folders in it for a symlink."""
+
+    root: Path
+
+    @property
+    def notebooks(self) -> Path:
+        return self.root / "notebooks"
+
+    @property
+    def home(self) -> Path:
+        return self.root / "home"
+
+    @property
+    def state(self) -> Path:
+        """Holds the mark `filled`, and in `environments/` a virtual environment for each image."""
+        return self.root / "state"
+
+    @property
+    def is_filled(self) -> bool:
+        return os.path.lexists(self.state / "filled")
+
+    def create(self, owner: Owner) -> None:
+        make_folder(self.root, 0o750, (0, owner[1]))
+        for folder in (self.notebooks, self.home, self.state):
+            if folder.is_symlink():
+                raise OSError(f"{folder} is a symbolic link")
+            folder.mkdir(exist_ok=True)
+            if folder.stat().st_uid != owner[0]:  # new, imported, restored, or from another sandbox uid
+                hand_over(folder, owner)
+
+
+class StoragePool:
+    def __init__(self, config: HostConfig) -> None:
+        self.root = config.storage_dir
+        if not self.root.is_dir():
+            make_folder(self.root, 0o711)
+        self.name = config.host_storage_pool or self._own_name()
+
+    def workspace(self, workspace_id: UUID) -> WorkspaceFolder:
+        return WorkspaceFolder(self.root / str(workspace_id))
+
+    def purge(self, workspace_id: UUID) -> None:
+        """Remove a workspace's files, and any copy that an import left beside them."""
+        for folder in self.root.glob(f"{workspace_id}*"):
+            remove_tree(folder)
+
+    def _own_name(self) -> str:
+        file = self.root / "pool-id"
+        if not file.exists():
+            name = f"pool-{secrets.token_hex(6)}"
+            draft = self.root / f".{name}"
+            draft.write_text(f"{name}\n")
+            with suppress(FileExistsError):  # of hosts that share the folder and start together, one wins
+                os.link(draft, file)
+            draft.unlink()
+        return file.read_text().strip()

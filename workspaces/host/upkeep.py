@@ -1,0 +1,106 @@
+"""The host's housekeeping, apart from the reconcile loop: builds, orphans, network rules and faulty IPUs."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from workspaces.host.errors import HostError, SetupError
+from workspaces.host.files import remove_tree
+from workspaces.host.machine import Machine
+from workspaces.host.runtimes.base import Identity
+
+logger = logging.getLogger(__name__)
+
+ORPHAN_STOP_SECONDS = 5
+SWEEP_SECONDS = 1  # at most this often, however often the loop runs
+PROBE_SECONDS = 10
+REFRESH_SECONDS = 300
+RETRY_SECONDS = 15
+
+
+class Upkeep:
+    def __init__(self, machine: Machine, owned: Callable[[], set[str]]) -> None:
+        self.ready = False  # the default image is built, and sandboxes can be fenced in
+        self.swept: Identity | None = None  # for whom the last sweep left no orphan
+        self._machine = machine
+        self._owned = owned
+        self._protected_urls = [machine.config.url]
+        self._notices: dict[str, list[str]] = {}
+        self._sweep_wanted = threading.Event()
+        self._refresh_wanted = threading.Event()
+
+    def begin(self) -> None:
+        for job in (self._keep_ready, self._keep_swept, self._keep_probing):
+            threading.Thread(target=job, daemon=True).start()
+
+    def notices(self) -> list[str]:
+        notices = [notice for group in list(self._notices.values()) for notice in group]
+        if faulty := sorted(self._machine.devices.faulty):
+            names = ", ".join(map(str, faulty))
+            notices.append(f"IPU {names} failed its probe, and is withdrawn until it passes again.")
+        return notices[:20]
+
+    def after_sync(self, broker_url: str | None, *, new_identity: bool) -> None:
+        protected = [self._machine.config.url, *([broker_url] if broker_url else [])]
+        if new_identity or protected != self._protected_urls:
+            self._protected_urls = protected
+            self._refresh_wanted.set()
+        self._sweep_wanted.set()
+
+    def _keep_ready(self) -> None:
+        machine = self._machine
+        while True:
+            self._refresh_wanted.clear()
+            pause = REFRESH_SECONDS
+            try:
+                machine.builder.build(machine.config.default_image).future.result()
+                if machine.identity:
+                    self._tell("runtime", machine.runtime.maintain(machine.identity, self._protected_urls))
+                    self.ready = True
+            except Exception as error:
+                self._complain("runtime", error)
+                pause = RETRY_SECONDS
+            machine.news()
+            self._refresh_wanted.wait(pause)
+
+    def _keep_swept(self) -> None:
+        while self._sweep_wanted.wait():
+            self._sweep_wanted.clear()
+            try:
+                self._sweep()
+                self._tell("sweep", [])
+            except Exception as error:
+                self._complain("sweep", error)
+            time.sleep(SWEEP_SECONDS)
+
+    def _sweep(self) -> None:
+        machine, identity = self._machine, self._machine.identity
+        assert identity
+        folders = {folder.name for folder in machine.folder.sandboxes.iterdir()}
+        present = machine.runtime.sandboxes(identity)
+        # Asked last: a sandbox has its owner before it has anything else.
+        orphans = (present | folders) - self._owned()
+        for sandbox in orphans:
+            machine.runtime.stop(sandbox, ORPHAN_STOP_SECONDS)
+        if self.swept != identity:
+            self.swept = identity
+            machine.news()
+        for sandbox in orphans & folders:
+            remove_tree(machine.folder.sandboxes / sandbox)
+
+    def _keep_probing(self) -> None:
+        devices = self._machine.devices
+        while True:
+            time.sleep(PROBE_SECONDS)
+            devices.check(sorted(devices.faulty))
+
+    def _complain(self, subject: str, error: Exception) -> None:
+        if not isinstance(error, HostError | SetupError | OSError):
+            logger.error("Housekeeping failed", exc_info=error)
+        self._tell(subject, [str(error)])
+
+    def _tell(self, subject: str, notices: list[str]) -> None:
+        for notice in set(notices) - set(self._notices.get(subject, [])):
+            logger.warning(notice)
+        self._notices[subject] = notices

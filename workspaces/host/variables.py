@@ -1,0 +1,79 @@
+"""The environment variables of a sandbox's server, and of the user's kernels and terminals."""
+
+import math
+import os
+from pathlib import Path
+
+from workspaces.host import inherited
+from workspaces.host.mailbox import USER
+from workspaces.host.runtimes.base import Image, Layout
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+
+
+def server_variables(sandbox_id: str, layout: Layout) -> dict[str, str]:
+    """Fixed when the sandbox is made, so they say nothing of a session."""
+    return {
+        "HOME": str(layout.home),
+        "USER": USER,
+        "LOGNAME": USER,
+        "SHELL": "/bin/bash",
+        "LANG": "C.UTF-8",
+        "PATH": SYSTEM_PATH,
+        "TMPDIR": str(layout.tmp),
+        "PODBAY_SANDBOX": sandbox_id,
+        "PODBAY_CONTROL": str(layout.control),
+        "JUPYTER_CONFIG_DIR": str(layout.run / "jupyter-config"),
+        "JUPYTER_PREFER_ENV_PATH": "1",
+        "JUPYTER_RUNTIME_DIR": str(layout.run / "jupyter"),
+        "JUPYTERLAB_SETTINGS_DIR": str(layout.home / ".jupyter/lab/user-settings"),
+        "JUPYTERLAB_WORKSPACES_DIR": str(layout.home / ".jupyter/lab/workspaces"),
+    }
+
+
+def network_variables(layout: Layout) -> dict[str, str]:
+    bundle = str(layout.control / "ca-bundle.crt")
+    return inherited.inherited_variables() | dict.fromkeys(inherited.CA_VARIABLES, bundle)
+
+
+def lasting_folders(layout: Layout) -> dict[str, Path]:
+    """The variables that IPU notebooks expect to name a folder."""
+    executables, hub = layout.home / ".cache/ipu-executables", layout.home / ".cache/huggingface"
+    return {
+        **dict.fromkeys(
+            ("POPLAR_EXECUTABLE_CACHE_DIR", "POPTORCH_CACHE_DIR", "POPART_CACHE_DIR"), executables
+        ),
+        **dict.fromkeys(("DATASETS_DIR", "DATASET_DIR", "PUBLIC_DATASETS_DIR"), layout.home / "datasets"),
+        **dict.fromkeys(("CHECKPOINT_DIR", "PERSISTENT_CHECKPOINT_DIR"), layout.home / "checkpoints"),
+        **dict.fromkeys(("HUGGINGFACE_HUB_CACHE", "TRANSFORMERS_CACHE"), hub / "hub"),
+        "HF_DATASETS_CACHE": hub / "datasets",
+        "CACHE_DIR": layout.home / ".cache",
+    }
+
+
+def user_variables(layout: Layout, image: Image, cores: float) -> dict[str, str]:
+    folders = lasting_folders(layout)
+    programs = [
+        layout.venv / "bin",
+        layout.home / ".local/bin",
+        image.prefix / "bin",
+        layout.toolkit / "tools",
+    ]
+    # A host may offer more cores than it has, and threads beyond those only get in each other's way.
+    threads = max(1, min(math.ceil(cores), len(os.sched_getaffinity(0))))
+    return {
+        **network_variables(layout),
+        **{name: str(folder) for name, folder in folders.items()},
+        **dict.fromkeys(THREAD_COUNTS, str(threads)),
+        "PATH": ":".join([*map(str, programs), SYSTEM_PATH]),
+        "VIRTUAL_ENV": str(layout.venv),
+        "PIP_CACHE_DIR": str(layout.tmp / "pip-cache"),
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        "PODBAY_NOTEBOOKS": str(layout.notebooks),
+        "IPUSIM_SDK_DIR": str(image.sdk),
+        "POPLAR_SDK_ENABLED": str(image.sdk / "poplar"),
+        "POPTORCH_LOG_LEVEL": "ERR",
+        "RDMAV_FORK_SAFE": "1",
+        "TF_POPLAR_FLAGS": f"--executable_cache_path={folders['POPLAR_EXECUTABLE_CACHE_DIR']}",
+    }

@@ -1,0 +1,50 @@
+"""Consumes this host's Celery queue. A task only says "sync now", so a thread does, with no worker pool."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from workspaces.wake import queue_name, wake_app
+
+logger = logging.getLogger(__name__)
+
+RETRY_SECONDS = 1
+
+
+class Waker:
+    def __init__(self, wake: Callable[[], None]) -> None:
+        self._wake = wake
+        self._source: tuple[str | None, str] | None = None
+        self._retired = threading.Event()
+
+    def listen(self, broker_url: str | None, host: str) -> None:
+        if (broker_url, host) != self._source:
+            self._retired.set()
+            self._source, self._retired = (broker_url, host), threading.Event()
+            if broker_url:
+                threading.Thread(
+                    target=self._run, args=[broker_url, host, self._retired], daemon=True
+                ).start()
+
+    def _run(self, broker_url: str, host: str, retired: threading.Event) -> None:
+        self._complained = False
+        while not retired.is_set():
+            try:
+                self._consume(broker_url, host, retired)
+            except Exception as error:  # kombu passes on whatever its transport raises
+                if not self._complained:
+                    logger.warning("The broker is out of reach, so orders arrive a little later: %s", error)
+                self._complained = True
+                retired.wait(RETRY_SECONDS)
+
+    def _consume(self, broker_url: str, host: str, retired: threading.Event) -> None:
+        with wake_app(broker_url) as app, app.connection_for_read() as connection:
+            connection.connect()
+            queue = app.amqp.queues[queue_name(host)]
+            with connection.Consumer([queue], no_ack=True, on_message=lambda message: self._wake()):
+                logger.info("Listening on %s", queue.name)
+                self._complained = False
+                while not retired.is_set():
+                    with suppress(TimeoutError):
+                        connection.drain_events(timeout=5)
