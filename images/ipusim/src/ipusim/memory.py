@@ -50,16 +50,19 @@ class Estimate:
         return "\n".join([f"Estimated memory in MiB, of {mib(hardware.IPU_BYTES)} on each IPU:", *lines])
 
 
-def check(estimate: Estimate, alternatives: Callable[[], Iterable[tuple[str, Estimate]]]) -> None:
+def check(
+    estimate: Estimate, alternatives: Callable[[], Iterable[tuple[str, Estimate]]] | None = None
+) -> None:
     """Refuse a model that does not fit. `alternatives` gives changes to it, with their estimates."""
     if estimate.fits or settings.disabled("IPUSIM_MEMORY_CHECK"):
         return
     ipu = max(range(len(estimate.ipus)), key=lambda index: estimate.ipus[index].total)
     per_tile = -(-estimate.peak // hardware.TILES)
-    remedies = [f"  - {change} ({mib(other.peak)})" for change, other in alternatives() if other.fits]
+    changes = alternatives() if alternatives else ()
+    remedies = [f"  - {change} ({mib(other.peak)})" for change, other in changes if other.fits]
     if remedies:
         remedies.insert(0, "Any one of these would fit:")
-    else:
+    elif alternatives:
         remedies = ["No change of options would fit. Spread the layers over more IPUs."]
     raise DoesNotFitError(
         "\n".join(

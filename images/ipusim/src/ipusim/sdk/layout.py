@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ipusim import SDK_VERSION
 from ipusim.sdk.frameworks import FRAMEWORKS, Framework
+from ipusim.sdk.metadata import metadata
 
 RELEASE = f"ubuntu_20_04-{SDK_VERSION}"
 
@@ -52,10 +53,6 @@ def install(folder: Path, framework_name: str | None) -> None:
     if framework.wheel:
         _write(site_packages / _dist_info(framework.wheel) / "METADATA", metadata(framework.wheel))
         _write_wheel(sdk, framework.wheel)
-
-
-def metadata(name: str) -> str:
-    return f"Metadata-Version: 2.1\nName: {name}\nVersion: {SDK_VERSION}\nSummary: Simulated by ipusim\n"
 
 
 def _dist_info(name: str) -> str:

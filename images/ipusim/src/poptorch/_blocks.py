@@ -1,0 +1,82 @@
+"""Annotations that place layers on IPUs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from torch import nn
+
+from poptorch._compiler.tracer import active
+from poptorch._errors import Error
+from poptorch._strategies import check_ipu_id
+
+
+class Block:
+    """Operations inside `with Block(...)` run on one IPU. Off the IPU it does nothing."""
+
+    def __init__(self, user_id: str | None = None, ipu_id: int | None = None) -> None:
+        self._user_id, self._ipu_id = user_id, ipu_id
+
+    def __enter__(self) -> None:
+        self.start(self._user_id, self._ipu_id)
+
+    def __exit__(self, *exception: object) -> None:
+        if tracer := active():
+            tracer.block = None
+
+    @staticmethod
+    def start(user_id: str | None = None, ipu_id: int | None = None) -> None:
+        """Begin a block that lasts until the next."""
+        if ipu_id is not None:
+            check_ipu_id(ipu_id)
+        if tracer := active():
+            tracer.begin_block(user_id, ipu_id)
+
+    @staticmethod
+    def useAutoId() -> None:
+        """Number the unnamed blocks that follow from "0"."""
+        if tracer := active():
+            tracer.next_auto_id = 0
+
+
+@dataclass
+class _StartBlock:
+    user_id: str | None
+    ipu_id: int | None
+
+    def __call__(self, module: nn.Module, inputs: Any) -> None:
+        Block.start(self.user_id, self.ipu_id)
+
+
+def BeginBlock(layer_to_call: nn.Module, user_id: str | None = None, ipu_id: int | None = None) -> nn.Module:
+    """Run this module, and all that follows until the next block, on one IPU. Returns the same module."""
+    if not isinstance(layer_to_call, nn.Module):
+        raise Error("BeginBlock takes a torch.nn.Module. For a function, use poptorch.BlockFunction.")
+    if any(isinstance(hook, _StartBlock) for hook in layer_to_call._forward_pre_hooks.values()):
+        raise Error("This module has already been assigned to a block. Call removeBlocks(model) first.")
+    if ipu_id is not None:
+        check_ipu_id(ipu_id)
+    layer_to_call.register_forward_pre_hook(_StartBlock(user_id, ipu_id))
+    return layer_to_call
+
+
+def BlockFunction(user_id: str | None = None, ipu_id: int | None = None) -> Callable[..., Any]:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def in_block(*args: Any, **kwargs: Any) -> Any:
+            with Block(user_id, ipu_id):
+                return function(*args, **kwargs)
+
+        return in_block
+
+    return decorate
+
+
+def removeBlocks(module: nn.Module) -> None:
+    for layer in module.modules():
+        hooks = layer._forward_pre_hooks
+        for key in [key for key, hook in hooks.items() if isinstance(hook, _StartBlock)]:
+            del hooks[key]

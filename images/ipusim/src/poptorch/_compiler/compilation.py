@@ -1,0 +1,141 @@
+"""From a model and its first inputs to an executable, by way of the cache."""
+
+from __future__ import annotations
+
+import difflib
+import sys
+from dataclasses import asdict
+from typing import Any
+
+from torch import nn
+from tqdm import tqdm
+
+from ipusim import memory
+from ipusim.executables import CacheEntry
+from poptorch import _hardware
+from poptorch._batching import Batching
+from poptorch._compiler import placement
+from poptorch._compiler.executable import Executable
+from poptorch._compiler.graph import Graph, walk
+from poptorch._compiler.loss import find_loss
+from poptorch._compiler.memory import Estimator
+from poptorch._compiler.tracer import NORMS
+from poptorch._compiler.tracing import trace
+from poptorch._errors import BACK_END, Error, refuse
+from poptorch._logging import advise, logger
+from poptorch._optimizer_config import OptimizerConfig
+from poptorch._signature import Signature
+from poptorch.options import Options
+
+# Options that say where and how visibly a model runs, and are no part of its executable.
+RUN_TIME_OPTIONS = frozenset(
+    {"cache_path", "connection_type", "ipu_id", "ipu_version", "log_dir", "model_name", "random_seed"}
+    | {"show_compilation_progress_bar", "use_model"}
+)
+
+
+def compiled_options(options: Options) -> dict[str, Any]:
+    found = {name: value for name, value in options._describe().items() if name not in RUN_TIME_OPTIONS}
+    # Optimum puts a new temporary file's name in PopART's options each time.
+    found["_Popart"]["options"].pop("saveInitializersToFile", None)
+    found["available_memory_proportion"] = {str(k): v for k, v in options.available_memory_proportion.items()}
+    return found
+
+
+def compile_model(
+    model: nn.Module,
+    options: Options,
+    optimizer: OptimizerConfig | None,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Executable:
+    batching = Batching.of(options)
+    signature = Signature.of(model.forward, args, kwargs)
+    batching.check(signature.bind(args, kwargs), None)
+    graph, output_layout = trace(model, signature, args, kwargs, batching, training=optimizer is not None)
+    optimizer = optimizer and optimizer.restricted_to(graph.state)
+    trained = optimizer.names if optimizer else []
+    executable = Executable(graph, signature, output_layout, trained, None, [], memory.Estimate([]))
+
+    entry = _cache_entry(executable, options, optimizer)
+    cached = entry and entry.load()
+    if entry and cached:
+        if options.show_compilation_progress_bar:
+            print(f"Graph compilation: loaded from the cache, {entry.path}", file=sys.stderr)
+        return Executable.restore(cached.document, iter(cached.arrays))
+
+    with tqdm(desc="Graph compilation", total=100, disable=not options.show_compilation_progress_bar) as bar:
+        _check_graph(executable, model, options, optimizer)
+        bar.update(40)
+        executable.stages = placement.place(graph, options.execution_strategy)
+        placement.check_pipeline_length(executable.stages, options, training=optimizer is not None)
+        bar.update(20)
+        estimator = Estimator(graph, executable.stages, options, optimizer)
+        executable.memory = estimator.estimate()
+        if not (_hardware.uses_ipu_model(options) or memory.may_compile_without_fitting()):
+            memory.check(executable.memory, lambda: estimator.alternatives(executable.micro_batch))
+        bar.update(40)
+    logger.info(executable.memory)
+    if entry and executable.memory.fits:
+        try:
+            entry.store(executable.archive())
+        except OSError as error:
+            advise(f"The executable could not be cached in {entry.path.parent}: {error.strerror}.")
+    return executable
+
+
+def _cache_entry(
+    traced: Executable, options: Options, optimizer: OptimizerConfig | None
+) -> CacheEntry | None:
+    if options.cache_path is None:
+        return None
+    if _hardware.uses_ipu_model(options):
+        logger.warning("The executable cache is ignored on the IPU Model.")
+        return None
+    source = traced.archive()
+    source.document["options"] = compiled_options(options)
+    if optimizer:
+        state = [optimizer.stored_state_types(name) for name in optimizer.names]
+        source.document["optimizer"] = [asdict(optimizer.constant_part()), state]
+    return CacheEntry(options.cache_path, source)
+
+
+def _check_graph(
+    executable: Executable, model: nn.Module, options: Options, optimizer: OptimizerConfig | None
+) -> None:
+    graph = executable.graph
+    if optimizer:
+        if options.Distributed.numProcesses > 1:
+            refuse("Training in several processes", "their gradients would not be shared. Use replicas.")
+        executable.loss = find_loss(graph)
+        if not executable.trained:
+            raise Error("There is nothing to train: forward uses none of the optimizer's parameters.")
+    if options.replication_factor > 1 and options.broadcast_buffers:
+        _check_no_buffer_updates(graph)
+    buffers = dict(model.named_buffers())
+    for name in options.updatable_named_buffers:
+        if name not in buffers:
+            raise Error(f"updatableNamedBuffers names {name!r}, but the model's buffers are {list(buffers)}.")
+    batching = Batching.of(options)
+    batching.check_period(options.output_mode, options.output_return_period)
+    for name, mode, period in options.anchored_tensors.values():
+        batching.check_period(mode, period)
+        known = executable.tensor_names()
+        if name not in known:
+            nearest = ", ".join(difflib.get_close_matches(name, known, cutoff=0))
+            raise Error(
+                f"Cannot anchor {name!r}: the graph has no such tensor. The nearest names are {nearest}. "
+                "getTensorNames() lists them all.",
+                "popart_exception",
+            )
+
+
+def _check_no_buffer_updates(graph: Graph) -> None:
+    written = {graph.storage(v) for node in walk(graph.nodes) if node.name not in NORMS for v in node.writes}
+    for name, value in graph.state.items():
+        if value in written and not name.endswith("num_batches_tracked"):
+            raise Error(
+                f"forward updates {name} in place, and PopTorch does not support broadcasting buffers "
+                "between replicas. Call broadcastBuffers(False) to give each replica its own.",
+                BACK_END,
+            )

@@ -1,0 +1,96 @@
+"""The shapes and types of an operation's results, found without computing it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+META = torch.device("meta")
+
+# Layers that accept weights of the other floating-point type, and return the type of their input.
+LAYERS = frozenset(
+    {"linear", "convolution", "_convolution", "_convolution_mode"}
+    | {f"conv{kind}{dims}d" for kind in ("", "_transpose") for dims in (1, 2, 3)}
+)
+# Operations whose tensors each keep their own type.
+NO_PROMOTION = frozenset(
+    {"broadcast_tensors", "meshgrid", "expand_as", "view_as", "reshape_as", "result_type"}
+)
+# Operations whose Python result, or whose result's shape, depends on the data.
+NEED_DATA = frozenset(
+    {"item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"}
+    | {"nonzero", "nonzero_numpy", "argwhere", "masked_select", "bincount", "_pack_padded_sequence"}
+    | {"_unique", "_unique2", "unique_dim", "unique_consecutive", "unique_dim_consecutive"}
+)
+
+
+def map_arguments(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: map_arguments(item, change) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [map_arguments(item, change) for item in value]
+    return change(value)
+
+
+def flatten(value: Any) -> list[Any]:
+    if isinstance(value, (list, tuple)):
+        return [leaf for item in value for leaf in flatten(item)]
+    return [value]
+
+
+def tensor_arguments(args: Any, kwargs: dict[str, Any]) -> list[torch.Tensor]:
+    return [leaf for leaf in flatten([args, list(kwargs.values())]) if isinstance(leaf, torch.Tensor)]
+
+
+def needs_data(op: Any, name: str, args: Any, kwargs: dict[str, Any]) -> bool:
+    if name == "where":
+        return len(args) == 1
+    if name == "index":
+        return any(index is not None and index.dtype in (torch.bool, torch.uint8) for index in args[1])
+    if name == "one_hot":
+        return len(args) < 2 or args[1] < 0
+    if name == "repeat_interleave":
+        return op._overloadname != "self_int" and kwargs.get("output_size") is None
+    return name in NEED_DATA
+
+
+def infer(op: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """Apply `op` to meta tensors, by the IPU's rules for mixing half and float."""
+    floats = [tensor for tensor in tensor_arguments(args, kwargs) if tensor.is_floating_point()]
+    mixed = len({tensor.dtype for tensor in floats}) > 1
+    if not mixed or op._schema.is_mutable or name in NO_PROMOTION:
+        try:
+            return op(*args, **kwargs)
+        except Exception:  # no meta kernel, or a real mistake, which the CPU's kernel words better
+            pass
+    deciding = floats[:1] if name in LAYERS else [tensor for tensor in floats if tensor.dim()] or floats
+    half = bool(deciding) and all(tensor.dtype == torch.float16 for tensor in deciding)
+    try:
+        result = _in_float32(op, args, kwargs, META)
+    except Exception:
+        result = None
+    if result is None:
+        result = _in_float32(op, args, kwargs, torch.device("cpu"))
+    if op._schema.is_mutable and isinstance(result, torch.Tensor):
+        return kwargs.get("out", args[0])
+
+    def as_meta(leaf: Any) -> Any:
+        if not isinstance(leaf, torch.Tensor):
+            return leaf
+        dtype = torch.float16 if half and leaf.is_floating_point() else leaf.dtype
+        return torch.empty_like(leaf, dtype=dtype, device=META)
+
+    changed = map_arguments(result, as_meta)
+    return tuple(changed) if isinstance(result, tuple) else changed
+
+
+def _in_float32(op: Any, args: list[Any], kwargs: dict[str, Any], device: torch.device) -> Any:
+    def stand_in(leaf: Any) -> Any:
+        if isinstance(leaf, torch.Tensor):
+            dtype = torch.float32 if leaf.is_floating_point() else leaf.dtype
+            return torch.zeros(leaf.shape, dtype=dtype, device=device)
+        return device if isinstance(leaf, torch.device) else leaf
+
+    return op(*map_arguments(args, stand_in), **map_arguments(kwargs, stand_in))

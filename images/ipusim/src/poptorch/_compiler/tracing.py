@@ -1,0 +1,91 @@
+"""Running a model's `forward` under the tracer, and leaving the model as it was."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import nn
+
+from poptorch import _structures
+from poptorch._batching import Batching
+from poptorch._compiler.graph import Graph
+from poptorch._compiler.tracer import Traced, Tracer, active
+from poptorch._errors import Error
+from poptorch._signature import Signature
+
+
+def named_state(model: nn.Module) -> dict[str, torch.Tensor]:
+    return {**dict(model.named_parameters()), **dict(model.named_buffers())}
+
+
+def trace(
+    model: nn.Module,
+    signature: Signature,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    batching: Batching,
+    *,
+    training: bool,
+) -> tuple[Graph, _structures.Layout]:
+    """The graph of one micro-batch, and the layout of its outputs."""
+    tracer = Tracer(named_state(model), training=training)
+
+    def micro_batch(tensor: torch.Tensor) -> Traced:
+        # The IPU has one type of index, where PyTorch's operations insist on int64.
+        dtype = torch.int64 if tensor.dtype == torch.int32 else tensor.dtype
+        return tracer.variable(batching.micro_shape(tensor), dtype)
+
+    args, kwargs = _structures.map_tensors((args, kwargs), micro_batch)
+    tracer.graph.inputs = [tracer.number_of(one) for one in signature.tensors(signature.bind(args, kwargs))]
+    with _unchanged(model), _scopes(model, tracer), tracer.recording():
+        result = model(*args, **kwargs)
+    layout = _structures.layout_of(result)
+    _structures.check_returnable(layout)
+    tracer.graph.outputs = [tracer.number_of(tensor) for tensor in _structures.tensors_in(result)]
+    return tracer.graph, layout
+
+
+@contextlib.contextmanager
+def _scopes(model: nn.Module, tracer: Tracer) -> Iterator[None]:
+    names = {id(module): name for name, module in model.named_modules()}
+
+    def enter(module: nn.Module, inputs: Any) -> None:
+        if active() is tracer:
+            tracer.scopes.append(names.get(id(module), tracer.scopes[-1]))
+
+    def leave(module: nn.Module, inputs: Any, outputs: Any) -> None:
+        if active() is tracer:
+            tracer.scopes.pop()
+
+    hooks = nn.modules.module
+    with hooks.register_module_forward_pre_hook(enter), hooks.register_module_forward_hook(leave):
+        yield
+
+
+@contextlib.contextmanager
+def _unchanged(model: nn.Module) -> Iterator[None]:
+    """Put back the tensors that forward assigns over, and refuse if one is a parameter or a buffer."""
+    before = [
+        (f"{prefix}.{name}".lstrip("."), table, name, tensor, table is not vars(module))
+        for prefix, module in model.named_modules()
+        for table in (module._parameters, module._buffers, vars(module))
+        for name, tensor in table.items()
+        if isinstance(tensor, torch.Tensor)
+    ]
+    reassigned = []
+    try:
+        yield
+    finally:
+        for path, table, name, tensor, registered in before:
+            if table.get(name) is not tensor and (registered or isinstance(table.get(name), Traced)):
+                table[name] = tensor
+                if registered:
+                    reassigned.append(path)
+    if reassigned:
+        raise Error(
+            f"forward reassigns {reassigned[0]}, but parameters and buffers stay in place on the IPU. "
+            "Update it in place instead, as with copy_() or +=."
+        )

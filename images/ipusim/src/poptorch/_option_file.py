@@ -1,0 +1,64 @@
+"""Options.loadFromFile: one setter call to a line. The file is read as data, and never executed."""
+
+from __future__ import annotations
+
+import ast
+import codecs
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from poptorch import _strategies, enums
+from poptorch._option_branches import TensorLocationSettings
+from poptorch._option_node import OptionNode
+
+NAMES = {
+    "torch": SimpleNamespace(half=torch.half, float=torch.float, float16=torch.half, float32=torch.float),
+    "poptorch": SimpleNamespace(
+        TensorLocationSettings=TensorLocationSettings,
+        **{
+            name: value
+            for module in (enums, _strategies)
+            for name, value in vars(module).items()
+            if isinstance(value, type) and value.__module__ == module.__name__
+        },
+    ),
+}
+
+
+class ConfigFileError(Exception):
+    pass
+
+
+def apply_file(options: OptionNode, path: str) -> None:
+    raw = Path(path).read_bytes()
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for number, line in enumerate(raw.decode("utf-16" if wide else "utf-8-sig").splitlines(), start=1):
+        try:
+            for statement in ast.parse(line.strip()).body:
+                if not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call)):
+                    raise ValueError("expected a call such as deviceIterations(4)")
+                _evaluate(statement.value, options)
+        except (AssertionError, AttributeError, SyntaxError, TypeError, ValueError) as error:
+            raise ConfigFileError(f"{path}, line {number}: {line.strip()}: {error}") from None
+
+
+def _evaluate(node: ast.expr, options: OptionNode) -> Any:
+    if isinstance(node, ast.Call):
+        keywords = {str(keyword.arg): _evaluate(keyword.value, options) for keyword in node.keywords}
+        return _evaluate(node.func, options)(*(_evaluate(arg, options) for arg in node.args), **keywords)
+    if isinstance(node, ast.Name):
+        return NAMES[node.id] if node.id in NAMES else _public(options, node.id)
+    if isinstance(node, ast.Attribute):
+        return _public(_evaluate(node.value, options), node.attr)
+    if isinstance(node, ast.List):
+        return [_evaluate(item, options) for item in node.elts]
+    return ast.literal_eval(node)
+
+
+def _public(owner: object, name: str) -> Any:
+    if name.startswith("_") and name != "_Popart":
+        raise ValueError(f"{name} is not an option")
+    return getattr(owner, name)

@@ -1,0 +1,168 @@
+"""One executable with its state on the device, and the loop of one call."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import nn
+
+from poptorch import _structures
+from poptorch._batching import Batching, Collector
+from poptorch._compiler.executable import GRADIENT, UPDATED, Executable
+from poptorch._compiler.graph import HALF, host_dtype
+from poptorch._optimizer_config import OptimizerConfig
+from poptorch._runtime.device_optimizer import DeviceOptimizer
+from poptorch._runtime.program import LOSS, Program, Slots, held_dtype
+from poptorch._runtime.weights import DeviceWeights
+from poptorch.enums import OutputMode
+from poptorch.options import Options
+
+
+class Session:
+    def __init__(
+        self, model: nn.Module, executable: Executable, options: Options, optimizer: OptimizerConfig | None
+    ) -> None:
+        graph = executable.graph
+        self.executable = executable
+        self.batching = Batching.of(options)
+        self.weights = DeviceWeights(model, graph, executable.trained, options.replication_factor)
+        self.anchored: dict[str, torch.Tensor] = {}
+        self.optimizer = None
+        if optimizer:
+            half = {name for name in executable.trained if graph.values[graph.state[name]].dtype == HALF}
+            any_half = any(value.dtype == HALF for value in graph.values)
+            self.optimizer = DeviceOptimizer(optimizer, options, half, any_half=any_half)
+        seed = torch.initial_seed() if options.random_seed is None else options.random_seed
+        self.rng_state = torch.Generator().manual_seed(seed).get_state()
+        self._options = options
+        self._graph = graph
+        self._written = graph.written_storages()
+        named = {**graph.state, **executable.activation_names()} if options.anchored_tensors else {}
+        self._anchor_values = {
+            name: named[name.removeprefix(GRADIENT).removeprefix(UPDATED)]
+            for name, _, _ in options.anchored_tensors.values()
+        }
+        self._program = Program(
+            graph,
+            graph.nodes,
+            keep=[*graph.outputs, *self._anchor_values.values()],
+            loss=executable.loss,
+            trap_non_finite=options.Precision.floating_point_exceptions,
+        )
+
+    def run(self, inputs: list[torch.Tensor], check_attached: Callable[[], None]) -> Any:
+        options, graph = self._options, self._graph
+        outputs = [self._collector(options.output_mode, options.output_return_period) for _ in graph.outputs]
+        anchors = {
+            short: (name, self._collector(mode, period))
+            for short, (name, mode, period) in options.anchored_tensors.items()
+        }
+        with (
+            torch.inference_mode(False),
+            torch.set_grad_enabled(self.optimizer is not None),
+            self._device_rng(),
+        ):
+            pieces = [self.batching.split(self._to_device(*pair)) for pair in zip(inputs, graph.inputs)]
+            self._loop(pieces, outputs, list(anchors.values()), check_attached)
+        self.anchored = {
+            short: self._to_host(collector.result(), self._anchor_values[name])
+            for short, (name, collector) in anchors.items()
+        }
+        results = (
+            self._to_host(collector.result(), value) for collector, value in zip(outputs, graph.outputs)
+        )
+        return _structures.build(self.executable.output_layout, results)
+
+    def _loop(
+        self,
+        pieces: list[tuple[torch.Tensor, ...]],
+        outputs: list[Collector],
+        anchors: list[tuple[str, Collector]],
+        check_attached: Callable[[], None],
+    ) -> None:
+        optimizer, trained = self.optimizer, self.weights.trained
+        per_update = self.batching.accumulation * self.batching.replicas
+        replica_slots = [self._slots_of(replica) for replica in self.weights.replicas]
+        if optimizer:
+            optimizer.discard_gradients(trained)  # an interrupted call may have left some
+        for first in range(0, self.batching.pieces, per_update):
+            update = range(first, first + per_update)
+            for piece in update:
+                check_attached()
+                slots = replica_slots[piece % self.batching.replicas].copy()
+                for value, split in zip(self._graph.inputs, pieces):
+                    slots[value] = split[piece].clone() if value in self._written else split[piece]
+                self._program.run(slots)
+                gradients = optimizer.backward(slots[LOSS], trained) if optimizer else {}
+                for collector, value in zip(outputs, self._graph.outputs):
+                    collector.add(piece, slots[value])
+                for name, collector in anchors:
+                    tensor = slots[self._anchor_values[name]]
+                    if name.startswith(GRADIENT):
+                        collector.add(
+                            piece, gradients.get(name.removeprefix(GRADIENT), torch.zeros_like(tensor))
+                        )
+                    elif not name.startswith(UPDATED):
+                        collector.add(piece, tensor)
+            if optimizer:
+                optimizer.update(trained)
+            for name, collector in anchors:
+                for piece in update if name.startswith(UPDATED) else ():
+                    collector.add(piece, trained[name.removeprefix(UPDATED)])
+
+    def _slots_of(self, replica: dict[str, torch.Tensor]) -> Slots:
+        slots = self._program.new_slots()
+        for name, value in self._graph.state.items():
+            slots[value] = replica[name]
+        return slots
+
+    def _collector(self, mode: OutputMode, period: int) -> Collector:
+        if mode == OutputMode.Default:
+            mode, period = self._options.output_mode, self._options.output_return_period
+        if mode == OutputMode.Default:
+            mode = OutputMode.Final if self.optimizer else OutputMode.All
+        return Collector(self.batching, mode, period)
+
+    def _to_device(self, tensor: torch.Tensor, value: int) -> torch.Tensor:
+        dtype = self._graph.values[value].dtype
+        if self._options.synthetic_data:
+            # Random integers would be out of range as labels or indices.
+            make = torch.randn if tensor.is_floating_point() else torch.zeros
+            tensor = make(tensor.shape).to(host_dtype(dtype))
+        elif tensor.dtype == torch.int64:
+            tensor = tensor.int()
+        elif tensor.is_inference():
+            tensor = tensor.clone()
+        return tensor.detach().to(held_dtype(dtype)).contiguous()
+
+    def _to_host(self, tensor: torch.Tensor, value: int) -> torch.Tensor:
+        dtype = self._graph.values[value].dtype
+        result = tensor.to(torch.int32 if dtype == "int64" else host_dtype(dtype))
+        if self.optimizer:
+            result.backward = _NoBackward()
+        return result
+
+    @contextlib.contextmanager
+    def _device_rng(self) -> Iterator[None]:
+        """The device has its own random numbers, and leaves the host's sequence alone."""
+        host_state = torch.get_rng_state()
+        torch.set_rng_state(self.rng_state)
+        try:
+            yield
+        finally:
+            self.rng_state = torch.get_rng_state()
+            torch.set_rng_state(host_state)
+
+
+class _NoBackward:
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        raise RuntimeError(
+            "backward() cannot be called on the output of a PopTorch model. A training model has already run "
+            "the backward pass and the optimizer: remove backward(), step() and zero_grad()."
+        )
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return dict, ()  # a saved output must load where there is no poptorch

@@ -1,0 +1,221 @@
+"""PopTorch's own operations. Each also works on the CPU, outside a wrapped model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import torch
+
+from poptorch._compiler.graph import dtype_name, traced_dtype
+from poptorch._compiler.shapes import flatten
+from poptorch._compiler.tracer import active
+from poptorch._errors import Error, refuse, require
+from poptorch._runtime.ctc import beam_search
+from poptorch._runtime.program import host_calls
+from poptorch._structures import map_tensors
+from poptorch.enums import MatMulSerializationMode, OverlapMode
+
+Tensor = torch.Tensor
+
+
+def isRunningOnIpu() -> bool:
+    """True only during the one run of forward that compiles it."""
+    return active() is not None
+
+
+def identity_loss(x: Tensor, reduction: str) -> Tensor:
+    """Mark `x` as the loss, after reducing it by "sum", "mean" or "none"."""
+    require(
+        reduction in ("sum", "mean", "none"), f'reduction must be "sum", "mean" or "none", not {reduction!r}.'
+    )
+    loss = x if reduction == "none" else x.sum() if reduction == "sum" else x.mean()
+    tracer = active()
+    return tracer.mark("identity_loss", loss) if tracer else loss
+
+
+def recomputationCheckpoint(*tensors: Any) -> Any:
+    """Store these activations for the backward pass, and recompute those between checkpoints."""
+    tracer = active()
+    marked = map_tensors(tensors, lambda tensor: tracer.mark("checkpoint", tensor)) if tracer else tensors
+    return marked[0] if len(marked) == 1 else marked
+
+
+def ipu_print_tensor(tensor: Tensor, title: str = "", *formatting: Any, **named_formatting: Any) -> Tensor:
+    tracer = active()
+    return tracer.mark("print", tensor, title) if tracer else tensor
+
+
+def nop(tensor: Tensor) -> Tensor:
+    return tensor
+
+
+def set_available_memory(tensor: Tensor, available_memory_proportion: float) -> Tensor:
+    require(0 <= available_memory_proportion <= 1, "available_memory_proportion must be from 0 to 1.")
+    return tensor
+
+
+def set_overlap_for_input(input_tensors: Any, mode: OverlapMode) -> Any:
+    require(isinstance(mode, OverlapMode), f"Expected a poptorch.OverlapMode, not {mode!r}.")
+    return input_tensors
+
+
+def set_overlap_for_output(output_tensors: Any, mode: OverlapMode) -> Any:
+    return set_overlap_for_input(output_tensors, mode)
+
+
+class _Hint:
+    """A context that tunes or labels the SDK's compiler, and leaves values unchanged."""
+
+    def __enter__(self) -> Any:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+
+class NameScope(_Hint):
+    def __init__(self, name: str) -> None:
+        require(isinstance(name, str), "A NameScope takes a string.")
+
+
+class Attribute(_Hint):
+    def __init__(self, **attributes: dict[str, str]) -> None:
+        pass
+
+
+class MultiConv(_Hint):
+    def _tune(self, value: Any) -> MultiConv:
+        return self
+
+    availableMemoryProportions = partialsTypes = enableConvDithering = _tune
+    planType = perConvReservedTiles = cycleBackOff = _tune
+
+
+def serializedMatMul(
+    lhs: Tensor, rhs: Tensor, mode: MatMulSerializationMode, factor: int = 0, keep_precision: bool = False
+) -> Tensor:
+    require(isinstance(mode, MatMulSerializationMode), f"Expected a MatMulSerializationMode, not {mode!r}.")
+    if mode is not MatMulSerializationMode.Disabled and factor > 0:
+        rows = lhs.shape[-2] if lhs.dim() > 1 else 1
+        size = (rows, lhs.shape[-1], rhs.shape[-1])[mode]
+        if size % factor and isRunningOnIpu():
+            raise Error(
+                f"The factor {factor} must divide the size of {mode.name}, {size}.", "popart_exception"
+            )
+    return torch.matmul(lhs, rhs)
+
+
+def _same_layout(first: Sequence[Tensor], second: Sequence[Tensor]) -> bool:
+    return [(one.shape, one.dtype) for one in first] == [(one.shape, one.dtype) for one in second]
+
+
+def _check_tensor_list(name: str, tensors: object) -> None:
+    if not isinstance(tensors, list) or not all(isinstance(tensor, Tensor) for tensor in tensors):
+        raise ValueError(f"{name} must be a list of tensors.")
+
+
+def for_loop(count: int, body: Callable[..., Any], inputs: list[Tensor]) -> list[Tensor]:
+    """Run `body` `count` times, each on the results of the last. It is traced once."""
+    _check_tensor_list("The inputs of for_loop", inputs)
+    tracer = active()
+    if tracer is None:
+        for _ in range(count):
+            inputs = flatten(body(*inputs))
+        return inputs
+    traced, results = tracer.trace_body(body, inputs)
+    if not _same_layout(inputs, results):
+        raise Error(
+            f"The body of for_loop must return tensors like its inputs, {inputs}, but gave {results}."
+        )
+    return tracer.call("for_loop", [int(count), inputs], results, [traced])
+
+
+def cond(
+    condition: Tensor,
+    then_body: Callable[..., Any],
+    then_inps: list[Tensor],
+    else_body: Callable[..., Any],
+    else_inps: list[Tensor],
+) -> list[Tensor]:
+    """Run one of two bodies, chosen on the device. For inference only."""
+    _check_tensor_list("then_inps", then_inps)
+    _check_tensor_list("else_inps", else_inps)
+    tracer = active()
+    if tracer is None or not isinstance(condition, Tensor):
+        return flatten(then_body(*then_inps) if condition else else_body(*else_inps))
+    if tracer.training:
+        raise Error("poptorch.cond works only in inference. In training, use torch.where.")
+    then_traced, results = tracer.trace_body(then_body, then_inps)
+    else_traced, others = tracer.trace_body(else_body, else_inps)
+    if not _same_layout(results, others):
+        raise Error(
+            f"Both bodies of cond must return the same shapes and types, but gave {results} and {others}."
+        )
+    return tracer.call("cond", [condition, then_inps, else_inps], results, [then_traced, else_traced])
+
+
+def _window(start: Tensor, size: int, step: int) -> Tensor:
+    return torch.arange(0, size, step) + start.reshape(()).long()
+
+
+def dynamic_slice(tensor: Tensor, dim: int, start: Tensor, size: int, step: int) -> Tensor:
+    """`tensor[start : start + size : step]` along `dim`, where `start` is known only at run time."""
+    return tensor.index_select(dim, _window(start, size, step))
+
+
+def dynamic_update(input: Tensor, src: Tensor, dim: int, start: Tensor, size: int) -> Tensor:
+    """A copy of `input` with `src` written along `dim` from `start`."""
+    if src.dim() != input.dim() or src.dtype != input.dtype or src.shape[dim] != size:
+        raise Error(f"src must have the rank and type of input, and size {size} along dimension {dim}.")
+    return input.index_copy(dim, _window(start, size, 1), src)
+
+
+def ctc_beam_search_decoder(
+    probs: Tensor, lengths: Tensor, blank: int = 0, beam_width: int = 100, top_paths: int = 1
+) -> list[Tensor]:
+    """Decode log probabilities [time, batch, classes] into paths' scores, lengths and labels."""
+    require(probs.dim() == 3, "probs must have the shape [time, batch, classes].")
+    tracer = active()
+    if tracer is None:
+        return beam_search(probs, lengths, blank, beam_width, top_paths)
+    time, batch, _ = probs.shape
+    with tracer.paused():
+        paths = torch.empty(batch, top_paths, dtype=torch.int64)
+        like = [paths.to(probs.dtype), paths, torch.empty(batch, top_paths, time, dtype=torch.int64)]
+    return tracer.call("ctc_beam_search", [probs, lengths, blank, beam_width, top_paths], like)
+
+
+class CPU:
+    """Runs a function on the host in the middle of the graph, on every call. For inference only."""
+
+    def __init__(self, layer_to_call: Callable[..., Any], ID: str) -> None:
+        self._function = layer_to_call
+        self._id = ID
+        host_calls[ID] = self
+
+    def __call__(self, *inputs: Tensor) -> Any:
+        tracer = active()
+        if tracer is None:
+            return self._function(*inputs)
+        if tracer.training:
+            raise Error("poptorch.CPU works only in inference: no gradient passes through the host.")
+        host_calls[self._id] = self
+        with tracer.paused():
+            sample = self._function(*(torch.zeros(tensor.shape, dtype=tensor.dtype) for tensor in inputs))
+        like = flatten(sample)
+        types = [[dtype_name(traced_dtype(tensor.dtype)) for tensor in tensors] for tensors in (inputs, like)]
+        results = tracer.call("host_call", [self._id, inputs, *types], like)
+        return results[0] if isinstance(sample, Tensor) else tuple(results)
+
+
+def custom_op(inputs: Any, name: str, *args: Any, **kwargs: Any) -> NoReturn:
+    refuse(f"custom_op {name!r}", "it needs compiled Poplar code. Write the operation in PyTorch.")
+
+
+def fps(*args: Any, **kwargs: Any) -> NoReturn:
+    refuse("fps", "it belongs to PyTorch Geometric's operations. Sample the points on the host.")
+
+
+def nearest(*args: Any, **kwargs: Any) -> NoReturn:
+    refuse("nearest", "it belongs to PyTorch Geometric's operations. Use torch.cdist and argmin.")
