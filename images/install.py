@@ -61,7 +61,7 @@ def compile_bytecode(prefix: Path) -> None:
     """Sandboxes see the folder read-only, so what is not compiled now is compiled at every import."""
     print("Compiling Python modules", flush=True)
     libraries = {path.resolve() for path in prefix.glob("lib/python3.*")}
-    command = [prefix / "bin/python", "-I", "-W", "ignore", "-m", "compileall", "-qq", "-j0"]
+    command = [str(prefix / "bin/python"), "-I", "-W", "ignore", "-m", "compileall", "-qq", "-j0"]
     # Some packages ship files that are not meant to compile, so the exit status says nothing.
     subprocess.run([*command, "-x", "/tests?/", *libraries], check=False)
 
@@ -70,7 +70,8 @@ def main(lock: Path, prefix: Path, downloads: Path) -> None:
     os.umask(0o022)
     records = read_lock(lock)
     print(f"Installing {len(records)} packages from conda-forge", flush=True)
-    asyncio.run(install(records, prefix, downloads, show_progress=False, reporter=Counter(len(records))))
+    counter = Counter(len(records))  # type: ignore[abstract]  # the other callbacks do nothing by default
+    asyncio.run(install(records, prefix, downloads, show_progress=False, reporter=counter))
     if (prefix / "bin/python").exists():
         use_python_on_path(prefix)
         compile_bytecode(prefix)

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.host.harness import PLAIN, open_folder, python_for_anyone, running_host
+from tests.host.services import Services
 from workspaces.host.files import remove_tree
 
 
@@ -51,3 +52,10 @@ def folder():
     path = open_folder()
     yield path
     remove_tree(path)
+
+
+@pytest.fixture
+def services(tmp_path):
+    services = Services(tmp_path)
+    yield services
+    services.close()

@@ -21,7 +21,7 @@ def eventually(condition, what, seconds=90):
 
 
 class ControlPlane:
-    def __init__(self):
+    def __init__(self, address="127.0.0.1"):
         self.installation = f"test-{uuid4().hex[:12]}"
         self.sync_seconds = 0.1
         self.broker_url = None
@@ -32,9 +32,10 @@ class ControlPlane:
         self.history = defaultdict(list)
         self.logs = defaultdict(str)
         self.transfers = {}
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server = ThreadingHTTPServer((address, 0), Handler)
         self._server.plane = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self._server.handle_error = lambda *args: None  # an agent that a test killed
+        self.url = f"http://{address}:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
 
     def sync(self, report):

@@ -69,14 +69,15 @@ def python_for_anyone():
 
 
 class Host:
-    def __init__(self, mode, **settings):
+    def __init__(self, mode, plane_address="127.0.0.1", **settings):
         require(mode)
         self.mode = mode
-        self.plane = ControlPlane()
+        self.plane = ControlPlane(plane_address)
         self.root = open_folder()
         self.folder = self.root / "host"
         self.storage = self.folder / "storage"
         self.agent = None
+        (self.root / "agent.log").touch()
         self.variables = {
             **{name: value for name, value in os.environ.items() if not name.startswith("PODBAY_")},
             "PYTHONPATH": str(CHECKOUT),

@@ -21,8 +21,8 @@ class Jupyter:
         address = self.url.replace("http", "ws", 1) + path
         return websocket.create_connection(address, header=self.headers, timeout=90, http_no_proxy=["*"])
 
-    def kernel(self):
-        return Kernel(self)
+    def kernel(self, notebook=None):
+        return Kernel(self, notebook)
 
     def terminal(self):
         return Terminal(self)
@@ -44,9 +44,13 @@ class Jupyter:
 
 
 class Kernel:
-    def __init__(self, jupyter):
+    def __init__(self, jupyter, notebook):
         self.jupyter = jupyter
-        self.id = jupyter.http.post("api/kernels", json={}).raise_for_status().json()["id"]
+        if notebook:
+            model = {"path": notebook, "name": notebook, "type": "notebook", "kernel": {}}
+            self.id = jupyter.http.post("api/sessions", json=model).raise_for_status().json()["kernel"]["id"]
+        else:
+            self.id = jupyter.http.post("api/kernels", json={}).raise_for_status().json()["id"]
         self.socket = jupyter.socket(f"api/kernels/{self.id}/channels")
 
     def send(self, code):

@@ -6,6 +6,7 @@ import shutil
 import stat
 import tarfile
 from collections.abc import Iterator
+from io import BufferedReader
 from pathlib import Path
 from typing import IO
 
@@ -25,7 +26,7 @@ def digest(root: Path) -> str:
             content = os.fsencode(os.readlink(root / name))
         elif stat.S_ISREG(status.st_mode):
             with _open(root / name) as file:
-                content = hashlib.file_digest(file, "sha256").digest()  # type: ignore[arg-type]
+                content = hashlib.file_digest(file, "sha256").digest()
         mode = stat.S_IFMT(status.st_mode) | status.st_mode & 0o777
         total.update(b"%s\0%o\0%d\0%s" % (os.fsencode(name), mode, len(content), content))
     return total.hexdigest()
@@ -89,7 +90,7 @@ def _restore(path: Path, member: tarfile.TarInfo) -> None:
     path.chmod(member.mode & 0o777)
 
 
-def _open(path: Path) -> IO[bytes]:
+def _open(path: Path) -> BufferedReader:
     return open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW), "rb")
 
 

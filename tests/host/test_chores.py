@@ -1,0 +1,92 @@
+"""Removing a workspace's files, and moving them between pools."""
+
+import io
+import os
+import tarfile
+from uuid import uuid4
+
+import pytest
+
+from tests.host.control_plane import eventually
+from tests.host.harness import PLAIN, running_host
+from workspaces.host import archive
+from workspaces.protocol import ChoreOrder
+
+
+def chore(host, kind, workspace_id, **more):
+    order = ChoreOrder(id=uuid4(), kind=kind, workspace_id=workspace_id, **more)
+    host.plane.chores[order.id] = order
+    [report] = eventually(lambda: [each for each in host.plane.report.chores if each.id == order.id], kind)
+    del host.plane.chores[order.id]
+    return report
+
+
+def test_a_workspace_moves_whole_and_only_when_verified(host, folder):
+    (outside := folder / "outside").write_text("not the workspace's")
+    session = host.start()
+    odd_things = f"ln -s {outside} link; ln -s {folder} folder-link; mkfifo pipe; touch $'caf\\xe9'"
+    session.jupyter.terminal().run(f"echo mine > file; ln file twin; mkdir -m 500 empty; {odd_things}")
+    session.stop()
+    id, move = session.workspace_id, uuid4()
+    exported = chore(host, "export", id, move_id=move)
+    assert exported.problem == ""
+    [(path, stream)] = host.plane.transfers.items()
+    assert b"not the workspace's" not in stream
+
+    with running_host(PLAIN) as target:
+        assert target.facts.storage_pool != host.facts.storage_pool
+        for damaged in (None, stream[: len(stream) // 2], stream.replace(b"mine\n", b"mind\n")):
+            target.plane.transfers[path] = damaged
+            assert chore(target, "import", id, move_id=move, digest=exported.digest).problem
+            assert os.listdir(target.storage) == ["pool-id"]
+        target.plane.transfers[path] = stream
+        for _ in range(2):
+            assert chore(target, "import", id, move_id=move, digest=exported.digest).digest == exported.digest
+        moved = target.start(workspace_id=id)
+        assert (
+            moved.jupyter.terminal().run("echo more >> twin; cat file; readlink link")
+            == f"mine\nmore\n{outside}"
+        )
+
+    for _ in range(2):
+        assert chore(host, "purge", id).problem == ""
+    assert not session.files.parent.exists() and outside.exists()
+
+
+@pytest.mark.parametrize("mode", ["plain-user"])
+def test_a_purge_waits_for_the_session_and_copes_with_what_it_left(host):
+    session = host.start()
+    deep = "import os\nfor _ in range(1500): os.mkdir('deeper'); os.chdir('deeper')"
+    session.jupyter.terminal().run(f'mkdir -p locked/in; chmod 0 locked; python -c "exec({deep!r})"')
+    order = ChoreOrder(id=uuid4(), kind="purge", workspace_id=session.workspace_id)
+    host.plane.chores[order.id] = order
+    syncs = host.plane.syncs
+    eventually(lambda: host.plane.syncs > syncs + 3, "a few passes")
+    assert (session.files / "deeper").exists()
+    session.stop()
+    assert eventually(lambda: host.plane.report.chores, "the purge")[0].problem == ""
+    assert not session.files.parent.exists()
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [("../escaped", tarfile.REGTYPE, "")],
+        [("{outside}/escaped", tarfile.REGTYPE, "")],
+        [("link", tarfile.SYMTYPE, "{outside}"), ("link/escaped", tarfile.REGTYPE, "")],
+        [("link", tarfile.SYMTYPE, "{outside}/escaped"), ("link", tarfile.REGTYPE, "")],
+        [("link", tarfile.SYMTYPE, "{outside}"), ("link", tarfile.DIRTYPE, "")],
+        [("twin", tarfile.LNKTYPE, "../existing")],
+        [("device", tarfile.CHRTYPE, "")],
+    ],
+)
+def test_an_archive_cannot_reach_outside_its_folder(tmp_path, entries):
+    (tmp_path / "existing").touch()
+    with tarfile.open(fileobj=(stream := io.BytesIO()), mode="w") as hostile:
+        for name, kind, link in entries:
+            member = tarfile.TarInfo(name.format(outside=tmp_path))
+            member.type, member.linkname = kind, link.format(outside=tmp_path)
+            hostile.addfile(member)
+    with pytest.raises((archive.BadArchive, FileExistsError)):
+        archive.unpack(io.BytesIO(stream.getvalue()), tmp_path / "unpacked")
+    assert sorted(os.listdir(tmp_path)) == ["existing", "unpacked"]

@@ -1,0 +1,5 @@
+import sys
+
+from workspaces.paths import bundled
+
+sys.path.append(str(bundled("images") / "toolkit"))
