@@ -24,6 +24,7 @@ from workspaces.host.files import remove_tree
 from workspaces.host.programs import find_program
 from workspaces.host.runtimes import bubblewrap
 from workspaces.host.runtimes.engine import Engine
+from workspaces.host.runtimes.privileges import sandbox_user
 from workspaces.protocol import Partition, Phase, SessionOrder, SessionSpec
 
 CHECKOUT = Path(paths.__file__).parents[1]
@@ -40,7 +41,7 @@ def require(mode):
     if mode.endswith("-root"):
         need("root", os.geteuid() == 0, "run the tests as root to cover this mode")
     if mode.startswith("bubblewrap"):
-        problem = bubblewrap.why_unusable(find_program("bwrap", print), HostConfig())
+        problem = bubblewrap.why_unusable(find_program("bwrap", print), sandbox_user(HostConfig(), print))
         need("user namespaces", not problem, problem)
 
 
@@ -90,7 +91,7 @@ class Host:
             "PODBAY_HOST_LOCAL_REPOSITORIES": "true",
             **settings,
         }
-        self.python, self.user = sys.executable, {}
+        self.python, self.user = [sys.executable], {}
         if mode.endswith("-user") and os.geteuid() == 0:
             self._become_ordinary_user()
 
@@ -102,7 +103,7 @@ class Host:
         shutil.rmtree(self.folder)
         os.chown(self.root, ORDINARY_UID, ORDINARY_UID)
         self.variables |= variables | {"HOME": str(self.root), "PATH": os.defpath}
-        self.python = folder / "python"
+        self.python = [folder / "python"]
         self.user = {"user": ORDINARY_UID, "group": ORDINARY_UID, "extra_groups": []}
 
     def call(self, statement, **options):
@@ -110,7 +111,7 @@ class Host:
         code = f"{imports}; logging.basicConfig(level='INFO', format='%(asctime)s %(message)s'); {statement}"
         with (self.root / "agent.log").open("a") as log:
             options = {"stdout": log, "stderr": log, **self.user, **options}
-            return subprocess.Popen([self.python, "-c", code], env=self.variables, cwd="/", **options)
+            return subprocess.Popen([*self.python, "-c", code], env=self.variables, cwd="/", **options)
 
     def start_agent(self, *, wait=True):
         self.plane.report = None

@@ -9,6 +9,15 @@ import httpx
 import websocket
 
 
+def receive(socket):
+    """The next message. The server's pings, every 30 seconds, would keep a plain `recv` from timing out."""
+    for _ in range(4):
+        kind, data = socket.recv_data(control_frame=True)
+        if kind != websocket.ABNF.OPCODE_PING:
+            return json.loads(data)
+    raise TimeoutError("the socket has fallen silent")
+
+
 class Jupyter:
     def __init__(self, endpoint):
         self.url = f"http://{endpoint.address}:{endpoint.port}/s/{endpoint.sandbox}/"
@@ -69,7 +78,7 @@ class Kernel:
     def run(self, code):
         request, printed = self.send(code), ""
         while True:
-            message = json.loads(self.socket.recv())
+            message = receive(self.socket)
             content = message["content"]
             if content.get("execution_state") == "restarting":
                 raise KernelDied
@@ -101,6 +110,6 @@ class Terminal:
         self.type(f"echo BEG''IN; {command}; echo EN''D\n")
         screen = ""
         while not (found := re.search(r"BEGIN\r\n(.*)END\r\n", screen, re.DOTALL)):
-            kind, text, *_ = json.loads(self.socket.recv())
+            kind, text, *_ = receive(self.socket)
             screen += text if kind == "stdout" else ""
         return found[1].replace("\r\n", "\n").strip()

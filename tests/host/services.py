@@ -14,7 +14,7 @@ def git(folder, *arguments):
     identity = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]
     command = ["git", *identity, "-C", folder, *arguments]
     return subprocess.run(
-        command, env=GIT_VARIABLES, check=True, capture_output=True, text=True
+        command, env=GIT_VARIABLES, check=True, capture_output=True, text=True, errors="replace"
     ).stdout.strip()
 
 

@@ -56,8 +56,8 @@ def test_a_workspace_moves_whole_and_only_when_verified(host, folder):
 @pytest.mark.parametrize("mode", ["plain-user"])
 def test_a_purge_waits_for_the_session_and_copes_with_what_it_left(host):
     session = host.start()
-    deep = "import os\nfor _ in range(1500): os.mkdir('deeper'); os.chdir('deeper')"
-    session.jupyter.terminal().run(f'mkdir -p locked/in; chmod 0 locked; python -c "exec({deep!r})"')
+    deep = "import os\nfor _ in range(1500): os.mkdir('deeper'); os.chdir('deeper')\nos.chdir('/')"
+    session.jupyter.run(f"!mkdir -p locked/in; chmod 0 locked\n{deep}")
     order = ChoreOrder(id=uuid4(), kind="purge", workspace_id=session.workspace_id)
     host.plane.chores[order.id] = order
     syncs = host.plane.syncs

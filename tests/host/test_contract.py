@@ -66,9 +66,8 @@ def test_a_session_runs_and_its_workspace_outlives_it(host, mode):
         "pip --version >/dev/null && python -c 'import sys; print(sys.prefix)'"
     )
     assert terminal.run("git init -q repository && command ls -A repository") == ".git"
-    terminal.run(
-        f"touch ~/note {' '.join(f'${name}/kept' for name in LASTING_FOLDERS)}; nohup sleep 987 >/dev/null 2>&1 & true"
-    )
+    kept = " ".join(f"${name}/kept" for name in LASTING_FOLDERS)
+    terminal.run(f"touch ~/note {kept}; (setsid sleep 987 &)")
     kernel.run("unflushed = open('result.txt', 'w'); unflushed.write('not lost')")
     jupyter.http.put(THEME, json={"raw": '{"theme": "JupyterLab Dark"}'}).raise_for_status()
     processes = host.first_process(session.endpoint.sandbox).children(recursive=True)
@@ -84,7 +83,6 @@ def test_a_session_runs_and_its_workspace_outlives_it(host, mode):
     )
     assert again.jupyter.read("result.txt") == "not lost"
     assert again.jupyter.http.get(THEME).json()["settings"]["theme"] == "JupyterLab Dark"
-    kept = " ".join(f"${name}/kept" for name in LASTING_FOLDERS)
     assert again.jupyter.terminal().run(f"cat ~/note {kept} && echo $IPUSIM_IPUS") == "0"
 
 

@@ -119,5 +119,5 @@ def test_another_image_is_built_at_first_use_and_has_packages_of_its_own(host, s
     first = host.start(pip_packages=["alpha"], environment=services.index)
     first.stop()
     second = host.order(image="poplar", workspace_id=first.workspace_id).ready(seconds=900)
-    code = "from importlib.util import find_spec as find; print([bool(find(n)) for n in ('alpha', 'torch', 'ipusim')])"
+    code = "from importlib.util import *; print([bool(find_spec(n)) for n in ('alpha', 'torch', 'ipusim')])"
     assert second.jupyter.run(code) == "[False, False, True]"

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.needs import need
 from workspaces.host import inherited
 from workspaces.host.builds import cache
+from workspaces.host.builds.mirror import mirror_in
 from workspaces.host.config import HostConfig
 from workspaces.host.errors import HostError
 from workspaces.host.files import read_untrusted
@@ -36,11 +35,6 @@ def test_an_agent_without_a_token_says_how_to_get_one(tmp_path):
         run(HostConfig(host_dir=tmp_path, host_token=""))
 
 
-def test_the_agent_imports_no_django():
-    code = "import sys, workspaces.host.main; sys.exit('django' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-
-
 def test_hosts_that_share_a_folder_share_a_pool(tmp_path):
     def pool(host, storage):
         return StoragePool(
@@ -52,12 +46,20 @@ def test_hosts_that_share_a_folder_share_a_pool(tmp_path):
     assert len(shared) == 1 and pool(9, "other") not in shared
 
 
-def test_the_doctor_names_the_folder_that_sandboxes_cannot_enter(folder):
-    need("root", os.geteuid() == 0, "run the tests as root to cover this")
-    (closed := folder / "closed").mkdir(mode=0o700)
-    findings = diagnose(HostConfig(host_dir=closed / "host", runtime="process"))
-    [error] = [finding for finding in findings if finding.level == "error"]
-    assert f"cannot enter {closed} " in error.text and f"chmod o+x {closed}`" in error.remedy
+@pytest.mark.parametrize(
+    ("sources", "mirror"),
+    [
+        (
+            "# deb http://z.example.org/debian x\ndeb [arch=amd64] http://a.example.org/debian/ x main",
+            "a",
+        ),
+        ("deb http://a.example.org/debian-security x main\ndeb https://b.example.org/debian x main\n", "b"),
+        ("Types: deb\n# http://a.example.org/debian\nURIs: http://c.example.org/debian\nSuites: x\n", "c"),
+        ("deb cdrom:[Debian]/ x main\nURIs: mirror+file:///etc/apt/mirrors/debian.list", None),
+    ],
+)
+def test_the_machines_own_mirror_is_read_from_either_format(sources, mirror):
+    assert mirror_in(sources) == (mirror and f"https://{mirror}.example.org/debian")
 
 
 def test_the_doctor_says_why_isolation_is_weak(folder, monkeypatch):

@@ -155,6 +155,7 @@ def test_engine_errors_mean_unknown_and_lost_answers_double_nothing(folder):
 
         faulty.failing = True
         session.until(lambda report: report.phase is Phase.UNKNOWN)
+        eventually(lambda: not host.facts.ready and host.facts.notices, "the host to stop taking sessions")
         faulty.failing = False
         session.until(lambda report: report.phase is Phase.READY)
 

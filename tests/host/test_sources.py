@@ -13,6 +13,8 @@ from workspaces.host.archive import digest
 from workspaces.paths import bundled
 from workspaces.protocol import CheckOrder, EndReason, Source
 
+NOT_UTF_8 = os.fsdecode(b"caf\xe9")
+
 
 @pytest.fixture
 def commits(services):
@@ -120,12 +122,14 @@ def test_an_owner_gets_to_their_files_whatever_the_source(host, services, commit
     assert ["does not exist" in warning for warning in visit.report.warnings] == [True]
     visit.jupyter.write("which", "mine")
     visit.stop()
+    (visit.files / NOT_UTF_8).touch()
+    commit(services.root / "project", {NOT_UTF_8: ""})
 
     mended = host.start(
         source=Source(kind="git", location=f"{services.url}/project"), workspace_id=visit.workspace_id
     )
     assert (mended.jupyter.read("which"), mended.jupyter.read("sub/inner.txt")) == ("mine", "new")
-    assert "already had which" in mended.report.warnings[0]
+    assert "already had caf?, which" in mended.report.warnings[0]
 
 
 def test_subfolders_plain_folders_and_shallow_clones_are_snapshots(host, services, commits, tmp_path):

@@ -1,6 +1,5 @@
 """Deadlines, idleness, and saving before a stop."""
 
-import json
 import threading
 import time
 from contextlib import suppress
@@ -12,6 +11,7 @@ import pytest
 
 from tests.host.control_plane import eventually
 from tests.host.harness import BUBBLEWRAP, PLAIN
+from tests.host.jupyter import receive
 from workspaces.protocol import EndReason, Phase
 
 IDLE = 3
@@ -62,9 +62,9 @@ def test_an_extension_is_confirmed_once_the_sandbox_has_it(host):
 def test_a_stop_waits_for_open_tabs_to_save(host):
     session = host.start()
     tab = session.jupyter.socket("podbay/tab")
-    assert json.loads(tab.recv())["stopping"] is False
+    assert receive(tab)["stopping"] is False
     session.change(wanted="stop")
-    eventually(lambda: json.loads(tab.recv())["stopping"], "the word to save")
+    eventually(lambda: receive(tab)["stopping"], "the word to save")
     assert session.until(lambda report: report.phase is Phase.STOPPING).endpoint
     time.sleep(1)
     session.jupyter.write("late.txt", "typed at the last moment")
@@ -191,4 +191,4 @@ def test_output_made_while_no_tab_is_open_is_there_on_return(host):
     kernel.socket.close()
     eventually(lambda: jupyter.http.get("api/contents/done").is_success, "the cell")
     returned = jupyter.socket(address)
-    assert eventually(lambda: json.loads(returned.recv())["content"].get("text"), "output") == "while away\n"
+    assert eventually(lambda: receive(returned)["content"].get("text"), "output") == "while away\n"

@@ -139,7 +139,7 @@ class Agent:
 
     def _take_on(self, order: SessionOrder) -> None:
         # An orphan, or a session on its way out, may still hold these IPUs or these files.
-        if not self._is_swept() or (order.wanted == "start" and order.spec and self._clashes(order.spec)):
+        if not self._upkeep.swept or (order.wanted == "start" and order.spec and self._clashes(order.spec)):
             self._held_back.append(order)
             return
         self._sessions[order.id] = session = Session.ordered(self._machine, order)
@@ -164,12 +164,9 @@ class Agent:
         self._chores = {id: chore for id, chore in self._chores.items() if id in named or not chore.done()}
         in_use = {spec.workspace_id for spec in self._live_specs()}
         for id, order in named.items():
-            if id not in self._chores and order.workspace_id not in in_use and self._is_swept():
+            if id not in self._chores and order.workspace_id not in in_use and self._upkeep.swept:
                 work = partial(do_chore, order, self._machine.storage, self._link)
                 self._chores[id] = in_background(work, self._woken.set)
-
-    def _is_swept(self) -> bool:
-        return self._upkeep.swept == self._machine.identity
 
     def _live_specs(self) -> list[SessionSpec]:
         return [session.spec for session in self._sessions.values() if session.spec and not session.gone]

@@ -6,7 +6,7 @@ import time
 from dataclasses import asdict
 
 from workspaces.host.background import in_background
-from workspaces.host.errors import SetupError
+from workspaces.host.errors import SetupError, printable
 from workspaces.host.machine import Machine, new_sandbox_id
 from workspaces.host.runtimes.base import Seen
 from workspaces.host.variables import network_variables
@@ -36,7 +36,7 @@ class Check:
             try:
                 problem = "" if self.cancelled.is_set() else self._look()
             except SetupError as error:
-                problem = str(error)
+                problem = printable(error)
             except Exception as error:  # not the source's fault: the start itself will tell
                 logger.warning(
                     "The source of session %s could not be checked: %s", self._order.session_id, error

@@ -5,7 +5,7 @@ import os
 import time
 
 from workspaces.host import archive
-from workspaces.host.errors import HostError
+from workspaces.host.errors import HostError, printable
 from workspaces.host.files import remove_tree
 from workspaces.host.link import Link
 from workspaces.host.storage import StoragePool
@@ -24,7 +24,7 @@ def do_chore(order: ChoreOrder, storage: StoragePool, link: Link) -> ChoreReport
         return ChoreReport(id=order.id, digest=_import(order, storage, link))
     except Exception as error:  # whatever it was, the control plane is waiting to hear
         logger.warning("The %s of workspace %s failed: %s", order.kind, order.workspace_id, error)
-        cause = os.fsencode(str(error)).decode(errors="replace").rstrip(".")
+        cause = printable(error).rstrip(".")
         return ChoreReport(
             id=order.id, problem=f"The {order.kind} failed: {cause}. Mend that, and try again."
         )

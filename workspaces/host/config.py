@@ -37,7 +37,7 @@ class HostConfig(BaseSettings):
     host_disk_grace_seconds: float = Field(60, ge=0)
     runtime: Literal["auto", "docker", "process"] = "auto"
     default_image: Slug = "pytorch"
-    debian_mirror: str = Field("https://deb.debian.org/debian", pattern=r"^https?://[^/\s]+")
+    debian_mirror: str | None = Field(None, pattern=r"^https?://[^/\s]+")
     sandbox_uid: int = Field(61000, gt=0, lt=2**31)
     sandbox_user_namespaces: bool = True
     sandbox_allow: Annotated[list[str], NoDecode] = []

@@ -11,3 +11,8 @@ class RuntimeUnavailable(HostError):
 
 class SetupError(Exception):
     """For the owner of a workspace: why its session cannot start, and what to change."""
+
+
+def printable(problem: object) -> str:
+    """As text that can be sent, even if it quotes a file name that is not UTF-8."""
+    return str(problem).encode(errors="replace").decode()

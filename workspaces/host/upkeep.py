@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from workspaces.host.errors import HostError, SetupError
+from workspaces.host.errors import HostError, RuntimeUnavailable, SetupError, printable
 from workspaces.host.files import remove_tree
 from workspaces.host.machine import Machine
 from workspaces.host.runtimes.base import Identity
@@ -14,21 +14,31 @@ logger = logging.getLogger(__name__)
 
 ORPHAN_STOP_SECONDS = 5
 SWEEP_SECONDS = 1  # at most this often, however often the loop runs
-PROBE_SECONDS = 10
+PROBE_SECONDS = 5
 REFRESH_SECONDS = 300
 RETRY_SECONDS = 15
 
 
 class Upkeep:
     def __init__(self, machine: Machine, owned: Callable[[], set[str]]) -> None:
-        self.ready = False  # the default image is built, and sandboxes can be fenced in
-        self.swept: Identity | None = None  # for whom the last sweep left no orphan
         self._machine = machine
+        self._prepared = False  # the default image is built, and sandboxes can be fenced in
+        self._runtime_answers = False
+        self._swept_for: Identity | None = None
         self._owned = owned
         self._protected_urls = [machine.config.url]
         self._notices: dict[str, list[str]] = {}
         self._sweep_wanted = threading.Event()
         self._refresh_wanted = threading.Event()
+
+    @property
+    def swept(self) -> bool:
+        """Whatever an earlier agent left with no record has been removed."""
+        return self._swept_for is not None and self._swept_for == self._machine.identity
+
+    @property
+    def ready(self) -> bool:
+        return self._prepared and self.swept and self._runtime_answers
 
     def begin(self) -> None:
         for job in (self._keep_ready, self._keep_swept, self._keep_probing):
@@ -57,7 +67,7 @@ class Upkeep:
                 machine.builder.build(machine.config.default_image).future.result()
                 if machine.identity:
                     self._tell("runtime", machine.runtime.maintain(machine.identity, self._protected_urls))
-                    self.ready = True
+                    self._prepared = True
             except Exception as error:
                 self._complain("runtime", error)
                 pause = RETRY_SECONDS
@@ -78,13 +88,18 @@ class Upkeep:
         machine, identity = self._machine, self._machine.identity
         assert identity
         folders = {folder.name for folder in machine.folder.sandboxes.iterdir()}
-        present = machine.runtime.sandboxes(identity)
+        try:
+            present = machine.runtime.sandboxes(identity)
+        except RuntimeUnavailable:
+            self._runtime_answers = False
+            raise
+        self._runtime_answers = True
         # Asked last: a sandbox has its owner before it has anything else.
         orphans = (present | folders) - self._owned()
         for sandbox in orphans:
             machine.runtime.stop(sandbox, ORPHAN_STOP_SECONDS)
-        if self.swept != identity:
-            self.swept = identity
+        if self._swept_for != identity:
+            self._swept_for = identity
             machine.news()
         for sandbox in orphans & folders:
             remove_tree(machine.folder.sandboxes / sandbox)
@@ -98,7 +113,7 @@ class Upkeep:
     def _complain(self, subject: str, error: Exception) -> None:
         if not isinstance(error, HostError | SetupError | OSError):
             logger.error("Housekeeping failed", exc_info=error)
-        self._tell(subject, [str(error)])
+        self._tell(subject, [printable(error)])
 
     def _tell(self, subject: str, notices: list[str]) -> None:
         for notice in set(notices) - set(self._notices.get(subject, [])):

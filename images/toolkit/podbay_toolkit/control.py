@@ -58,8 +58,8 @@ def publish(name: str, facts: Facts) -> None:
     """Replace a file of the outbox. A full disk must not take the caller down."""
     draft = outbox() / f".{name}.{os.urandom(4).hex()}"
     try:
-        with draft.open("x") as file:
-            json.dump(facts, file)
+        with draft.open("x", encoding="utf-8", errors="replace") as file:
+            json.dump(facts, file, ensure_ascii=False)
         draft.replace(outbox() / f"{name}.json")
     except OSError:
         with suppress(OSError):

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import docker
@@ -23,6 +24,8 @@ from workspaces.host.builds.cache import (
     fingerprint,
 )
 from workspaces.host.builds.environments import image_definition
+from workspaces.host.builds.mirror import own_debian_mirror
+from workspaces.host.errors import HostError
 from workspaces.paths import bundled
 
 PYTHON_PREFIX = "/opt/python"
@@ -31,7 +34,12 @@ _NOISE = re.compile(r"\s*(--->|Removing intermediate|$)")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
-def debian_image(api: docker.APIClient, mirror: str, log: Log) -> str:
+def debian_image(api: docker.APIClient, mirror: str | None, log: Log) -> str:
+    """Bootstrapped if a mirror is known, for that needs no registry. Else Debian's official image."""
+    mirror = mirror or own_debian_mirror()
+    if mirror is None:
+        return _built(api, f"debian:{debian.RELEASE}-slim", partial(_pull, api, log), log)
+
     def build(tag: str) -> None:
         with tempfile.NamedTemporaryFile() as archive:
             debian.write_root(mirror, archive.file, log)
@@ -42,11 +50,26 @@ def debian_image(api: docker.APIClient, mirror: str, log: Log) -> str:
     return _built(api, f"podbay/debian:{fingerprint(Path(debian.__file__), mirror)}", build, log)
 
 
-def base_image(api: docker.APIClient, mirror: str, log: Log) -> str:
+def _pull(api: docker.APIClient, log: Log, tag: str) -> None:
+    log(f"Pulling {tag}")
+    try:
+        problem = next(
+            (event["error"] for event in api.pull(tag, stream=True, decode=True) if "error" in event), ""
+        )
+    except APIError as error:
+        problem = error.explanation
+    if problem:
+        raise HostError(
+            f"{tag} could not be pulled: {problem}. "
+            "Set PODBAY_DEBIAN_MIRROR to the URL of a Debian mirror, and no registry is needed."
+        )
+
+
+def base_image(api: docker.APIClient, mirror: str | None, log: Log) -> str:
     return _from_dockerfile(api, "base", debian_image(api, mirror, log), [], log)
 
 
-def sdk_image(api: docker.APIClient, name: str, mirror: str, log: Log) -> str:
+def sdk_image(api: docker.APIClient, name: str, mirror: str | None, log: Log) -> str:
     image_definition(name)
     return _from_dockerfile(api, name, base_image(api, mirror, log), ["install.py", "ipusim"], log)
 

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from workspaces.host.builds.cache import builds_dir
 from workspaces.host.builds.environments import SDK_DIR
-from workspaces.host.config import HostConfig
 from workspaces.host.runtimes.base import SDK_MOUNT, SHARED_MEMORY_BYTES, Mount, Sandbox
-from workspaces.host.runtimes.privileges import as_sandbox_user
+from workspaces.host.runtimes.privileges import SandboxUser
 
 SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/sys")
 
@@ -23,17 +22,10 @@ def command(bwrap: Path, sandbox: Sandbox) -> list[str]:
     return [*words, "--remount-ro", "/", "--remount-ro", "/dev", "--"]
 
 
-def why_unusable(bwrap: Path, config: HostConfig) -> str:
+def why_unusable(bwrap: Path, user: SandboxUser) -> str:
     """Blank if a trial run works."""
     try:
-        trial = subprocess.run(
-            [*_confinement(bwrap), "/bin/sh", "-c", ":"],
-            capture_output=True,
-            text=True,
-            timeout=20,
-            cwd="/",
-            **as_sandbox_user(config),
-        )
+        trial = user.run(*_confinement(bwrap), "/bin/sh", "-c", ":")
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"bubblewrap cannot be run ({error})"
     return f"user namespaces are not allowed here ({trial.stderr.strip()[:200]})" if trial.returncode else ""

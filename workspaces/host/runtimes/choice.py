@@ -1,6 +1,6 @@
 """Picks the strongest runtime that the settings and the machine allow."""
 
-from workspaces.host.builds.cache import Log, builds_dir
+from workspaces.host.builds.cache import Log
 from workspaces.host.config import HostConfig, Isolation
 from workspaces.host.errors import HostError
 from workspaces.host.programs import find_program
@@ -8,7 +8,7 @@ from workspaces.host.runtimes import bubblewrap
 from workspaces.host.runtimes.base import Runtime
 from workspaces.host.runtimes.containers import DockerRuntime
 from workspaces.host.runtimes.engine import Engine
-from workspaces.host.runtimes.privileges import require_reachable
+from workspaces.host.runtimes.privileges import sandbox_user
 from workspaces.host.runtimes.process import ProcessRuntime
 
 
@@ -29,11 +29,9 @@ def choose_runtime(config: HostConfig, log: Log, in_use: Isolation | None = None
 
 
 def _process_runtime(config: HostConfig, log: Log) -> ProcessRuntime:
-    require_reachable(config, builds_dir(), "PODBAY_CACHE_DIR")
-    require_reachable(config, config.host_dir, "--data-dir or PODBAY_HOST_DIR")
-    require_reachable(config, config.storage_dir, "PODBAY_HOST_STORAGE_DIR")
+    user = sandbox_user(config, log)
     if not config.sandbox_user_namespaces:
-        return ProcessRuntime(config, None, "PODBAY_SANDBOX_USER_NAMESPACES is false")
+        return ProcessRuntime(config, user, None, "PODBAY_SANDBOX_USER_NAMESPACES is false")
     bwrap = find_program("bwrap", log)
-    problem = bubblewrap.why_unusable(bwrap, config)
-    return ProcessRuntime(config, None if problem else bwrap, problem)
+    problem = bubblewrap.why_unusable(bwrap, user)
+    return ProcessRuntime(config, user, None if problem else bwrap, problem)

@@ -27,6 +27,7 @@ class SandboxNetwork:
         self._config = config
         self._engine = engine
         self._lock = threading.Lock()
+        self._helper_lock = threading.Lock()  # its own, so that a routine refresh holds up no start
         self._protected_urls = [config.url]
         self._fenced = ""
         self._notices: list[str] = []
@@ -96,9 +97,9 @@ class SandboxNetwork:
         # A proxy in front of the control plane may serve the operator's Git or index as well.
         protected = [each for each in protected if each not in allowed]
         try:
-            self._run_firewall_script(
-                api, {"BRIDGE": name, "RULES": firewall.rules(name, allowed, protected)}
-            )
+            with self._helper_lock:
+                rules = firewall.rules(name, allowed, protected)
+                self._run_firewall_script(api, {"BRIDGE": name, "RULES": rules})
         except HostError as error:
             notices.append(
                 f"The network rules could not be installed ({error}), so sandboxes can reach this machine, "

@@ -16,7 +16,7 @@ from workspaces.host.config import HostConfig, Isolation
 from workspaces.host.errors import HostError, RuntimeUnavailable
 from workspaces.host.runtimes import bubblewrap
 from workspaces.host.runtimes.base import SDK_MOUNT, Identity, Image, Layout, Observation, Sandbox, Seen
-from workspaces.host.runtimes.privileges import as_sandbox_user
+from workspaces.host.runtimes.privileges import SandboxUser
 
 MAX_OUTPUT_BYTES = 10 * 2**20
 KILL_SECONDS = 10
@@ -25,10 +25,13 @@ KILL_SECONDS = 10
 class ProcessRuntime:
     """A sandbox is found by the name on its first process's command line, so no pid file can go stale."""
 
-    def __init__(self, config: HostConfig, bwrap: Path | None, why_plain: str = "") -> None:
+    def __init__(
+        self, config: HostConfig, user: SandboxUser, bwrap: Path | None, why_plain: str = ""
+    ) -> None:
         self.isolation: Isolation = "bubblewrap" if bwrap else "none"
         self.listen = (config.host_address, 0)
         self._config = config
+        self._user = user
         self._bwrap = bwrap
         self._why_plain = why_plain
         self._known: dict[str, psutil.Process] = {}
@@ -69,7 +72,7 @@ class ProcessRuntime:
                 _short_path(sandbox.id).symlink_to(sandbox.mailbox.root)
             with self._output(sandbox.id).open("ab") as output:
                 process = subprocess.Popen(
-                    command,
+                    [*self._user.prefix, *command],
                     env=variables,
                     cwd="/",
                     stdin=subprocess.DEVNULL,
@@ -77,7 +80,7 @@ class ProcessRuntime:
                     stderr=output,
                     start_new_session=True,
                     umask=0o022,
-                    **as_sandbox_user(self._config),
+                    **self._user.options,
                 )
         except OSError as error:
             raise HostError(

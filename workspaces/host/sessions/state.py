@@ -4,6 +4,7 @@ import logging
 import threading
 from typing import Any
 
+from workspaces.host.errors import printable
 from workspaces.host.folder import Record
 from workspaces.host.machine import Machine
 from workspaces.host.sessions.log import SessionLog
@@ -19,7 +20,7 @@ class Ended(Exception):
         self, reason: EndReason | None = None, message: str = "", *, place_again: bool = False
     ) -> None:
         super().__init__(message)
-        self.reason, self.message, self.place_again = reason, message[:1000], place_again
+        self.reason, self.message, self.place_again = reason, printable(message)[:1000], place_again
 
 
 class SessionState:

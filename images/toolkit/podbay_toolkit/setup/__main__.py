@@ -1,3 +1,6 @@
+"""Run by the first process, once the sandbox has a session."""
+
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,6 +10,8 @@ from podbay_toolkit.setup import environment
 from podbay_toolkit.setup.fill import fill
 from podbay_toolkit.setup.packages import Installer
 from podbay_toolkit.setup.steps import Failed, Progress
+
+NEARLY_FULL_BYTES = 2**20
 
 
 @contextmanager
@@ -29,6 +34,8 @@ def set_up(session: control.Facts, progress: Progress) -> None:
     venv = control.path("venv")
 
     progress.update(step="clone")
+    if shutil.disk_usage(control.path("notebooks")).free < NEARLY_FULL_BYTES:
+        progress.warn("The disk that holds this workspace is full, so saving may fail. Delete some files.")
     with attempt(progress, vital=vital):
         if problem := session["source_problem"]:
             raise Failed(problem)
