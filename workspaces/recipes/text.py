@@ -1,0 +1,36 @@
+"""Names and other one-line texts. They are for display only, and never become identifiers."""
+
+import unicodedata
+
+from workspaces.errors import Invalid
+
+MAX_NAME_LENGTH = 100
+_UNPRINTABLE = {"Cc", "Cs", "Zl", "Zp"}
+_PASTED_BLANKS = " \t\r\n\u00a0\u200b\ufeff"
+
+
+def read_line(text: str, *, field: str, limit: int) -> str:
+    what = field.replace("_", " ")
+    text = text.strip(_PASTED_BLANKS)
+    if len(text) > limit:
+        raise Invalid(
+            f"invalid_{field}",
+            f"The {what} is {len(text):,} characters long.",
+            f"Use at most {limit:,}.",
+            field=field,
+        )
+    if any(unicodedata.category(character) in _UNPRINTABLE for character in text):
+        raise Invalid(
+            f"invalid_{field}",
+            f"The {what} holds a line break or another control character.",
+            "Write it on one line.",
+            field=field,
+        )
+    return text
+
+
+def read_name(text: str) -> str:
+    name = unicodedata.normalize("NFC", read_line(text, field="name", limit=MAX_NAME_LENGTH)).strip()
+    if not name:
+        raise Invalid("invalid_name", "The name is empty.", "Type any name you like.", field="name")
+    return name

@@ -1,0 +1,29 @@
+"""The order of the queue."""
+
+from collections import Counter
+from collections.abc import Hashable
+
+from workspaces.scheduling.snapshot import Request, Snapshot
+
+
+def in_turn(snapshot: Snapshot) -> list[tuple[Request, bool]]:
+    """Each request in order, and whether its owner has no other session with IPUs, live or ahead of it.
+
+    Firm places come first. Behind them people take turns: whoever has the fewest IPUs, counting those
+    they hold and those they asked for earlier, goes next.
+    """
+    load: Counter[Hashable] = Counter()
+    for booking in snapshot.live:
+        load[booking.user] += booking.needs.ipus
+
+    keyed = []
+    for request in sorted(snapshot.queue, key=_seniority):
+        key = (0, request.rank) if request.rank is not None else (1, load[request.user])
+        keyed.append((key, request, load[request.user] == 0))
+        load[request.user] += request.needs.ipus
+    keyed.sort(key=lambda entry: entry[0])  # stable, so equals stay in order of arrival
+    return [(request, only_one) for _, request, only_one in keyed]
+
+
+def _seniority(request: Request) -> tuple[object, ...]:
+    return request.rank is None, request.rank or 0, request.created_at, request.session_id

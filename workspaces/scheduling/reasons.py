@@ -1,0 +1,28 @@
+"""Why a request waits, in one sentence."""
+
+from workspaces.scheduling.snapshot import Needs
+from workspaces.scheduling.timeline import Timeline
+from workspaces.wording import counted, size
+
+
+def why_waiting(needs: Needs, suitable: list[Timeline], *, has_slot: bool) -> str:
+    holder = "host that holds this workspace's files" if needs.storage_pool else "host for this machine type"
+    if not suitable:
+        return f"Waiting for a {holder} to join."
+    available = [timeline for timeline in suitable if not timeline.machine.unavailable]
+    if not available:
+        states = sorted({timeline.machine.unavailable for timeline in suitable})
+        return f"Waiting because every {holder} is {' or '.join(states)}."
+    if not has_slot:
+        return "Waiting for faulty IPUs to be put back into service."
+
+    lacking = {timeline.lacks_now(needs) for timeline in available}
+    if "" in lacking:
+        return "Waiting because what is free now is kept for someone ahead, and your time limit would delay them."
+    if "memory" in lacking:
+        return f"Waiting for {size(needs.memory_bytes)} of memory to come free."
+    if "cores" in lacking:
+        return f"Waiting for {counted(needs.cores, 'core')} to come free."
+    if "alignment" in lacking:
+        return f"Waiting for {needs.ipus} neighbouring IPUs; those free now are scattered."
+    return f"Waiting for {counted(needs.ipus, 'IPU')} to come free."

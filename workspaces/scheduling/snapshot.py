@@ -1,0 +1,97 @@
+"""What the scheduler is told, and what it answers."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from uuid import UUID
+
+
+@dataclass(frozen=True)
+class Needs:
+    ipus: int
+    cores: float
+    memory_bytes: int
+    storage_pool: str = ""  # blank while the workspace has no files anywhere
+    pod_size: int = 0  # files must not land on a host too small for the workspace's usual machine
+
+
+@dataclass(frozen=True)
+class Machine:
+    """A host, as far as placement cares."""
+
+    name: str
+    ipus: int
+    cores: float
+    memory_bytes: int
+    storage_pool: str
+    faulty_ipus: frozenset[int] = frozenset()
+    unavailable: str = ""  # why it takes no new session, such as "offline"
+
+    def could_hold(self, needs: Needs) -> bool:
+        """When empty and in good order."""
+        return (
+            max(needs.ipus, needs.pod_size) <= self.ipus
+            and needs.cores <= self.cores
+            and needs.memory_bytes <= self.memory_bytes
+            and needs.storage_pool in ("", self.storage_pool)
+        )
+
+
+@dataclass(frozen=True)
+class Slot:
+    host: str
+    first_ipu: int
+    start: datetime
+
+
+@dataclass(frozen=True)
+class Booking:
+    """A share of a host for a span of time: held by a live session, or kept for a waiting one."""
+
+    session_id: UUID
+    user: Hashable
+    needs: Needs
+    slot: Slot
+    end: datetime
+
+    @property
+    def mask(self) -> int:
+        return ipu_mask(self.slot.first_ipu, self.needs.ipus)
+
+
+@dataclass(frozen=True)
+class Request:
+    session_id: UUID
+    user: Hashable
+    needs: Needs
+    span: timedelta  # its time limit, with allowances for starting and stopping
+    created_at: datetime
+    rank: int | None = None  # among those whose place is firm
+    slot: Slot | None = None  # from the last plan
+
+    def booked(self, slot: Slot) -> Booking:
+        return Booking(self.session_id, self.user, self.needs, slot, slot.start + self.span)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    machines: list[Machine]
+    live: list[Booking]
+    queue: list[Request]
+
+
+@dataclass(frozen=True)
+class Start:
+    slot: Slot
+
+
+@dataclass(frozen=True)
+class Wait:
+    position: int
+    reason: str
+    slot: Slot | None  # its start is the latest start; None if that cannot be known
+    rank: int | None
+
+
+def ipu_mask(first: int, count: int) -> int:
+    return ((1 << count) - 1) << first

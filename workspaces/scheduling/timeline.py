@@ -1,0 +1,111 @@
+"""One host's bookings, and the gaps between them."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from workspaces.scheduling.snapshot import Booking, Machine, Needs, Slot, ipu_mask
+
+_INSTANT = timedelta(microseconds=1)
+
+
+@dataclass(frozen=True, order=True)
+class Gap:
+    """Sorts best first: the soonest, then the one that splits the smallest free block, on the fullest host."""
+
+    start: datetime
+    block_size: int
+    free_ipus: int
+    host: str
+    first_ipu: int
+
+    @property
+    def slot(self) -> Slot:
+        return Slot(self.host, self.first_ipu, self.start)
+
+
+class Timeline:
+    def __init__(self, machine: Machine, now: datetime) -> None:
+        self.machine = machine
+        self.now = now
+        self.bookings: dict[UUID, Booking] = {}
+        self._faulty = sum(1 << ipu for ipu in machine.faulty_ipus if 0 <= ipu < machine.ipus)
+        self._gaps: dict[tuple[Needs, timedelta], Gap | None] = {}
+
+    def hold(self, booking: Booking) -> None:
+        """A live session keeps its share until it is seen to be gone, however late that is."""
+        slot = replace(booking.slot, start=self.now)
+        self.book(replace(booking, slot=slot, end=max(booking.end, self.now + _INSTANT)))
+
+    def book(self, booking: Booking) -> None:
+        self.bookings[booking.session_id] = booking
+        self._gaps.clear()
+
+    def cancel(self, session_id: UUID) -> None:
+        del self.bookings[session_id]
+        self._gaps.clear()
+
+    def first_gap(self, needs: Needs, span: timedelta) -> Gap | None:
+        if (needs, span) not in self._gaps:
+            starts = [self.now, *sorted({booking.end for booking in self.bookings.values()})]
+            gaps = (self._gap_at(start, needs, span) for start in starts)
+            self._gaps[needs, span] = next(filter(None, gaps), None)
+        return self._gaps[needs, span]
+
+    def has_room_for(self, booking: Booking) -> bool:
+        others = self._during(booking.slot.start, booking.end)
+        return not booking.mask & self._taken(others) and not self._short_of(booking.needs, others)
+
+    def lacks_now(self, needs: Needs) -> str:
+        """What is missing at this instant: "IPUs", "alignment", "cores", "memory", or nothing."""
+        present = self._during(self.now, self.now + _INSTANT)
+        taken = self._taken(present)
+        if not self._free_blocks(needs.ipus, taken):
+            return "IPUs" if self.machine.ipus - taken.bit_count() < needs.ipus else "alignment"
+        return self._short_of(needs, present)
+
+    def _gap_at(self, start: datetime, needs: Needs, span: timedelta) -> Gap | None:
+        others = self._during(start, start + span)
+        taken = self._taken(others)
+        blocks = self._free_blocks(needs.ipus, taken)
+        if not blocks or self._short_of(needs, others):
+            return None
+        block_size, first = min(blocks)
+        return Gap(start, block_size, self.machine.ipus - taken.bit_count(), self.machine.name, first)
+
+    def _during(self, start: datetime, end: datetime) -> list[Booking]:
+        return [other for other in self.bookings.values() if other.slot.start < end and other.end > start]
+
+    def _taken(self, bookings: list[Booking]) -> int:
+        taken = self._faulty
+        for booking in bookings:
+            taken |= booking.mask
+        return taken
+
+    def _free_blocks(self, count: int, taken: int) -> list[tuple[int, int]]:
+        """Each free aligned partition, as the size of the largest free block around it and its first IPU."""
+        if count == 0:
+            return [(0, 0)]
+        firsts = range(0, self.machine.ipus - count + 1, count)
+        return [
+            (self._block_around(at, count, taken), at) for at in firsts if not ipu_mask(at, count) & taken
+        ]
+
+    def _block_around(self, first: int, size: int, taken: int) -> int:
+        while True:
+            wider = 2 * size
+            first -= first % wider
+            if first + wider > self.machine.ipus or ipu_mask(first, wider) & taken:
+                return size
+            size = wider
+
+    def _short_of(self, needs: Needs, others: list[Booking]) -> str:
+        # Use only rises when a booking starts, so those are the moments to check.
+        for moment in {other.slot.start for other in others}:
+            present = [other.needs for other in others if other.slot.start <= moment < other.end]
+            if needs.cores and needs.cores + sum(other.cores for other in present) > self.machine.cores:
+                return "cores"
+            memory = sum(other.memory_bytes for other in present)
+            if needs.memory_bytes and needs.memory_bytes + memory > self.machine.memory_bytes:
+                return "memory"
+        return ""

@@ -1,0 +1,25 @@
+"""Amounts as people say them."""
+
+GIB = 2**30
+
+
+def duration(seconds: float) -> str:
+    """Rounded down, so that "at most 5 min" is always true."""
+    hours, rest = divmod(max(0, int(seconds)), 3600)
+    minutes, rest = divmod(rest, 60)
+    if hours:
+        return f"{hours} h {minutes} min" if minutes else f"{hours} h"
+    if minutes:
+        return f"{minutes} min {rest} s" if rest and minutes < 5 else f"{minutes} min"
+    return f"{rest} s"
+
+
+def size(count: float) -> str:
+    for unit, factor in (("GiB", GIB), ("MiB", 2**20), ("KiB", 2**10)):
+        if count >= factor:
+            return f"{round(count / factor, 1):g} {unit}"
+    return f"{count:g} bytes"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:g} {noun}{'' if count == 1 else 's'}"
