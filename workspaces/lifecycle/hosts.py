@@ -1,0 +1,116 @@
+"""Adding hosts to the fleet, and taking them out of service."""
+
+import re
+
+from workspaces.errors import Conflict, Invalid, NotFound
+from workspaces.lifecycle import storage
+from workspaces.lifecycle.changes import exclusive, record
+from workspaces.lifecycle.queue import advance_queue
+from workspaces.lifecycle.release import begin_stop, end, requeue
+from workspaces.models import Host, Session
+from workspaces.models.people import User
+from workspaces.protocol import EndReason
+from workspaces.tokens import digest, new_token
+
+TOKEN_PREFIX = "pbh_"
+NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,62}")
+
+
+@exclusive()
+def add(name: str, *, actor: User | None) -> tuple[Host, str]:
+    """The host, and the token with which its agent joins. Only the token's digest is kept."""
+    if not NAME.fullmatch(name):
+        raise Invalid(
+            "invalid_name",
+            "A host's name also names its queue and labels its containers.",
+            "Use up to 63 lower-case letters, digits and dashes, as in pod16-a.",
+            field="name",
+        )
+    if Host.objects.in_fleet().filter(name=name).exists():
+        raise Conflict(
+            "name_taken", f"There is already a host called {name}.", "Choose another name.", field="name"
+        )
+    token = new_token(TOKEN_PREFIX)
+    host = Host.objects.create(name=name, token_digest=digest(token))
+    record("host.added", actor=actor, host=host)
+    return host, token
+
+
+@exclusive()
+def replace_token(host: Host, *, actor: User | None) -> str:
+    token = new_token(TOKEN_PREFIX)
+    _update(host, token_digest=digest(token))
+    record("host.token_replaced", actor=actor, host=host)
+    return token
+
+
+@exclusive()
+def revoke_token(host: Host, *, actor: User | None) -> None:
+    """The host falls silent, and like any silent host keeps its sessions until their deadlines."""
+    _update(host, token_digest=None)
+    record("host.token_revoked", actor=actor, host=host)
+
+
+def cordon(host: Host, *, actor: User | None) -> None:
+    """No new session goes there; those it has run on."""
+    _set_mode(host, Host.Mode.CORDONED, actor)
+
+
+def uncordon(host: Host, *, actor: User | None) -> None:
+    _set_mode(host, Host.Mode.ACTIVE, actor)
+
+
+@exclusive()
+def drain(host: Host, *, actor: User | None, why: str = "") -> None:
+    """Cordon, and stop its sessions in good order."""
+    message = f"An administrator took its host out of service{f': {why}' if why else '.'}"
+    for session in Session.objects.placed().filter(host=host):
+        if session.ordered:
+            begin_stop(session, EndReason.ADMIN, message, actor=actor)
+        else:
+            requeue(session, "Its host was taken out of service before it started.")
+    _set_mode(host, Host.Mode.DRAINING, actor)
+
+
+@exclusive()
+def remove(host: Host, *, actor: User | None) -> None:
+    """The administrator's word that the host is gone, which frees all that it held."""
+    for session in Session.objects.placed().filter(host=host):
+        if session.ordered:
+            end(session, EndReason.HOST_LOST, "An administrator removed its host.", actor=actor)
+        else:
+            requeue(session, "Its host was removed before it started.")
+    Session.objects.filter(leaving_host=host).update(leaving_host=None)
+    _update(host, token_digest=None)
+    _set_mode(host, Host.Mode.REMOVED, actor)
+    storage.release_chores(host)
+
+
+def expect_restart(host: Host) -> None:
+    """What its last agent said no longer holds: it is ready when the next one says so."""
+    _update(host, ready=False)
+
+
+@exclusive()
+def confirm_empty(host: Host, message: str) -> None:
+    """The word of whoever has just removed every sandbox from the host, with its agent down."""
+    expect_restart(host)
+    for session in Session.objects.placed().filter(host=host):
+        end(session, EndReason.ADMIN, message)
+
+
+def authenticate(token: str) -> Host | None:
+    return Host.objects.in_fleet().filter(token_digest=digest(token)).first()
+
+
+@exclusive()
+def _set_mode(host: Host, mode: Host.Mode, actor: User | None) -> None:
+    _update(host, mode=mode)
+    record(f"host.{mode}", actor=actor, host=host)
+    advance_queue()
+
+
+def _update(host: Host, **fields: object) -> None:
+    if not Host.objects.in_fleet().filter(pk=host.pk).update(**fields):
+        raise NotFound("host")
+    host.refresh_from_db()

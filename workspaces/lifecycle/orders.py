@@ -1,0 +1,71 @@
+"""Tell a host what should be."""
+
+from django.conf import settings
+from django.utils import timezone
+
+from workspaces import limits, protocol
+from workspaces.lifecycle import storage
+from workspaces.lifecycle.changes import exclusive
+from workspaces.models import Host, Installation, Session, State
+from workspaces.policy import policy
+
+CHECKS_AT_ONCE = 2
+
+
+def orders_for(host: Host) -> protocol.Orders:
+    placed = Session.objects.with_sandbox().filter(host=host)
+    if placed.filter(ordered=False).exists():
+        # Marked before it is sent: from here on, only this host can say that it has no such sandbox.
+        with exclusive():
+            placed.update(ordered=True)
+    sessions = list(placed.filter(ordered=True).select_related("workspace"))
+    disk_quotas = limits.disk_quotas(session.workspace for session in sessions) if sessions else {}
+    return protocol.Orders(
+        installation=Installation.current().label,
+        host=host.name,
+        broker_url=settings.HOST_BROKER_URL or None,
+        sync_seconds=policy.sync_seconds,
+        sessions=[_order(session, disk_quotas.get(session.workspace_id)) for session in sessions],
+        checks=_checks(host),
+        chores=storage.chores_for(host),
+    )
+
+
+def _order(session: Session, disk_quota: int | None) -> protocol.SessionOrder:
+    starting = session.state == State.STARTING
+    return protocol.SessionOrder(
+        id=session.id,
+        wanted="start" if starting else "run" if session.state == State.RUNNING else "stop",
+        spec=_spec(session) if starting else None,
+        time_limit_seconds=session.time_limit_seconds,
+        idle_limit_seconds=policy.idle_limit_seconds or None,
+        disk_quota_bytes=disk_quota,
+    )
+
+
+def _spec(session: Session) -> protocol.SessionSpec:
+    workspace = session.workspace
+    return protocol.SessionSpec(
+        workspace_id=workspace.id,
+        image=workspace.image_id,
+        source=workspace.source,
+        requirements_file=workspace.requirements_file,
+        pip_packages=workspace.pip_packages,
+        interface=workspace.interface,  # type: ignore[arg-type]
+        partition=protocol.Partition(first=session.first_ipu, count=session.ipu_count),
+        cores=session.cores,
+        memory_bytes=session.memory_bytes,
+        files_only=session.files_only,
+    )
+
+
+def _checks(host: Host) -> list[protocol.CheckOrder]:
+    """Nobody should wait for hours only to learn that their address was misspelt."""
+    unchecked = Session.objects.waiting().filter(source_checked=False, workspace__filled=False)
+    unchecked = unchecked.exclude(workspace__repository="").select_related("workspace").order_by("created_at")
+    mine = list(unchecked.filter(checking_host=host))
+    if host.state_at(timezone.now()) == "ready":
+        for session in unchecked.filter(checking_host=None)[: max(0, CHECKS_AT_ONCE - len(mine))]:
+            if Session.objects.filter(pk=session.pk, checking_host=None).update(checking_host=host):
+                mine.append(session)
+    return [protocol.CheckOrder(session_id=session.id, source=session.workspace.source) for session in mine]

@@ -1,0 +1,87 @@
+"""How a session gives up its share of a host. Callers hold the lock, and advance the queue afterwards."""
+
+from typing import Any
+
+from django.utils import timezone
+
+from workspaces.lifecycle.changes import amend, change_state
+from workspaces.models import Session, State, Workspace
+from workspaces.models.people import User
+from workspaces.protocol import EndReason
+from workspaces.wording import duration, size
+
+MAX_PLACEMENTS = 3
+OUT_OF_QUEUE = {"queue_position": None, "queue_rank": None, "latest_start": None, "planned_host": ""}
+_FAILURES = {EndReason.SETUP_FAILED, EndReason.HOST_LOST, EndReason.OUT_OF_MEMORY}
+
+
+def begin_stop(session: Session, reason: EndReason, message: str = "", *, actor: User | None = None) -> None:
+    """Ask the host to stop the sandbox, or end the session at once if no host can have started one."""
+    if session.has_ended or session.state == State.STOPPING:
+        return
+    if session.ordered:
+        message = message or _explain(session, reason)
+        change_state(session, State.STOPPING, actor=actor, end_reason=reason, message=message)
+    else:
+        end(session, reason, message, actor=actor)
+
+
+def end(session: Session, reason: EndReason, message: str = "", *, actor: User | None = None) -> None:
+    """Only for a session whose sandbox is known not to exist. The first reason given is the one kept."""
+    if session.end_reason:
+        reason, message = EndReason(session.end_reason), session.message
+    change_state(
+        session,
+        State.FAILED if reason in _FAILURES else State.STOPPED,
+        actor=actor,
+        end_reason=reason,
+        message=message or _explain(session, reason),
+        ended_at=timezone.now(),
+        jupyter_token="",
+        **OUT_OF_QUEUE,
+    )
+    _let_go(session)
+
+
+def requeue(session: Session, cause: str) -> None:
+    """Put back a session that was placed but never ran. It goes ahead of everyone who still waits."""
+    if session.placements >= MAX_PLACEMENTS or session.files_only:
+        end(session, EndReason.SETUP_FAILED, f"{cause} Start it again, or tell an administrator.")
+        return
+    leaving = session.host if session.ordered else None
+    fields: dict[str, Any] = {
+        "host": None,
+        "leaving_host": leaving,
+        "ordered": False,
+        "placed_at": None,
+        "queue_rank": 0,
+    }
+    fields |= {"step": "", "log_length": 0, "queue_position": 1}
+    if session.state == State.QUEUED:
+        amend(session, message=cause, **fields)
+    else:
+        change_state(session, State.QUEUED, message=cause, **fields)
+    session.log_chunks.all().delete()
+    _let_go(session)
+
+
+def _let_go(session: Session) -> None:
+    session.holds.all().delete()
+    # A workspace that never got any files need not stay tied to this host's storage.
+    if not Session.objects.placed().filter(workspace=session.workspace_id).exists():
+        Workspace.objects.filter(pk=session.workspace_id, filled=False).update(storage_pool="")
+
+
+def _explain(session: Session, reason: EndReason) -> str:
+    return {
+        EndReason.USER: "You stopped it." if session.host else "You took it out of the queue.",
+        EndReason.ADMIN: "An administrator stopped it.",
+        EndReason.TIME_LIMIT: f"It reached its time limit of {duration(session.time_limit_seconds)}.",
+        EndReason.IDLE: "It was idle, so it was stopped.",
+        EndReason.UNCLAIMED: "Your turn came and nobody opened the workspace, so it went to the next person.",
+        EndReason.OUT_OF_MEMORY: f"It ran out of memory; its limit is {size(session.memory_bytes)}.",
+        EndReason.DISK_QUOTA: "It went past its disk quota; use Open without IPUs to delete files.",
+        EndReason.HOST_LOST: "Its host stopped answering; your files stay in that host's storage.",
+        EndReason.SETUP_FAILED: "It could not be set up; its log has the details.",
+        EndReason.EXITED: "Its Jupyter server exited.",
+    }[reason]

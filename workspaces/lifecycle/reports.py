@@ -1,0 +1,171 @@
+"""Take in what a host has seen. A host is believed only about its own sessions."""
+
+import logging
+from datetime import datetime
+
+from django.db import InterfaceError, OperationalError
+from django.utils import timezone
+
+from workspaces import protocol
+from workspaces.lifecycle import storage
+from workspaces.lifecycle.changes import amend, change_state, exclusive, record
+from workspaces.lifecycle.queue import advance_queue
+from workspaces.lifecycle.release import begin_stop, end, requeue
+from workspaces.models import Host, LogChunk, Session, State, Workspace
+from workspaces.models.session import SessionQuerySet
+from workspaces.protocol import EndReason, Phase
+
+log = logging.getLogger(__name__)
+
+Fields = dict[str, object]
+_KEPT_FACTS = {field.name for field in Host._meta.fields} & set(protocol.HostFacts.model_fields)
+_STEPS = ["", *protocol.Step]
+
+
+def take_report(host: Host, report: protocol.Report) -> None:
+    """Most reports bring no news, and then take neither the lock nor more than one write."""
+    room_changed = _take_facts(host, report, timezone.now())
+    sessions = {each.id: each for each in _ordered_on(host)}
+    for seen in report.sessions:
+        if (session := sessions.get(seen.id)) and _is_news(session, seen):
+            try:
+                _take_session(host, seen)
+            except (OperationalError, InterfaceError):
+                raise
+            except Exception:  # one bad record must not cut the host's other sessions off
+                log.exception("The report on session %s could not be taken in", seen.id)
+    for check in report.checks:
+        _take_check(host, check)
+    for chore in report.chores:
+        storage.finish_chore(host, chore)
+    forgotten = Session.objects.filter(leaving_host=host).exclude(
+        pk__in=[seen.id for seen in report.sessions]
+    )
+    if (forgotten.exists() and forgotten.update(leaving_host=None)) or room_changed:
+        advance_queue()
+
+
+def _ordered_on(host: Host) -> SessionQuerySet:
+    return Session.objects.with_sandbox().filter(host=host, ordered=True).select_related("workspace", "host")
+
+
+def _take_facts(host: Host, report: protocol.Report, now: datetime) -> bool:
+    before, silent, notices = host.as_machine(now), host.is_silent(now), host.notices
+    fields = {
+        **report.facts.model_dump(include=_KEPT_FACTS),
+        "seen_at": now,
+        "clock_skew_seconds": (report.sent_at - now).total_seconds(),
+    }
+    Host.objects.filter(pk=host.pk).update(**fields)
+    for name, value in fields.items():
+        setattr(host, name, value)
+    if silent:
+        record("host.connected", host=host)
+    if set(host.faulty_ipus) - before.faulty_ipus:
+        record("host.ipus_withdrawn", host=host, ipus=host.faulty_ipus)
+    for notice in set(host.notices) - set(notices):
+        record("host.notice", host=host, message=notice)
+    return host.as_machine(now) != before
+
+
+def _is_news(session: Session, seen: protocol.SessionReport) -> bool:
+    return bool(
+        _session_news(session, seen)
+        or _workspace_news(session, seen)
+        or _new_log(session, seen)
+        or seen.phase is Phase.GONE
+        or (seen.phase is Phase.READY and session.state == State.STARTING)
+        or (seen.phase is Phase.STOPPING and session.state != State.STOPPING)
+    )
+
+
+@exclusive()
+def _take_session(host: Host, seen: protocol.SessionReport) -> None:
+    session = _ordered_on(host).filter(pk=seen.id).first()
+    if session is None:
+        return
+    fields = _session_news(session, seen)
+    if text := _new_log(session, seen):
+        fields["log_length"] = session.log_length + len(text)
+        LogChunk.objects.create(session=session, end=session.log_length + len(text), text=text)
+    if workspace_fields := _workspace_news(session, seen):
+        Workspace.objects.filter(pk=session.workspace_id).update(**workspace_fields)
+    if fields or workspace_fields:
+        amend(session, **fields)
+
+    if seen.phase is Phase.READY and session.state == State.STARTING:
+        _take_ready(session, seen)
+    elif seen.phase is Phase.STOPPING:
+        begin_stop(session, seen.end_reason or EndReason.EXITED, seen.message)
+    elif seen.phase is Phase.GONE:
+        if seen.place_again and session.state == State.STARTING:
+            requeue(session, seen.message or "Its host could not start it.")
+        else:
+            end(session, seen.end_reason or EndReason.EXITED, seen.message)
+        advance_queue()
+
+
+def _take_ready(session: Session, seen: protocol.SessionReport) -> None:
+    endpoint = seen.endpoint
+    if not endpoint or not seen.ready_at or Session.objects.filter(sandbox=endpoint.sandbox).exists():
+        begin_stop(session, EndReason.SETUP_FAILED, "Its host gave no usable address; tell an administrator.")
+        return
+    change_state(
+        session,
+        State.RUNNING,
+        ready_at=seen.ready_at,
+        deadline=seen.deadline or seen.ready_at + session.time_limit,
+        sandbox=endpoint.sandbox,
+        address=endpoint.address,
+        port=endpoint.port,
+        jupyter_token=endpoint.token,
+    )
+    Workspace.objects.filter(pk=session.workspace_id).update(filled=True)
+    advance_queue()  # its deadline is known now, and with it others' latest starts
+
+
+def _session_news(session: Session, seen: protocol.SessionReport) -> Fields:
+    """Steps, deadlines and counts only grow, so a report that arrives late takes nothing back."""
+    fields: Fields = {
+        "step": max(session.step, seen.step or "", key=_STEPS.index),
+        "unobservable": seen.phase is Phase.UNKNOWN,
+        "out_of_memory_kills": max(session.out_of_memory_kills, seen.usage.out_of_memory_kills),
+    }
+    if session.deadline and seen.deadline:
+        fields["deadline"] = max(session.deadline, seen.deadline)
+    return _changed(session, fields)
+
+
+def _workspace_news(session: Session, seen: protocol.SessionReport) -> Fields:
+    fields: Fields = {}
+    if seen.filled:
+        fields["filled"] = True
+    if seen.commit:
+        fields["commit"] = seen.commit
+    if seen.usage.disk_bytes is not None:
+        fields["disk_bytes"] = seen.usage.disk_bytes
+    if seen.warnings or (seen.phase is Phase.READY and not session.files_only):
+        fields["warnings"] = seen.warnings
+    return _changed(session.workspace, fields)
+
+
+def _changed(row: Session | Workspace, fields: Fields) -> Fields:
+    return {name: value for name, value in fields.items() if getattr(row, name) != value}
+
+
+def _new_log(session: Session, seen: protocol.SessionReport) -> str:
+    if seen.log is None:
+        return ""
+    room = protocol.MAX_LOG + protocol.MAX_LOG_CHUNK - session.log_length
+    return seen.log.text[max(0, session.log_length - seen.log.offset) :][:room]
+
+
+@exclusive()
+def _take_check(host: Host, check: protocol.CheckReport) -> None:
+    session = Session.objects.waiting().filter(pk=check.session_id, checking_host=host).first()
+    if session is None:
+        return
+    amend(session, source_checked=True, checking_host=None)
+    if check.problem:
+        end(session, EndReason.SETUP_FAILED, check.problem)
+        advance_queue()

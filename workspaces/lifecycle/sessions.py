@@ -1,0 +1,148 @@
+"""Starting and stopping sessions."""
+
+from django.utils import timezone
+
+from workspaces import limits
+from workspaces.errors import Conflict, NotFound
+from workspaces.lifecycle.changes import amend, exclusive, record
+from workspaces.lifecycle.choices import choose_machine_type, choose_time_limit
+from workspaces.lifecycle.queue import advance_queue
+from workspaces.lifecycle.release import begin_stop
+from workspaces.models import Session, State, Workspace
+from workspaces.models.people import User
+from workspaces.models.session import SessionQuerySet
+from workspaces.protocol import EndReason
+from workspaces.wording import GIB, duration
+
+FILES_ONLY = {
+    "files_only": True,
+    "machine_type": "files",
+    "ipu_count": 0,
+    "cores": 1,
+    "memory_bytes": 2 * GIB,
+    "time_limit_seconds": 3600,
+}
+
+
+@exclusive()
+def start(
+    workspace: Workspace,
+    *,
+    actor: User,
+    machine_type: str | None = None,
+    time_limit_seconds: int | None = None,
+) -> Session:
+    """Start or queue. If the workspace is open without IPUs and need not wait, it switches at once."""
+    workspace = _startable(workspace)
+    if current := _active(workspace).filter(files_only=False).first():
+        _check_alike(current, machine_type, time_limit_seconds)
+        return current
+
+    chosen = choose_machine_type(machine_type or workspace.machine_type_id, workspace.storage_pool)
+    usual = min(workspace.time_limit_seconds, chosen.time_limit_seconds)
+    seconds = choose_time_limit(usual if time_limit_seconds is None else time_limit_seconds, chosen)
+    limits.check_new_session(actor, workspace.project, ipus=chosen.ipus, seconds=seconds, now=timezone.now())
+    for unstarted in _active(workspace).filter(state=State.QUEUED):
+        begin_stop(unstarted, EndReason.USER, "You started the workspace instead.", actor=actor)
+    session = _enqueue(
+        workspace,
+        actor,
+        machine_type=chosen.name,
+        ipu_count=chosen.ipus,
+        cores=chosen.cores,
+        memory_bytes=chosen.memory_bytes,
+        time_limit_seconds=seconds,
+    )
+    if session.turn_offered:
+        switch(workspace, actor=actor)
+        session.refresh_from_db()
+    return session
+
+
+@exclusive()
+def open_files(workspace: Workspace, *, actor: User) -> Session:
+    """Open without IPUs, whatever the quota. A session that is queued keeps its place."""
+    workspace = _startable(workspace)
+    if current := _active(workspace).exclude(state=State.QUEUED, files_only=False).first():
+        return current
+    session = _enqueue(workspace, actor, **FILES_ONLY)
+    if not session.host:
+        raise Conflict(
+            "files_out_of_reach",
+            "No host that could open the files is taking sessions now.",
+            "Try again later.",
+        )
+    return session
+
+
+@exclusive()
+def switch(workspace: Workspace, *, actor: User) -> None:
+    """Take up a turn: stop the session without IPUs, so that the one with them can start."""
+    offered = _active(workspace).filter(files_only=False).placed().first()
+    if offered is None:
+        raise Conflict(
+            "not_your_turn", "This workspace has no turn to take up.", "Start it, or keep waiting."
+        )
+    amend(offered, claimed_at=timezone.now())
+    message = f"You switched to {offered.machine_type}."
+    stop_all(_active(workspace).filter(files_only=True), EndReason.USER, message, actor=actor)
+
+
+def stop(workspace: Workspace, *, actor: User) -> None:
+    stop_all(Session.objects.filter(workspace=workspace), EndReason.USER, actor=actor)
+
+
+def stop_session(session: Session, *, actor: User) -> None:
+    stop_all(Session.objects.filter(pk=session.pk), EndReason.USER, actor=actor)
+
+
+def stop_as_admin(sessions: SessionQuerySet, *, actor: User | None, why: str = "") -> None:
+    stop_all(sessions, EndReason.ADMIN, f"An administrator stopped it: {why}" if why else "", actor=actor)
+
+
+@exclusive()
+def stop_all(sessions: SessionQuerySet, reason: EndReason, message: str = "", *, actor: User | None) -> None:
+    for session in sessions.live().select_related("host"):
+        begin_stop(session, reason, message, actor=actor)
+    advance_queue()
+
+
+def claim(session: Session) -> None:
+    """Somebody has reached Jupyter, so the turn is taken up."""
+    Session.objects.filter(pk=session.pk, claimed_at__isnull=True).update(claimed_at=timezone.now())
+
+
+def _startable(workspace: Workspace) -> Workspace:
+    current = Workspace.objects.kept().select_related("project").filter(pk=workspace.pk).first()
+    if current is None:
+        raise NotFound("workspace")
+    if current.moves.filter(ended_at__isnull=True).exists():
+        raise Conflict(
+            "workspace_moving", "The workspace's files are being moved.", "Start it when the move has ended."
+        )
+    return current
+
+
+def _active(workspace: Workspace) -> SessionQuerySet:
+    return Session.objects.live().filter(workspace=workspace).exclude(state=State.STOPPING)
+
+
+def _check_alike(current: Session, machine_type: str | None, seconds: int | None) -> None:
+    asked_seconds = current.time_limit_seconds - current.extended_seconds
+    if (machine_type or current.machine_type).lower() != current.machine_type.lower() or seconds not in (
+        None,
+        asked_seconds,
+    ):
+        raise Conflict(
+            "already_started",
+            f"The workspace is already {current.state} on {current.machine_type} for {duration(asked_seconds)}.",
+            "Stop it first, or extend the session.",
+        )
+
+
+def _enqueue(workspace: Workspace, actor: User, **fields: object) -> Session:
+    session = Session.objects.create(workspace=workspace, user=actor, **fields)
+    record("session.queued", actor=actor, session=session, machine_type=session.machine_type)
+    advance_queue()
+    session.refresh_from_db()
+    return session

@@ -1,0 +1,177 @@
+"""Quotas. Each applies twice: to the person, and to the project."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.db.models import Q, Sum
+
+from workspaces.errors import OverQuota
+from workspaces.models import Project, Quota, Session, State, Workspace
+from workspaces.models.people import User
+from workspaces.models.session import SessionQuerySet
+from workspaces.models.workspace import WorkspaceQuerySet
+from workspaces.policy import MIN_TIME_LIMIT_SECONDS, policy
+from workspaces.usage import charges
+from workspaces.wording import GIB, counted, duration, size
+
+WEEK = timedelta(days=7)
+_ASK = "or ask an administrator to raise the quota"
+
+
+@dataclass(frozen=True)
+class Limits:
+    """None is no limit."""
+
+    ipus: int | None = None
+    ipu_hours: float | None = None
+    workspaces: int | None = None
+    disk_bytes: int | None = None
+
+    def overridden_by(self, quota: Quota | None) -> "Limits":
+        own = {name: getattr(quota, name, None) for name in vars(self)}
+        return Limits(**{**vars(self), **{name: value for name, value in own.items() if value is not None}})
+
+
+def default_user_limits() -> Limits:
+    disk = None if policy.quota_disk_gib is None else int(policy.quota_disk_gib * GIB)
+    return Limits(policy.quota_ipus, policy.quota_ipu_hours, policy.quota_workspaces, disk)
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """Somebody's limits, and what counts against them."""
+
+    whose: str
+    limits: Limits
+    sessions: SessionQuerySet
+    workspaces: WorkspaceQuerySet
+
+    def used(self, now: datetime) -> Limits:
+        return Limits(
+            self.ipus_in_use(), self.ipu_hours_used(now), self.workspaces.count(), self.disk_in_use()
+        )
+
+    def ipus_in_use(self) -> int:
+        return self._active().aggregate(total=Sum("ipu_count", default=0))["total"]
+
+    def disk_in_use(self) -> int:
+        return self.workspaces.aggregate(total=Sum("disk_bytes", default=0))["total"]
+
+    def ipu_hours_used(self, now: datetime) -> float:
+        return sum(charge.ipu_hours for charge in charges(self.sessions, now - WEEK, now))
+
+    def seconds_left(self, ipus: int, now: datetime) -> float | None:
+        """For how long `ipus` more can be had, if every live session runs to its limit."""
+        if self.limits.ipu_hours is None or ipus == 0:
+            return None
+        committed = sum(
+            session.ipu_count
+            * max(0, ((session.granted_until or now + session.time_limit) - now).total_seconds())
+            for session in self._active()
+        )
+        return ((self.limits.ipu_hours - self.ipu_hours_used(now)) * 3600 - committed) / ipus
+
+    def _active(self) -> SessionQuerySet:
+        return self.sessions.live().exclude(state=State.STOPPING)
+
+
+def user_allowance(user: User) -> Allowance:
+    limits = default_user_limits().overridden_by(Quota.objects.filter(user=user).first())
+    return Allowance(
+        "Your", limits, Session.objects.filter(user=user), Workspace.objects.kept().filter(owner=user)
+    )
+
+
+def project_allowance(project: Project) -> Allowance:
+    limits = Limits().overridden_by(Quota.objects.filter(project=project).first())
+    sessions = Session.objects.filter(workspace__project=project)
+    return Allowance("The project's", limits, sessions, Workspace.objects.kept().filter(project=project))
+
+
+def check_new_workspace(user: User, project: Project) -> None:
+    for allowance in (user_allowance(user), project_allowance(project)):
+        limit = allowance.limits.workspaces
+        if limit is not None and allowance.workspaces.count() >= limit:
+            raise OverQuota(
+                "workspace_quota_exceeded",
+                f"{allowance.whose} quota of {counted(limit, 'workspace')} is used up.",
+                f"Delete a workspace, {_ASK}.",
+            )
+
+
+def check_new_session(user: User, project: Project, *, ipus: int, seconds: int, now: datetime) -> None:
+    for allowance in (user_allowance(user), project_allowance(project)):
+        _check_disk(allowance)
+        _check_ipus(allowance, ipus)
+        _check_ipu_hours(allowance, ipus, seconds, now)
+
+
+def seconds_left_to_extend(session: Session, now: datetime) -> float | None:
+    allowances = (user_allowance(session.user), project_allowance(session.workspace.project))
+    known = [left for each in allowances if (left := each.seconds_left(session.ipu_count, now)) is not None]
+    return min(known, default=None)
+
+
+def disk_quotas(workspaces: Iterable[Workspace]) -> dict[UUID, int]:
+    """How large each workspace may grow, given what its owner's and its project's others take."""
+    wanted = list(workspaces)
+    owners, projects = {each.owner_id for each in wanted}, {each.project_id for each in wanted}
+    quotas = list(
+        Quota.objects.filter(Q(user__in=owners) | Q(project__in=projects), disk_bytes__isnull=False)
+    )
+    default = default_user_limits().disk_bytes
+    if not quotas and default is None:
+        return {}
+    limits = {quota.user_id or quota.project_id: quota.disk_bytes for quota in quotas}
+    used: dict[object, int] = {}
+    for field, holders in (("owner", owners), ("project", projects)):
+        rows = Workspace.objects.kept().filter(**{f"{field}__in": holders}).order_by().values_list(field)
+        used.update(rows.annotate(total=Sum("disk_bytes")))
+
+    allowed = {}
+    for each in wanted:
+        both = (
+            (each.owner_id, limits.get(each.owner_id, default)),
+            (each.project_id, limits.get(each.project_id)),
+        )
+        if room := [limit - used.get(holder, 0) for holder, limit in both if limit is not None]:
+            allowed[each.id] = max(0, min(room) + each.disk_bytes)
+    return allowed
+
+
+def _check_disk(allowance: Allowance) -> None:
+    limit = allowance.limits.disk_bytes
+    if limit is not None and (used := allowance.disk_in_use()) > limit:
+        raise OverQuota(
+            "disk_quota_exceeded",
+            f"{allowance.whose} workspaces take {size(used)}, and the quota is {size(limit)}.",
+            f"Use Open without IPUs to delete files, delete a workspace, {_ASK}.",
+        )
+
+
+def _check_ipus(allowance: Allowance, ipus: int) -> None:
+    limit = allowance.limits.ipus
+    if ipus and limit is not None and (in_use := allowance.ipus_in_use()) + ipus > limit:
+        raise OverQuota(
+            "ipu_quota_exceeded",
+            f"{allowance.whose} quota is {counted(limit, 'IPU')} at once. This session needs {ipus}, "
+            f"and others hold or wait for {in_use}.",
+            f"Stop another session, choose a smaller machine type, {_ASK}.",
+            field="machine_type",
+        )
+
+
+def _check_ipu_hours(allowance: Allowance, ipus: int, seconds: int, now: datetime) -> None:
+    left = allowance.seconds_left(ipus, now)
+    if left is None or seconds <= left:
+        return
+    shorter = f"Choose a time limit of at most {duration(left)}"
+    raise OverQuota(
+        "ipu_hours_quota_exceeded",
+        f"{allowance.whose} quota of {counted(allowance.limits.ipu_hours or 0, 'IPU-hour')} a week does not "
+        f"cover {duration(seconds)} on {counted(ipus, 'IPU')}.",
+        f"{shorter if left >= MIN_TIME_LIMIT_SECONDS else 'Use Open without IPUs'}, {_ASK}.",
+        field="time_limit_seconds",
+    )

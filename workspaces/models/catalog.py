@@ -1,0 +1,40 @@
+"""What a person can choose from."""
+
+from django.db import models
+
+from workspaces.scheduling import Needs
+
+
+class MachineType(models.Model):
+    name = models.CharField(primary_key=True, max_length=40)
+    ipus = models.PositiveSmallIntegerField()
+    cores = models.FloatField()
+    memory_bytes = models.PositiveBigIntegerField()
+    time_limit_seconds = models.PositiveIntegerField()
+    enabled = models.BooleanField(default=True)
+
+    class Meta:
+        ordering = ["ipus", "cores", "name"]
+        constraints = [
+            models.CheckConstraint(
+                name="machine_type_is_a_partition", condition=models.Q(ipus__in=[0, 1, 2, 4, 8, 16, 32, 64])
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def needs(self, storage_pool: str = "") -> Needs:
+        return Needs(self.ipus, self.cores, self.memory_bytes, storage_pool)
+
+
+class Image(models.Model):
+    name = models.CharField(primary_key=True, max_length=255)
+    description = models.CharField(max_length=200)
+    enabled = models.BooleanField(default=True)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name

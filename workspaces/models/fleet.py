@@ -1,0 +1,111 @@
+"""The installation and its hosts."""
+
+import secrets
+import uuid
+from datetime import datetime, timedelta
+
+from django.db import models
+from django.utils import timezone
+
+from workspaces.policy import policy
+from workspaces.scheduling import Machine
+
+
+def _new_label() -> str:
+    return secrets.token_hex(6)
+
+
+class Installation(models.Model):
+    """One row. Its label marks this installation's containers on an engine that others may share."""
+
+    label = models.CharField(max_length=12, default=_new_label)
+    swept_at = models.DateTimeField(null=True)
+    sweeping_since = models.DateTimeField(null=True)
+
+    @classmethod
+    def current(cls) -> "Installation":
+        return cls.objects.get_or_create(pk=1)[0]
+
+
+class HostQuerySet(models.QuerySet["Host"]):
+    def in_fleet(self) -> "HostQuerySet":
+        return self.exclude(mode=Host.Mode.REMOVED)
+
+    def joined(self) -> "HostQuerySet":
+        return self.in_fleet().filter(seen_at__isnull=False)
+
+    def with_ipus_held(self) -> "HostQuerySet":
+        return self.prefetch_related("holds")
+
+
+class Host(models.Model):
+    class Mode(models.TextChoices):
+        ACTIVE = "active"
+        CORDONED = "cordoned"
+        DRAINING = "draining"
+        REMOVED = "removed"
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    name = models.CharField(max_length=63)
+    token_digest = models.CharField(max_length=64, null=True, unique=True)
+    mode = models.CharField(max_length=16, choices=Mode, default=Mode.ACTIVE)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    # As its agent last reported.
+    seen_at = models.DateTimeField(null=True)
+    clock_skew_seconds = models.FloatField(default=0)
+    ipus = models.PositiveSmallIntegerField(default=0)
+    simulated = models.BooleanField(default=True)
+    cores = models.FloatField(default=0)
+    memory_bytes = models.PositiveBigIntegerField(default=0)
+    storage_pool = models.CharField(max_length=63, default="")
+    isolation = models.CharField(max_length=16, default="")
+    ready = models.BooleanField(default=False)
+    faulty_ipus = models.JSONField(default=list)
+    notices = models.JSONField(default=list)
+
+    objects = HostQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint(fields=["name"], condition=~models.Q(mode="removed"), name="host_name")
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def is_silent(self, now: datetime) -> bool:
+        return self.seen_at is None or now - self.seen_at > timedelta(seconds=policy.host_silence_seconds)
+
+    def state_at(self, now: datetime) -> str:
+        """`ready`, or why it takes no new session."""
+        if self.mode == Host.Mode.REMOVED:
+            return self.mode
+        if self.seen_at is None:
+            return "pending"
+        if self.is_silent(now):
+            return "offline"
+        if self.mode != Host.Mode.ACTIVE:
+            return self.mode
+        return "ready" if self.ready else "preparing"
+
+    @property
+    def state(self) -> str:
+        return self.state_at(timezone.now())
+
+    @property
+    def ipus_free(self) -> int:
+        return len(set(range(self.ipus)) - {hold.ipu for hold in self.holds.all()} - set(self.faulty_ipus))
+
+    def as_machine(self, now: datetime) -> Machine:
+        state = self.state_at(now)
+        return Machine(
+            name=self.name,
+            ipus=self.ipus,
+            cores=self.cores,
+            memory_bytes=self.memory_bytes,
+            storage_pool=self.storage_pool,
+            faulty_ipus=frozenset(self.faulty_ipus),
+            unavailable="" if state == "ready" else state,
+        )

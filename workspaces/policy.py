@@ -1,0 +1,34 @@
+"""The operator's rules, read from `PODBAY_*` variables. docs/settings.md describes each."""
+
+from datetime import timedelta
+
+from pydantic import Field
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+MIN_TIME_LIMIT_SECONDS = 10
+
+# A sandbox ends itself at its deadline, so this long afterwards it is gone even if nobody saw it go.
+PRESUMED_GONE_AFTER = timedelta(seconds=60)
+
+
+class Policy(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="PODBAY_", env_ignore_empty=True)
+
+    default_image: str = "pytorch"
+    default_machine_type: str = "IPUx4"
+
+    start_limit_seconds: int = Field(110 * 60, ge=1)  # the sum of the limits that a host puts on each step
+    max_session_seconds: int = Field(24 * 3600, ge=MIN_TIME_LIMIT_SECONDS)
+    idle_limit_seconds: int = Field(3600, ge=0)
+    claim_limit_seconds: int = Field(600, ge=1)
+    host_silence_seconds: int = Field(20, ge=1)
+    sync_seconds: float = Field(3, gt=0)
+    trash_days: float = Field(7, ge=0)
+
+    quota_ipus: int | None = Field(None, ge=0)
+    quota_ipu_hours: float | None = Field(None, ge=0)
+    quota_workspaces: int | None = Field(None, ge=0)
+    quota_disk_gib: float | None = Field(None, ge=0)
+
+
+policy = Policy()

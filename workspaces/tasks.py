@@ -1,0 +1,10 @@
+"""Periodic work. Each task looks for what is due in the database, so a lost or repeated tick is harmless."""
+
+from celery import shared_task
+
+from workspaces.lifecycle.sweep import sweep
+
+
+@shared_task(name="workspaces.sweep")
+def sweep_sessions() -> None:
+    sweep()
