@@ -1,0 +1,3 @@
+from podbay.cli.main import main
+
+main()

@@ -1,0 +1,46 @@
+import uuid
+
+from django.contrib.auth.models import AbstractUser
+from django.db import models
+from django.utils import timezone
+
+
+class User(AbstractUser):
+    awaiting_approval = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["username"]
+
+    @property
+    def is_admin(self) -> bool:
+        return self.is_active and self.is_superuser
+
+    @property
+    def status(self) -> str:
+        if self.is_active:
+            return "active"
+        return "pending" if self.awaiting_approval else "suspended"
+
+
+class ApiToken(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
+    name = models.CharField(max_length=100)
+    digest = models.CharField(max_length=64, unique=True)
+    hint = models.CharField(max_length=8)  # its last characters, to tell tokens apart
+    created_at = models.DateTimeField(default=timezone.now)
+    used_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["-created_at", "id"]
+
+
+class GatewayPass(models.Model):
+    """A browser's way into one session: first a one-time ticket, then the cookie it was exchanged for."""
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="+")
+    session = models.ForeignKey("workspaces.Session", models.CASCADE, related_name="+")
+    sign_in_digest = models.CharField(max_length=64, db_index=True)  # signing out ends the pass
+    ticket_digest = models.CharField(max_length=64, null=True, unique=True)
+    cookie_digest = models.CharField(max_length=64, null=True, unique=True)
+    created_at = models.DateTimeField(default=timezone.now)

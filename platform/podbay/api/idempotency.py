@@ -1,0 +1,43 @@
+"""`Idempotency-Key`: a POST that is sent again does its work once."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+from podbay.api.auth import Request
+from podbay.api.models import IdempotencyKey
+from workspaces.errors import Invalid
+from workspaces.lifecycle.changes import exclusive
+from workspaces.tokens import digest
+
+HEADER = "Idempotency-Key"
+DOCUMENTED: dict[str, Any] = {
+    "parameters": [
+        {
+            "name": HEADER,
+            "in": "header",
+            "required": False,
+            "schema": {"type": "string"},
+            "description": "Any text. For a day, the same request with the same key is not carried out again.",
+        }
+    ]
+}
+
+
+def once(request: Request, act: Callable[[], object]) -> str:
+    """The id that `act` gives, or gave the first time."""
+    key = request.headers.get(HEADER)
+    if not key:
+        return str(act())
+    request_digest = hashlib.sha256(request.get_full_path().encode() + b"\n" + request.body).hexdigest()
+    with exclusive():
+        earlier = IdempotencyKey.objects.filter(user=request.auth, key_digest=digest(key)).first()
+        if earlier is None:
+            earlier = IdempotencyKey.objects.create(
+                user=request.auth, key_digest=digest(key), request_digest=request_digest, result_id=str(act())
+            )
+    if earlier.request_digest != request_digest:
+        raise Invalid(
+            "idempotency_key_reused", f"This {HEADER} was used for another request.", "Use a new key."
+        )
+    return earlier.result_id

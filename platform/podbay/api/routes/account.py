@@ -1,0 +1,97 @@
+from datetime import datetime
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.utils import timezone
+from ninja import Field, Router, Schema, Status
+from ninja.pagination import paginate
+
+from podbay.accounts import tokens
+from podbay.accounts.models import ApiToken
+from podbay.api import idempotency
+from podbay.api.auth import Request
+from podbay.api.conventions import Body, Pages, find
+from workspaces import limits
+from workspaces.models import Project
+
+router = Router(tags=["Account"])
+
+
+class Amounts(Schema):
+    ipus: int | None
+    ipu_hours: float | None = Field(description="Over the last seven days.")
+    workspaces: int | None
+    disk_bytes: int | None
+
+
+class Me(Schema):
+    username: str
+    email: str
+    is_admin: bool
+    quota: Amounts = Field(description="Null is no limit.")
+    usage: Amounts
+
+
+class ProjectOut(Schema):
+    id: UUID
+    name: str
+
+
+class TokenOut(Schema):
+    id: UUID
+    name: str
+    hint: str = Field(description="Its last characters.")
+    created_at: datetime
+    used_at: datetime | None
+
+
+class IssuedToken(TokenOut):
+    token: str | None = Field(description="Given once: null when an Idempotency-Key repeats the request.")
+
+
+class NewToken(Body):
+    name: str
+
+
+@router.get("/me", response=Me)
+def who_am_i(request: Request) -> dict[str, object]:
+    user, allowance = request.auth, limits.user_allowance(request.auth)
+    return {
+        "username": user.username,
+        "email": user.email,
+        "is_admin": user.is_admin,
+        "quota": allowance.limits,
+        "usage": allowance.used(timezone.now()),
+    }
+
+
+@router.get("/projects", response=list[ProjectOut])
+@paginate(Pages)
+def list_projects(request: Request) -> QuerySet[Project]:
+    return Project.objects.visible_to(request.auth)
+
+
+@router.get("/tokens", response=list[TokenOut])
+@paginate(Pages)
+def list_tokens(request: Request) -> QuerySet[ApiToken]:
+    return request.auth.tokens.all()
+
+
+@router.post("/tokens", response={201: IssuedToken}, openapi_extra=idempotency.DOCUMENTED)
+def create_token(request: Request, body: NewToken) -> Status[dict[str, object]]:
+    secret = None
+
+    def issue() -> UUID:
+        nonlocal secret
+        token, secret = tokens.issue(request.auth, body.name)
+        return token.id
+
+    token = find(request.auth.tokens.all(), idempotency.once(request, issue), "token")
+    return Status(201, {**vars(token), "token": secret})
+
+
+@router.delete("/tokens/{id}", response={204: None})
+def revoke_token(request: Request, id: str) -> Status[None]:
+    """Connections that were opened with it close within seconds."""
+    tokens.revoke(find(request.auth.tokens.all(), id, "token"), actor=request.auth)
+    return Status(204, None)

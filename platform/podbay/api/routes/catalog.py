@@ -1,0 +1,51 @@
+from django.db.models import QuerySet
+from ninja import Router, Schema
+from ninja.pagination import paginate
+
+from podbay.api.auth import Request
+from podbay.api.conventions import Pages
+from workspaces.models import Image, MachineType
+from workspaces.recipes.templates import Template, all_templates
+
+router = Router(tags=["Catalogue"])
+
+
+class MachineTypeOut(Schema):
+    name: str
+    ipus: int
+    cores: float
+    memory_bytes: int
+    time_limit_seconds: int
+    enabled: bool
+
+
+class ImageOut(Schema):
+    name: str
+    description: str
+    enabled: bool
+
+
+class TemplateOut(Schema):
+    slug: str
+    title: str
+    summary: str
+    image: str
+    machine_type: str
+
+
+@router.get("/machine-types", response=list[MachineTypeOut])
+@paginate(Pages)
+def list_machine_types(request: Request) -> QuerySet[MachineType]:
+    return MachineType.objects.filter(enabled=True)
+
+
+@router.get("/images", response=list[ImageOut])
+@paginate(Pages)
+def list_images(request: Request) -> QuerySet[Image]:
+    return Image.objects.filter(enabled=True)
+
+
+@router.get("/templates", response=list[TemplateOut])
+@paginate(Pages)
+def list_templates(request: Request) -> list[Template]:
+    return list(all_templates().values())

@@ -1,0 +1,72 @@
+from typing import Any
+
+from asgiref.sync import async_to_sync
+from django.db.models import QuerySet
+from django.http import HttpResponse, StreamingHttpResponse
+from ninja import Router
+from ninja.pagination import paginate
+
+from podbay import following
+from podbay.accounts import tokens
+from podbay.api import idempotency
+from podbay.api.auth import Request, token_of
+from podbay.api.conventions import Pages, find
+from podbay.api.schemas import Extension, SessionOut
+from workspaces.lifecycle import extensions, sessions
+from workspaces.models import Session, Workspace
+
+router = Router(tags=["Sessions"])
+
+
+def _mine(request: Request) -> QuerySet[Session]:
+    return Session.objects.visible_to(request.auth).select_related("host")
+
+
+def _one(request: Request, id: str) -> Session:
+    return find(_mine(request), id, "session")
+
+
+def _text_of_type(content_type: str) -> dict[str, Any]:
+    return {"responses": {200: {"content": {content_type: {}}}}}
+
+
+@router.get("/workspaces/{id}/sessions", response=list[SessionOut])
+@paginate(Pages)
+def list_sessions(request: Request, id: str) -> QuerySet[Session]:
+    return _mine(request).filter(workspace=find(Workspace.objects.visible_to(request.auth), id, "workspace"))
+
+
+@router.get("/sessions/{id}", response=SessionOut)
+def get_session(request: Request, id: str) -> Session:
+    return _one(request, id)
+
+
+@router.get("/sessions/{id}/logs", openapi_extra=_text_of_type("text/plain"))
+def get_log(request: Request, id: str) -> HttpResponse:
+    return HttpResponse(_one(request, id).log_text(), content_type="text/plain; charset=utf-8")
+
+
+@router.get("/sessions/{id}/events", openapi_extra=_text_of_type("text/event-stream"))
+def follow_session(request: Request, id: str) -> StreamingHttpResponse:
+    """Server-sent events, until the session has ended.
+
+    A `session` event holds the session, at first and whenever it changes. A `log` event holds `text`, the
+    next part of its log. `Last-Event-ID` resumes the log.
+    """
+    token = token_of(request)
+    return following.event_stream(request, _one(request, id), lambda: tokens.authenticate(token) is not None)
+
+
+@router.post("/sessions/{id}/extend", response=SessionOut, openapi_extra=idempotency.DOCUMENTED)
+def extend_session(request: Request, id: str, body: Extension) -> Session:
+    """Adds time, and waits a few seconds for the host to confirm the new `deadline`."""
+    session = _one(request, id)
+    idempotency.once(request, lambda: extensions.extend(session, body.seconds, actor=request.auth).id)
+    return async_to_sync(following.extension_confirmed)(session.id)
+
+
+@router.post("/sessions/{id}/stop", response=SessionOut)
+def stop_session(request: Request, id: str) -> Session:
+    """Stops this session alone, where a workspace has two."""
+    sessions.stop_session(_one(request, id), actor=request.auth)
+    return _one(request, id)

@@ -1,0 +1,10 @@
+"""Start Django outside `manage.py`."""
+
+import os
+
+import django
+
+
+def setup_django() -> None:
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "podbay.settings")
+    django.setup()

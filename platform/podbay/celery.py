@@ -1,0 +1,25 @@
+"""The control plane's own worker and its timetable."""
+
+from celery import Celery, signals
+from django.conf import settings
+
+from workspaces import wake
+from workspaces.lifecycle.sweep import SWEEP_SECONDS
+
+EVERY = {"workspaces.sweep": SWEEP_SECONDS, "podbay.announce_turns": 5, "podbay.forget_expired": 3600}
+
+app = Celery("podbay", broker=settings.CELERY_BROKER_URL, include=["workspaces.tasks", "podbay.tasks"])
+app.conf.update(
+    wake.BROKER_SETTINGS,
+    broker_transport_options={**wake.TRANSPORT_OPTIONS, "global_keyprefix": "control:"},
+    beat_scheduler="celery.beat:Scheduler",  # keeps no file: a tick that is missed is made up by the next
+    beat_schedule={
+        task: {"task": task, "schedule": seconds, "options": {"expires": 2 * seconds}}
+        for task, seconds in EVERY.items()
+    },
+)
+
+
+@signals.setup_logging.connect
+def _keep_our_logging(**_: object) -> None:
+    """Having a receiver is what stops Celery from replacing it."""

@@ -1,0 +1,119 @@
+"""The API, as the commands use it."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+import httpx
+
+from podbay.private_files import write_private
+from workspaces.errors import Conflict, Refusal
+
+Json = dict[str, Any]
+DEFAULT_URL = "http://127.0.0.1:8000"
+
+
+def login_file() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "podbay" / "login.json"
+
+
+class Client:
+    def __init__(self, url: str, token: str) -> None:
+        self.url, self._token = url.strip().rstrip("/"), token.strip()
+        if not self._token.isascii() or not self._token.isprintable() or not self._token:
+            raise Refusal("invalid_token", "That is not a token.", "Copy it again; it starts with pbt_.")
+        self._http = httpx.Client(headers={"Authorization": f"Bearer {self._token}"}, timeout=70)
+
+    @classmethod
+    def signed_in(cls) -> "Client":
+        try:
+            saved = json.loads(login_file().read_text())
+        except (OSError, ValueError):
+            saved = {}
+        url = os.environ.get("PODBAY_URL") or saved.get("url", DEFAULT_URL)
+        # A saved token goes only to the server that it came from.
+        token = os.environ.get("PODBAY_TOKEN") or (
+            saved.get("token") if url.rstrip("/") == saved.get("url") else ""
+        )
+        if not token:
+            raise Refusal(
+                "not_signed_in",
+                f"You are not signed in to {url}.",
+                "Run podbay login, or set PODBAY_URL and PODBAY_TOKEN.",
+            )
+        return cls(url, token)
+
+    def remember(self) -> None:
+        write_private(login_file(), json.dumps({"url": self.url, "token": self._token}))
+
+    def call(self, method: str, path: str, body: Json | None = None, **query: object) -> Any:
+        """The JSON answer, or the text if it is not JSON."""
+        with self._request(method, path, json=body, params=given(**query)) as response:
+            response.read()
+        return response.json() if "json" in response.headers.get("Content-Type", "") else response.text
+
+    def list_all(self, path: str, **query: Any) -> Json:
+        items: list[Json] = []
+        while True:
+            page = self.call("GET", path, limit=500, offset=len(items), **query)
+            items += page["items"]
+            if len(items) >= page["count"] or not page["items"]:
+                return {"items": items, "count": len(items)}
+
+    def events(self, session_id: str) -> Iterator[tuple[str, Json]]:
+        with self._request("GET", f"/sessions/{session_id}/events") as response:
+            name = ""
+            for line in response.iter_lines():
+                if line.startswith("event: "):
+                    name = line.removeprefix("event: ")
+                elif line.startswith("data: "):
+                    yield name, json.loads(line.removeprefix("data: "))
+
+    def workspace(self, name_or_id: str) -> Json:
+        named = self.call("GET", "/workspaces", name=name_or_id)["items"]
+        if len(named) > 1:
+            ids = ", ".join(workspace["id"] for workspace in named)
+            raise Conflict(
+                "ambiguous_name", f"Several workspaces have that name: {ids}.", "Give the id instead."
+            )
+        if named:
+            return named[0]
+        try:
+            return self.call("GET", f"/workspaces/{UUID(name_or_id)}")
+        except ValueError:
+            raise Refusal(
+                "not_found", f"You have no workspace called {name_or_id}.", "See podbay list."
+            ) from None
+
+    @contextmanager
+    def _request(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
+        try:
+            with self._http.stream(method, f"{self.url}/api/v1{path}", **options) as response:
+                if not response.is_success:
+                    raise self._refusal(response)
+                yield response
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise Refusal(
+                "unreachable",
+                f"Podbay cannot be reached at {self.url}: {error}.",
+                "Check the address, and that it is running.",
+            ) from None
+
+    def _refusal(self, response: httpx.Response) -> Refusal:
+        try:
+            problem = json.loads(response.read())
+            return Refusal(problem["code"], problem["detail"], problem["remedy"])
+        except (ValueError, KeyError, TypeError):
+            return Refusal(
+                "unexpected_answer",
+                f"{self.url} answered {response.status_code}, and not as Podbay does.",
+                "Check that it is the console's address.",
+            )
+
+
+def given(**values: object) -> Json:
+    return {name: value for name, value in values.items() if value is not None}

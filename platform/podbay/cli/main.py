@@ -1,0 +1,50 @@
+"""The commands put together, and how their errors are shown."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+from pydantic import ValidationError
+
+from podbay.cli import server, workspaces
+from podbay.cli.output import errors
+from workspaces.errors import Refusal
+from workspaces.host.errors import HostError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
+app.add_typer(server.app)
+app.add_typer(workspaces.app)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"podbay {version('podbay')}")
+        raise typer.Exit
+
+
+@app.callback()
+def podbay(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Notebooks on simulated Graphcore IPUs."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="podbay")
+    except (Refusal, HostError) as error:
+        _fail(str(error))
+    except ValidationError as error:
+        if error.title not in ("Config", "Policy"):
+            raise
+        first = error.errors()[0]
+        name = f"PODBAY_{str(first['loc'][0]).upper()}: " if first["loc"] else ""
+        _fail(f"{name}{first['msg'].removeprefix('Value error, ')}. Correct the setting and start again.")
+
+
+def _fail(message: str) -> None:
+    errors.print(f"Error: {message}", style="red")
+    sys.exit(1)

@@ -1,0 +1,79 @@
+"""Commands that run Podbay itself. Each imports what it needs, so that the client starts quickly."""
+
+import logging.config
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from podbay import logs
+from workspaces import paths
+
+app = typer.Typer()
+PANEL = "Running Podbay"
+
+Runtime = Annotated[
+    Literal["auto", "docker", "process"] | None,
+    typer.Option(help="What sandboxes are. By default Docker if an engine answers, else processes."),
+]
+
+
+@app.command(rich_help_panel=PANEL)
+def up(
+    data_dir: Annotated[
+        Path | None, typer.Option(help="Where the database and the workspaces are kept.")
+    ] = None,
+    port: Annotated[
+        int, typer.Option(min=1, max=65534, help="The console's; the gateway takes the next.")
+    ] = 8000,
+    runtime: Runtime = None,
+) -> None:
+    """Run everything on this machine, until Ctrl-C."""
+    from podbay.up import run
+
+    with suppress(KeyboardInterrupt):
+        run.up((data_dir or paths.data_dir()).expanduser().resolve(), port, runtime)
+
+
+@app.command(rich_help_panel=PANEL)
+def host(
+    url: Annotated[str | None, typer.Option(help="The console's address, or set PODBAY_URL.")] = None,
+    token: Annotated[str | None, typer.Option(help="This host's token, or set PODBAY_HOST_TOKEN.")] = None,
+    ipus: Annotated[int | None, typer.Option(help="How many simulated IPUs to offer; 16 by default.")] = None,
+    address: Annotated[
+        str | None, typer.Option(help="The address at which the gateway reaches this machine.")
+    ] = None,
+    runtime: Runtime = None,
+) -> None:
+    """Run a host's agent."""
+    from workspaces.host.config import HostConfig
+    from workspaces.host.main import run
+
+    logging.config.dictConfig(
+        logs.logging_config("json" if os.environ.get("PODBAY_LOG_FORMAT") == "json" else "text")
+    )
+    given = {"url": url, "host_token": token, "host_ipus": ipus, "host_address": address, "runtime": runtime}
+    run(HostConfig(**{name: value for name, value in given.items() if value is not None}))
+
+
+@app.command(rich_help_panel=PANEL)
+def serve(
+    service: Literal["web", "gateway", "worker", "beat"],
+    address: Annotated[str, typer.Option(help="Where web or gateway listens.")] = "127.0.0.1",
+    port: Annotated[int | None, typer.Option(help="By default 8000 for web, and 8001 for gateway.")] = None,
+    beat: Annotated[bool, typer.Option("--beat", help="Have the worker keep the timetable too.")] = False,
+) -> None:
+    """Run one service of a fleet's control plane."""
+    from podbay import services
+
+    match service:
+        case "web":
+            services.web(address, port or 8000)
+        case "gateway":
+            services.gateway(address, port or 8001)
+        case "worker":
+            services.worker(with_beat=beat)
+        case "beat":
+            services.beat()

@@ -1,0 +1,78 @@
+"""The control plane's settings, read from `PODBAY_*` variables. docs/settings.md describes each."""
+
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from workspaces import paths
+
+
+def _origin(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.path.strip("/") or parts.query:
+        raise ValueError("write a scheme and a host with no path, as in https://podbay.example.org")
+    netloc = parts.netloc.lower().removesuffix(":443" if parts.scheme == "https" else ":80")
+    return f"{parts.scheme}://{netloc}"
+
+
+Origin = Annotated[str, AfterValidator(_origin)]
+
+
+class Config(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="PODBAY_", env_ignore_empty=True)
+
+    data_dir: Path = Field(default_factory=paths.data_dir)
+    secret_key: str = Field("", repr=False)
+    database_url: str = Field("", pattern=r"^(postgres(ql)?://.*)?$", repr=False)
+    redis_url: str = Field("", pattern=r"^((rediss?|unix)://.*)?$", repr=False)
+    host_redis_url: str = Field("", pattern=r"^((rediss?|unix)://.*)?$", repr=False)
+
+    console_url: Origin = "http://127.0.0.1:8000"
+    gateway_url: Origin = "http://127.0.0.1:8001"
+    workspace_domain: str = Field("localhost", pattern=r"^[a-z0-9.-]+$")
+    allowed_hosts: str = ""
+    proxy_count: int = Field(0, ge=0)
+
+    signup: Literal["open", "approval", "closed"] = "approval"
+    email_url: str = Field("", pattern=r"^(smtp(s|\+tls)?://.*)?$", repr=False)
+    email_from: str = "podbay@localhost"
+    log_format: Literal["text", "json"] = "text"
+
+    # Set by `podbay up` for its own services; not for operators.
+    up_isolation: Literal["", "docker", "bubblewrap", "none"] = ""
+
+    @model_validator(mode="after")
+    def _keep_workspaces_off_the_console_host(self) -> Self:
+        """Cookies ignore ports, so a page on the console's host name could replace the console's cookies."""
+        if not self.origin_per_workspace and self.console_host == urlsplit(self.gateway_url).hostname:
+            raise ValueError(
+                "with PODBAY_WORKSPACE_DOMAIN=none, PODBAY_GATEWAY_URL needs another host name than "
+                "PODBAY_CONSOLE_URL, since cookies ignore ports"
+            )
+        return self
+
+    @property
+    def origin_per_workspace(self) -> bool:
+        return self.workspace_domain != "none"
+
+    @property
+    def console_host(self) -> str:
+        return urlsplit(self.console_url).hostname or ""
+
+    @property
+    def tls(self) -> bool:
+        return self.console_url.startswith("https:")
+
+    @property
+    def control_dir(self) -> Path:
+        """What only the control plane may read."""
+        return self.data_dir / "control"
+
+
+@cache
+def config() -> Config:
+    return Config()

@@ -1,0 +1,55 @@
+"""What the console's views have in common."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any, cast
+
+from django.contrib import messages
+from django.contrib.auth.views import redirect_to_login
+from django.core.paginator import Page, Paginator
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import render
+from django_htmx.http import HttpResponseClientRefresh
+from django_htmx.middleware import HtmxDetails
+
+from podbay.accounts.models import User
+from workspaces.errors import Refusal
+
+PAGE_SIZE = 25
+
+
+class Request(HttpRequest):
+    user: User
+    htmx: HtmxDetails
+
+
+def signed_in(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
+    @wraps(view)
+    def checked(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
+        if request.user.is_authenticated:
+            return view(request, **arguments)
+        if cast(Request, request).htmx:  # or the sign-in page would be swapped into this one
+            return HttpResponseClientRefresh()
+        return redirect_to_login(request.get_full_path() if request.method == "GET" else "/")
+
+    return checked
+
+
+@contextmanager
+def refusals_as_messages(request: HttpRequest) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        messages.error(request, str(refusal))
+
+
+def live_page(request: Request, page: str, part: str, context: dict[str, Any]) -> HttpResponse:
+    """The whole page for a browser, and only the part that changes for htmx."""
+    return render(request, part if request.htmx else page, context)
+
+
+def page_of(request: HttpRequest, rows: QuerySet[Any]) -> "Page[Any]":
+    return Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))

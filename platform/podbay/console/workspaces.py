@@ -1,0 +1,158 @@
+"""The list of workspaces, one workspace's page, and their buttons."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import HttpResponse, StreamingHttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from podbay import following
+from podbay.accounts.models import User
+from podbay.console.pages import Request, live_page, page_of, refusals_as_messages, signed_in
+from workspaces.errors import Conflict
+from workspaces.lifecycle import extensions, sessions, workspaces
+from workspaces.models import Session, State, Workspace
+from workspaces.policy import policy
+from workspaces.protocol import Step
+from workspaces.recipes.templates import all_templates
+
+_STEP_TITLES = {
+    Step.IMAGE: "Prepare the image",
+    Step.SANDBOX: "Start the sandbox",
+    Step.CLONE: "Fetch the files",
+    Step.PACKAGES: "Install packages",
+    Step.JUPYTER: "Start Jupyter",
+}
+
+
+@dataclass(frozen=True)
+class Progress:
+    title: str
+    status: str
+
+
+def find_workspace(request: Request, id: UUID) -> Workspace:
+    return get_object_or_404(Workspace.objects.visible_to(request.user).with_sessions(), pk=id)
+
+
+def follow_then_open(workspace: Workspace) -> HttpResponse:
+    return redirect(reverse("workspace", args=[workspace.id]) + "?open")
+
+
+@signed_in
+@require_safe
+def index(request: Request) -> HttpResponse:
+    page = page_of(request, Workspace.objects.visible_to(request.user).with_sessions())
+    context = {"page": page, "templates": all_templates().values()}
+    return live_page(request, "console/workspaces.html", "console/parts/workspace_list.html", context)
+
+
+@signed_in
+@require_safe
+def detail(request: Request, id: UUID) -> HttpResponse:
+    workspace = find_workspace(request, id)
+    session = workspace.session
+    context = {
+        "workspace": workspace,
+        "session": session,
+        "files": workspace.files_session if workspace.files_session != session else None,
+        "steps": _steps(session) if session else [],
+        "claim_limit": policy.claim_limit_seconds,
+    }
+    return live_page(request, "console/workspace.html", "console/parts/status.html", context)
+
+
+@signed_in
+@require_POST
+def start(request: Request, id: UUID) -> HttpResponse:
+    workspace = find_workspace(request, id)
+    with refusals_as_messages(request):
+        sessions.start(workspace, actor=request.user)
+        return follow_then_open(workspace)
+    return redirect("workspace", id)
+
+
+@signed_in
+@require_POST
+def open_files(request: Request, id: UUID) -> HttpResponse:
+    workspace = find_workspace(request, id)
+    with refusals_as_messages(request):
+        sessions.open_files(workspace, actor=request.user)
+        return follow_then_open(workspace)
+    return redirect("workspace", id)
+
+
+@signed_in
+@require_POST
+def switch(request: Request, id: UUID) -> HttpResponse:
+    workspace = find_workspace(request, id)
+    with refusals_as_messages(request):
+        sessions.switch(workspace, actor=request.user)
+        return follow_then_open(workspace)
+    return redirect("workspace", id)
+
+
+@signed_in
+@require_POST
+def stop(request: Request, id: UUID) -> HttpResponse:
+    sessions.stop(find_workspace(request, id), actor=request.user)
+    return redirect("workspaces") if "from_list" in request.POST else redirect("workspace", id)
+
+
+@signed_in
+@require_http_methods(["GET", "POST"])
+def delete(request: Request, id: UUID) -> HttpResponse:
+    workspace = find_workspace(request, id)
+    if request.method == "GET":
+        return render(
+            request, "console/delete.html", {"workspace": workspace, "trash_days": policy.trash_days}
+        )
+    with refusals_as_messages(request):
+        workspaces.delete(workspace, actor=request.user)
+        messages.success(request, f"Deleted {workspace.name}.")
+    return redirect("workspaces")
+
+
+@signed_in
+@require_POST
+def extend(request: Request, id: UUID) -> HttpResponse:
+    session = _find_session(request, id)
+    with refusals_as_messages(request):
+        most, why = extensions.room_to_extend(session)
+        if most < 60:
+            raise Conflict("cannot_extend", why, "Try again nearer the end.")
+        extensions.extend(session, min(most, extensions.USUAL_EXTENSION_SECONDS), actor=request.user)
+    return redirect("workspace", session.workspace_id)
+
+
+@signed_in
+@require_safe
+def events(request: Request, id: UUID) -> StreamingHttpResponse:
+    still_active = User.objects.filter(pk=request.user.pk, is_active=True).exists
+    return following.event_stream(request, _find_session(request, id), still_active)
+
+
+@signed_in
+@require_safe
+def log(request: Request, id: UUID) -> HttpResponse:
+    return HttpResponse(_find_session(request, id).log_text(), content_type="text/plain; charset=utf-8")
+
+
+def _find_session(request: Request, id: UUID) -> Session:
+    return get_object_or_404(Session.objects.visible_to(request.user), pk=id)
+
+
+def _steps(session: Session) -> list[Progress]:
+    """Shown while it starts, and for a start that failed."""
+    failed = session.state == State.FAILED and session.step and not session.ready_at
+    if session.state != State.STARTING and not failed:
+        return []
+    reached = list(Step).index(Step(session.step or Step.IMAGE))
+    here = "failed" if failed else "current"
+    return [
+        Progress(title, "done" if index < reached else here if index == reached else "ahead")
+        for index, title in enumerate(_STEP_TITLES.values())
+    ]

@@ -1,0 +1,82 @@
+"""Follow a session as it changes, for the console and the API alike."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from uuid import UUID
+
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import connection
+from django.http import HttpRequest, StreamingHttpResponse
+
+from podbay.api.schemas import SessionOut
+from podbay.database import query
+from workspaces import news
+from workspaces.lifecycle.extensions import is_confirmed
+from workspaces.models import Session
+
+LOOK_AGAIN_SECONDS = 2
+CONFIRMATION_SECONDS = 8
+
+
+def event_stream(
+    request: HttpRequest, session: Session, still_allowed: Callable[[], bool]
+) -> StreamingHttpResponse:
+    """`log` events carry new text, and `session` events the whole session. It closes when that has ended."""
+    resumed = request.headers.get("Last-Event-ID", "")
+    offset = int(resumed) if resumed.isascii() and resumed.isdigit() and len(resumed) < 10 else 0
+    if not connection.in_atomic_block:
+        connection.close()  # or this request would keep it until the stream ends
+    return StreamingHttpResponse(
+        _events(session.id, offset, still_allowed),
+        content_type="text/event-stream",
+        headers={"X-Accel-Buffering": "no"},
+    )
+
+
+async def extension_confirmed(session_id: UUID) -> Session:
+    """The session once its host has moved the deadline, or as it stands if that takes too long."""
+    with news.listener.follow(session_id) as changed, suppress(TimeoutError):
+        async with asyncio.timeout(CONFIRMATION_SECONDS):
+            while not is_confirmed(await query(_load, session_id)):
+                await _pause(changed, 0.25)
+    return await query(_load, session_id)
+
+
+async def _events(session_id: UUID, offset: int, still_allowed: Callable[[], bool]) -> AsyncIterator[str]:
+    def look() -> tuple[Session, str] | None:
+        if not still_allowed():
+            return None
+        session = _load(session_id)
+        return session, session.log_text(offset) if session.log_length > offset else ""
+
+    told = None
+    with news.listener.follow(session_id) as changed:
+        while seen := await query(look):
+            session, text = seen
+            if text:
+                offset += len(text)
+                yield f"id: {offset}\n{_event('log', {'text': text})}"
+            elif session.log_length < offset:  # placed again, with a new log
+                offset = 0
+            latest = _event("session", SessionOut.from_orm(session).model_dump())
+            yield latest if latest != told else ":\n\n"
+            told = latest
+            if session.has_ended:
+                return
+            await _pause(changed, LOOK_AGAIN_SECONDS)
+
+
+async def _pause(changed: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(changed.wait(), seconds)
+    changed.clear()
+
+
+def _load(session_id: UUID) -> Session:
+    return Session.objects.select_related("host").get(pk=session_id)
+
+
+def _event(name: str, data: object) -> str:
+    return f"event: {name}\ndata: {json.dumps(data, cls=DjangoJSONEncoder)}\n\n"

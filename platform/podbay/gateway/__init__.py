@@ -1,0 +1,1 @@
+"""The proxy through which people reach Jupyter."""

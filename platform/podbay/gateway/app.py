@@ -1,0 +1,110 @@
+"""The gateway's one handler: find the sandbox in the path, admit the caller, and relay."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator
+from urllib.parse import unquote, urlsplit
+
+from aiohttp import ClientSession, web
+from yarl import URL
+
+from podbay import links, problems
+from podbay.config import config
+from podbay.gateway import browsers, controls, headers
+from podbay.gateway.admission import Admission, Caller, Ended
+from podbay.gateway.relay import new_client, relay
+from workspaces.errors import NotFound, Refusal
+
+ADMISSION = web.AppKey("admission", Admission)
+CLIENT = web.AppKey("client", ClientSession)
+
+_SANDBOX_PATH = re.compile(r"/s/(?P<sandbox>[0-9a-f]{32})(?:/(?P<page>.*))?")
+_OWN_ROUTES = f"{links.GATEWAY_ROUTES}/"
+
+
+def serve(address: str, port: int) -> None:
+    web.run_app(
+        make_app(),
+        host=address,
+        port=port,
+        print=None,
+        access_log=None,  # addresses hold tickets and tokens
+        handler_cancellation=True,
+        shutdown_timeout=1,
+        backlog=1024,
+    )
+
+
+def make_app() -> web.Application:
+    app = web.Application(
+        handler_args={"auto_decompress": False, "max_line_size": 2**16, "max_field_size": 2**16}
+    )
+    app.cleanup_ctx.append(_resources)
+    app.router.add_get("/healthz", _healthz)
+    app.router.add_route("*", "/{path:(?s:.*)}", _handle)
+    return app
+
+
+async def _resources(app: web.Application) -> AsyncIterator[None]:
+    app[ADMISSION] = Admission()
+    watch = asyncio.create_task(app[ADMISSION].keep_watch())
+    async with new_client() as app[CLIENT]:
+        yield
+    watch.cancel()
+
+
+async def _healthz(request: web.Request) -> web.Response:
+    return web.Response(text="alive\n")
+
+
+async def _handle(request: web.Request) -> web.StreamResponse:
+    try:
+        return await _route(request)
+    except web.HTTPException:
+        raise
+    except Exception as error:
+        refusal = error if isinstance(error, Refusal) else problems.for_fault(error)
+        if browsers.is_navigation(request):
+            return web.Response(status=refusal.status, text=f"{refusal.detail} {refusal.remedy}\n")
+        # Jupyter's clients show `message`.
+        body = {**problems.document(refusal), "message": f"{refusal.detail} {refusal.remedy}"}
+        return web.json_response(body, status=refusal.status, content_type=problems.CONTENT_TYPE)
+
+
+async def _route(request: web.Request) -> web.StreamResponse:
+    path = request.raw_path.partition("?")[0]
+    if {".", ".."} & set(re.split(r"[/\\]", unquote(path))):
+        raise Refusal("invalid_request", "The path holds a . or .. segment.", "Write it without.")
+    if path == "/":
+        raise web.HTTPFound(config().console_url)
+    if not (match := _SANDBOX_PATH.fullmatch(path)):
+        raise NotFound("session")
+    sandbox, page = match["sandbox"], match["page"] or ""
+
+    token = headers.token_in(request)
+    caller = Caller(sandbox, token) if token else Caller(sandbox, cookies=headers.passes_in(request))
+    in_browser = browsers.is_navigation(request)
+    try:
+        if page == f"{_OWN_ROUTES}enter":
+            return await browsers.enter(request, sandbox)
+        if token and in_browser:  # a page must load on its workspace's own origin, with a cookie
+            raise problems.Unauthenticated
+        grant = await request.app[ADMISSION].admit(caller)
+        if not token:
+            browsers.check_origin(request, grant.session)
+    except (problems.Unauthenticated, Ended):
+        if not in_browser:
+            raise
+        wanted = headers.inward_target(request).removeprefix(f"/s/{sandbox}").removeprefix("/")
+        return browsers.to_console(
+            sandbox, request.query.get("page", "") if page.startswith(_OWN_ROUTES) else wanted
+        )
+
+    if page.startswith(_OWN_ROUTES):
+        return await controls.handle(request, page.removeprefix(_OWN_ROUTES), grant)
+    session = grant.session
+    sandbox_origin = URL.build(scheme="http", host=session.address, port=session.port)
+    url = URL(f"{sandbox_origin}{headers.inward_target(request)}", encoded=True)
+    inward = headers.inward(request, session.jupyter_token, urlsplit(config().gateway_url).scheme)
+    with request.app[ADMISSION].watched(caller):
+        return await relay(request.app[CLIENT], request, url, inward)

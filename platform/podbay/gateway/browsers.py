@@ -1,0 +1,74 @@
+"""Browsers at the gateway: the way in, and the checks that Jupyter skips for a request with its token."""
+
+from urllib.parse import urlencode, urlsplit
+
+from aiohttp import web
+
+from podbay import links, problems
+from podbay.accounts import passes
+from podbay.config import config
+from podbay.database import query
+from podbay.gateway.headers import COOKIE
+from workspaces.errors import Forbidden
+from workspaces.models import Session
+
+COOKIE_SECONDS = 14 * 24 * 3600
+
+
+def is_navigation(request: web.Request) -> bool:
+    if request.method != "GET" or "Upgrade" in request.headers:
+        return False
+    if mode := request.headers.get("Sec-Fetch-Mode"):
+        return mode == "navigate"
+    return "text/html" in request.headers.get("Accept", "")  # over plain HTTP, browsers send no Sec-Fetch-*
+
+
+def to_console(sandbox: str, page: str) -> web.Response:
+    """The console signs the person in, and sends them back with a ticket or on to the workspace's page."""
+    return _redirect(f"{config().console_url}/enter/{sandbox}/?{urlencode({'page': page})}")
+
+
+async def enter(request: web.Request, sandbox: str) -> web.Response:
+    session = await query(Session.objects.filter(sandbox=sandbox).first)
+    cookie = None
+    if session and _on_own_host(request, session):
+        cookie = await query(passes.redeem, request.query.get("ticket", ""), session)
+    if not session or not cookie:
+        raise problems.Unauthenticated
+    base = links.base_path(session)
+    response = _redirect(base + request.query.get("page", ""))
+    secure = config().gateway_url.startswith("https:")
+    response.set_cookie(
+        COOKIE, cookie, path=base, max_age=COOKIE_SECONDS, httponly=True, samesite="Lax", secure=secure
+    )
+    return response
+
+
+def check_origin(request: web.Request, session: Session) -> None:
+    """A cookie is sent by whichever page asks, so it counts only when the workspace's own page asked."""
+    if not _on_own_host(request, session):
+        raise problems.Unauthenticated
+    origin = request.headers.get("Origin")
+    only_reads = request.method in ("GET", "HEAD") and "Upgrade" not in request.headers
+    if origin is None and only_reads:
+        allowed = is_navigation(request) or request.headers.get("Sec-Fetch-Site", "none") in (
+            "same-origin",
+            "none",
+        )
+    else:
+        allowed = origin == links.browser_origin(session.workspace_id)
+    if not allowed:
+        raise Forbidden(
+            "cross_origin",
+            "The request came from a page outside this workspace.",
+            "Use a personal token instead.",
+        )
+
+
+def _on_own_host(request: web.Request, session: Session) -> bool:
+    return request.host.lower() == urlsplit(links.browser_origin(session.workspace_id)).netloc
+
+
+def _redirect(location: str) -> web.Response:
+    printable = "".join(character for character in location if character.isprintable())
+    return web.Response(status=302, headers={"Location": printable, "Cache-Control": "no-store"})

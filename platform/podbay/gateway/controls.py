@@ -1,0 +1,58 @@
+"""What the buttons inside JupyterLab call, below `<base>/podbay-gateway/`."""
+
+from aiohttp import web
+from pydantic import ValidationError
+
+from podbay import following, links
+from podbay.api.schemas import Extension, SessionOut
+from podbay.database import query
+from podbay.gateway.admission import Grant
+from workspaces.errors import Invalid, NotFound
+from workspaces.lifecycle import extensions, sessions
+from workspaces.models import Session, State
+
+
+async def handle(request: web.Request, route: str, grant: Grant) -> web.Response:
+    """Each route answers with the session as it then stands."""
+    session, user = grant.session, grant.user
+    match request.method, route:
+        case "GET", "session":
+            pass
+        case "POST", "extend":
+            await query(extensions.extend, session, await _seconds_in(request), actor=user)
+            await following.extension_confirmed(session.id)
+        case "POST", "switch":
+            await query(lambda: sessions.switch(session.workspace, actor=user))
+        case "POST", "stop":
+            await query(sessions.stop_session, session, actor=user)
+        case _:
+            raise NotFound("route")
+    return web.json_response(await query(_describe, session), headers={"Cache-Control": "no-store"})
+
+
+async def _seconds_in(request: web.Request) -> int:
+    try:
+        return Extension.model_validate_json(await request.read()).seconds
+    except ValidationError:
+        raise Invalid(
+            "invalid_request", "The body gives no whole seconds.", 'Send {"seconds": 3600}.'
+        ) from None
+
+
+def _describe(known: Session) -> dict[str, object]:
+    session = Session.objects.select_related("host", "user", "workspace__project").get(pk=known.pk)
+    queued = Session.objects.filter(workspace=session.workspace, state=State.QUEUED).first()
+    most, why = extensions.room_to_extend(session)
+    return {
+        "workspace": {
+            "name": session.workspace.name,
+            "console_url": links.workspace_page(session.workspace_id),
+        },
+        "session": SessionOut.from_orm(session).model_dump(mode="json"),
+        "queued": queued and SessionOut.from_orm(queued).model_dump(mode="json"),
+        "extension": {
+            "seconds": min(most, extensions.USUAL_EXTENSION_SECONDS),
+            "most_seconds": most,
+            "limit": why,
+        },
+    }

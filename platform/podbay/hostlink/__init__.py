@@ -1,0 +1,1 @@
+"""The routes that hosts call. `workspaces.protocol` says what passes through them."""

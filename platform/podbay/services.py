@@ -1,0 +1,54 @@
+"""The control plane's processes. `podbay serve NAME` runs one, under `podbay up` and in a fleet alike."""
+
+import threading
+import warnings
+
+from podbay.boot import setup_django
+
+
+def web(address: str, port: int) -> None:
+    import uvicorn
+
+    setup_django()
+    uvicorn.run(
+        "podbay.asgi:application",
+        host=address,
+        port=port,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,  # addresses hold sign-in links
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=75,  # longer than clients keep theirs, so that it is they who close
+        timeout_graceful_shutdown=2,
+    )
+
+
+def gateway(address: str, port: int) -> None:
+    setup_django()
+    from podbay.gateway.app import serve
+
+    serve(address, port)
+
+
+def worker(*, with_beat: bool) -> None:
+    setup_django()
+    from podbay.celery import app
+
+    warnings.filterwarnings("ignore", "You're running the worker with superuser")  # it accepts JSON only
+
+    if with_beat:  # a thread, where Celery's own --beat would cost a process
+        from celery.beat import EmbeddedService
+
+        threading.Thread(target=EmbeddedService(app, thread=True).run, daemon=True).start()
+    # Workers have nothing to tell each other, and that talk has kept them from recovering after Redis restarts.
+    quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
+    app.worker_main(["--quiet", "worker", "--pool=threads", "--concurrency=3", "--loglevel=warning", *quiet])
+
+
+def beat() -> None:
+    setup_django()
+    from podbay.celery import app
+
+    app.Beat(loglevel="warning", quiet=True).run()

@@ -1,0 +1,57 @@
+"""Periodic work outside the engine."""
+
+import logging
+from datetime import timedelta
+
+from celery import shared_task
+from django.core.mail import send_mail
+from django.core.management import call_command
+from django.db.models import Q
+from django.utils import timezone
+
+from podbay import links
+from podbay.accounts.models import GatewayPass
+from podbay.api.models import IdempotencyKey
+from podbay.config import config
+from workspaces.models import Session, State
+from workspaces.policy import policy
+from workspaces.wording import duration
+
+log = logging.getLogger(__name__)
+
+KEEP_IDEMPOTENCY_KEYS = timedelta(days=1)
+
+
+@shared_task(name="podbay.announce_turns")
+def announce_turns() -> None:
+    if not config().email_url:
+        return
+    unannounced = Session.objects.filter(waited=True, turn_announced=False, claimed_at=None)
+    turn_came = Q(state=State.RUNNING) | Q(state=State.QUEUED, host__isnull=False)
+    for session in unannounced.filter(turn_came).exclude(user__email="").select_related("user", "workspace"):
+        if not unannounced.filter(pk=session.pk).update(turn_announced=True):
+            continue
+        try:
+            _mail_turn(session)
+        except OSError as error:
+            log.warning("Mail could not be sent, and will be tried again: %s", error)
+            Session.objects.filter(pk=session.pk).update(turn_announced=False)
+
+
+def _mail_turn(session: Session) -> None:
+    send_mail(
+        f"[Podbay] It is your turn: {session.workspace.name}",
+        f"{session.machine_type} is ready for {session.workspace.name}. Open it within "
+        f"{duration(policy.claim_limit_seconds)}, or it goes to the next person:\n\n"
+        f"{links.workspace_page(session.workspace_id)}\n",
+        None,
+        [session.user.email],
+    )
+
+
+@shared_task(name="podbay.forget_expired")
+def forget_expired() -> None:
+    now = timezone.now()
+    IdempotencyKey.objects.filter(created_at__lt=now - KEEP_IDEMPOTENCY_KEYS).delete()
+    GatewayPass.objects.filter(session__ended_at__isnull=False).delete()
+    call_command("clearsessions")

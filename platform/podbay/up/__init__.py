@@ -1,0 +1,1 @@
+"""`podbay up`: every service on one machine."""

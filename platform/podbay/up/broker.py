@@ -1,0 +1,49 @@
+"""A Redis of our own, on a socket that only this user can reach. It stores nothing that matters."""
+
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from podbay.private_files import write_private
+from workspaces.wake import KEY_PREFIX
+
+
+@dataclass(frozen=True)
+class Broker:
+    command: list[str]
+    socket: Path
+    url: str
+    host_url: str
+
+
+@contextmanager
+def private_broker(program: Path) -> Iterator[Broker]:
+    # Not in the data folder, whose path may be longer than a socket's can be.
+    folder = Path(
+        tempfile.mkdtemp(prefix="podbay-redis-", dir="/tmp" if os.access("/tmp", os.W_OK) else None)
+    )
+    socket, control, hosts = folder / "redis.sock", secrets.token_hex(16), secrets.token_hex(16)
+    settings = [
+        "port 0",
+        f'unixsocket "{socket}"',
+        f'dir "{folder}"',
+        'save ""',
+        "maxmemory-policy noeviction",
+        f"user default on >{control} ~* &* +@all",
+        f"user host on >{hosts} ~{KEY_PREFIX}* resetchannels +@all -@dangerous -@admin -scan -randomkey",
+    ]
+    write_private(folder / "redis.conf", "\n".join(settings) + "\n")
+    try:
+        yield Broker(
+            command=[str(program), str(folder / "redis.conf")],
+            socket=socket,
+            url=f"unix://:{control}@{socket}",
+            host_url=f"unix://host:{hosts}@{socket}",
+        )
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

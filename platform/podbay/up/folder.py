@@ -1,0 +1,86 @@
+"""The data folder of `podbay up`, and the checks made before anything starts."""
+
+import errno
+import fcntl
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from workspaces.errors import Conflict, Invalid
+
+LOOPBACK = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class DataFolder:
+    root: Path
+
+    @property
+    def control(self) -> Path:
+        return self.root / "control"
+
+    @property
+    def host(self) -> Path:
+        return self.root / "host"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    @property
+    def admin_token(self) -> Path:
+        return self.root / "admin-token"
+
+    @contextmanager
+    def locked(self, console_url: str) -> Iterator[None]:
+        try:
+            self._create()
+            lock = (self.control / "up.lock").open("a+")
+        except OSError as error:
+            raise Invalid(
+                "unusable_data_dir",
+                f"{self.root} cannot be the data folder: {error.strerror}.",
+                "Choose another with --data-dir.",
+            ) from None
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                lock.seek(0)
+                raise Conflict(
+                    "already_running",
+                    f"Podbay is already running on {self.root} ({lock.read()}).",
+                    "Use that one, stop it, or choose another folder with --data-dir.",
+                ) from None
+            lock.truncate(0)
+            lock.write(f"process {os.getpid()}, at {console_url}")
+            lock.flush()
+            yield
+
+    def _create(self) -> None:
+        self.root.mkdir(parents=True, exist_ok=True)
+        if os.geteuid() == 0:  # sandboxes have a uid of their own, which must pass through to its files
+            self.root.chmod(self.root.stat().st_mode | 0o011)
+        for private in (self.control, self.logs):
+            private.mkdir(mode=0o700, exist_ok=True)
+
+
+def check_port(port: int, purpose: str) -> None:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((LOOPBACK, port))
+        except OSError as error:
+            cause = (
+                "is already in use"
+                if error.errno == errno.EADDRINUSE
+                else f"cannot be used ({error.strerror})"
+            )
+            raise Conflict(
+                "port_taken",
+                f"Port {port}, for the {purpose}, {cause}.",
+                "Free it, or choose another with --port N; Podbay takes N and N+1.",
+            ) from None

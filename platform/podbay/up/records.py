@@ -1,0 +1,51 @@
+"""What `podbay up` does to its database before its services start, and as they stop."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from django.core.management import call_command
+
+from podbay.accounts import people, tokens
+from podbay.accounts.sign_in_link import link_for
+from podbay.private_files import write_private
+from workspaces.lifecycle import hosts, sessions
+from workspaces.models import Host, Session
+from workspaces.protocol import EndReason
+
+HOST_NAME = "local"
+_SHUT_DOWN = "Podbay was shut down."
+
+
+@dataclass(frozen=True)
+class Opening:
+    host_token: str
+    sign_in_link: str | None
+
+
+def open_up(admin_token: Path) -> Opening:
+    call_command("migrate", verbosity=0)
+    admin, is_new = people.first_admin()
+    if admin and (is_new or not admin_token.exists()):
+        write_private(admin_token, tokens.issue(admin, "admin-token")[1] + "\n")
+    host = Host.objects.in_fleet().filter(name=HOST_NAME).first()
+    if host:
+        hosts.expect_restart(host)
+    token = hosts.replace_token(host, actor=None) if host else hosts.add(HOST_NAME, actor=None)[1]
+    return Opening(token, link_for(admin) if admin else None)
+
+
+def is_ready() -> bool:
+    return Host.objects.in_fleet().filter(name=HOST_NAME, ready=True).exists()
+
+
+def ask_sessions_to_stop() -> None:
+    sessions.stop_all(Session.objects.all(), EndReason.ADMIN, _SHUT_DOWN, actor=None)
+
+
+def sessions_have_stopped() -> bool:
+    return not Session.objects.live().exists()
+
+
+def note_sandboxes_removed() -> None:
+    for host in Host.objects.in_fleet().filter(name=HOST_NAME):
+        hosts.confirm_empty(host, _SHUT_DOWN)
