@@ -1,0 +1,69 @@
+import importlib
+import shutil
+
+import hypothesis
+import pytest
+from django.apps import apps
+
+from tests.support.needs import need
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+def _refill_catalogue():
+    """A test with real transactions empties every table afterwards, and with them what migrations put there."""
+    if not apps.get_model("workspaces", "MachineType").objects.exists():
+        apps.get_model("workspaces", "Installation").objects.all().delete()
+        importlib.import_module("workspaces.migrations.0002_catalogue").fill(apps, None)
+
+
+@pytest.fixture
+def world(db):
+    """The control plane in this process, with hosts that start nothing."""
+    from tests.support.world import World
+
+    _refill_catalogue()
+    return World()
+
+
+@pytest.fixture
+def threaded_world(transactional_db):
+    """The same, where other threads must see what a test commits."""
+    from tests.support.world import World
+
+    _refill_catalogue()
+    return World()
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    from tests.support.world import Clock
+
+    clock = Clock()
+    monkeypatch.setattr("django.utils.timezone.datetime", clock.datetime)
+    return clock
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """For one module only: while Playwright's event loop runs, Django refuses to use its ORM."""
+    from playwright.sync_api import sync_playwright
+
+    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    need("Chromium", chromium, "install it, for example with apt install chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=60_000)
+    context = browser.new_context(viewport={"width": 1280, "height": 800})
+    context.set_default_timeout(90_000)
+    yield context.new_page()
+    context.close()

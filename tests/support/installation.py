@@ -1,0 +1,210 @@
+"""A real `podbay up` in its own process, and its API as a script sees it."""
+
+import os
+import re
+import signal
+import socket
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+from types import SimpleNamespace
+
+import httpx
+import psutil
+
+from tests.host.control_plane import eventually
+from tests.host.harness import ORDINARY_UID, Host, open_folder, python_for_anyone, require
+from tests.host.jupyter import Jupyter
+from workspaces import paths
+from workspaces.host.files import remove_tree
+
+
+def free_ports():
+    """A free port whose neighbour is free too, below the range that outgoing connections take theirs from."""
+    while True:
+        port = 20000 + int.from_bytes(os.urandom(2)) % 10000
+        with socket.socket() as first, socket.socket() as second:
+            try:
+                first.bind(("127.0.0.1", port))
+                second.bind(("127.0.0.1", port + 1))
+            except OSError:
+                continue
+        return port
+
+
+class SessionJupyter(Jupyter):
+    """Through the gateway, with a personal token."""
+
+    def __init__(self, url, token):
+        self.url, self.headers = url, {"Authorization": f"Bearer {token}"}
+        self.http = httpx.Client(
+            base_url=url, headers=self.headers, timeout=60, trust_env=False, verify=False
+        )
+
+
+class Client:
+    def __init__(self, url, token):
+        self.url, self.token = url, token
+        headers = {"Authorization": f"Bearer {token}"}
+        self.http = httpx.Client(
+            base_url=f"{url}/api/v1", headers=headers, timeout=90, trust_env=False, verify=False
+        )
+
+    def __call__(self, method, path, body=None):
+        response = self.http.request(method, path, json=body)
+        assert response.is_success, response.text
+        return (
+            response.json()
+            if "json" in response.headers.get("Content-Type", "") and response.content
+            else response.text
+        )
+
+    def create(self, name="Test", **recipe):
+        return self("POST", "/workspaces", {"name": name, **recipe})
+
+    def session_in(self, workspace, *states, seconds=180):
+        """Its session, once that is in one of the states."""
+        session = {}
+
+        def arrived():
+            session.update(self("GET", f"/workspaces/{workspace['id']}")["session"])
+            assert session["state"] in states or not session["ended_at"], session
+            return session["state"] in states
+
+        eventually(arrived, lambda: f"{states}: {session}", seconds=seconds)
+        return session
+
+    def jupyter(self, workspace):
+        return SessionJupyter(self.session_in(workspace, "running", seconds=1100)["url"], self.token)
+
+    def start(self, workspace, **options):
+        self("POST", f"/workspaces/{workspace['id']}/start", options)
+        return self.jupyter(workspace)
+
+    def stop(self, workspace):
+        self("POST", f"/workspaces/{workspace['id']}/stop")
+        return self.session_in(workspace, "stopped", "failed")
+
+    def ipus_free(self):
+        return sum(host["ipus_free"] for host in self("GET", "/admin/hosts")["items"])
+
+    def clear(self):
+        for workspace in self("GET", "/workspaces")["items"]:
+            self("DELETE", f"/workspaces/{workspace['id']}")
+
+
+class Installation:
+    """`mode` is one of `tests.host.harness.MODES`; `settings` are variables."""
+
+    def __init__(self, mode, *, command=None, **settings):
+        require(mode)
+        self.mode, self.root, self.port = mode, open_folder(), free_ports()
+        self.data, self.url = self.root / "data", f"http://127.0.0.1:{self.port}"
+        self.command, self.user, self.process = command or [sys.executable, "-P", "-m", "podbay"], {}, None
+        self.variables = {
+            **{
+                name: value
+                for name, value in os.environ.items()
+                if not name.startswith(("PODBAY_", "DJANGO_"))
+            },
+            "PODBAY_CACHE_DIR": str(paths.cache_dir()),
+            "PODBAY_SANDBOX_USER_NAMESPACES": str(not mode.startswith("plain")),
+            "PODBAY_HOST_WARM_SANDBOXES": "0",
+            **settings,
+        }
+        if mode.endswith("-user") and os.geteuid() == 0:
+            self._become_ordinary_user()
+
+    def _become_ordinary_user(self):
+        self.start()  # root builds, for the shared cache is root's
+        self.stop()
+        remove_tree(self.data)
+        folder, variables = python_for_anyone()
+        subprocess.run(
+            ["cp", "-r", paths.bundled("images").parent / "platform/podbay", folder / "code"], check=True
+        )
+        os.chown(self.root, ORDINARY_UID, ORDINARY_UID)
+        self.variables |= variables | {"HOME": str(self.root), "PATH": os.defpath}
+        self.command = [folder / "python", "-P", "-m", "podbay"]
+        self.user = {"user": ORDINARY_UID, "group": ORDINARY_UID, "extra_groups": []}
+
+    def arguments(self):
+        runtime = "docker" if self.mode == "docker" else "process"
+        return [*self.command, "up", "--data-dir", self.data, "--port", str(self.port), "--runtime", runtime]
+
+    def start(self):
+        with (self.root / "up.log").open("w") as log:
+            options = {"stdout": log, "stderr": log, "cwd": self.root, **self.user}
+            self.process = subprocess.Popen(self.arguments(), env=self.variables, **options)
+
+        def ready():
+            assert self.process.poll() is None, self.logs()
+            return "Press Ctrl-C" in self.output
+
+        eventually(ready, self.logs, seconds=1100)
+        self.api = Client(self.url, (self.data / "admin-token").read_text().strip())
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.process.wait(90)
+
+    @property
+    def output(self):
+        return (self.root / "up.log").read_text()
+
+    @property
+    def sign_in_link(self):
+        return re.search(r"http\S+/accounts/link/\S+", self.output)[0]
+
+    def logs(self):
+        return "\n".join([self.output, *(log.read_text()[-3000:] for log in self.data.glob("logs/*.log"))])
+
+    def service(self, name):
+        """The running process of redis, web, gateway, worker or host, if there is one."""
+        for child in psutil.Process(self.process.pid).children():
+            try:
+                command = child.cmdline()
+            except psutil.Error:
+                continue
+            if name in command[3:6] or (name == "redis" and command and "redis-server" in command[0]):
+                return child
+        return None
+
+    def sandboxes(self):
+        """What really runs, asked of Docker or of Linux."""
+        with closing(sqlite3.connect(self.data / "control/podbay.sqlite3")) as database:
+            [label] = database.execute("SELECT label FROM workspaces_installation").fetchone()
+        host = Host.__new__(Host)
+        host.mode, host.plane = self.mode, SimpleNamespace(installation=label)
+        return host.sandboxes()
+
+    def podbay(self, *arguments, **options):
+        """Run a client command as the administrator."""
+        variables = {**self.variables, "PODBAY_URL": self.url, "PODBAY_TOKEN": self.api.token}
+        options = {"env": variables, "capture_output": True, "text": True, "timeout": 300, **options}
+        return subprocess.run([*self.command, *arguments], **options)
+
+    def sign_up(self, username):
+        """A new account, made through the console's forms, and its API."""
+        with httpx.Client(base_url=self.url, follow_redirects=True, trust_env=False, timeout=60) as browser:
+
+            def submit(path, **fields):
+                csrf = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', browser.get(path).text)[1]
+                return browser.post(path, data={"csrfmiddlewaretoken": csrf, **fields}).text
+
+            submit("/accounts/signup/", username=username, password1="a long test password")
+            return Client(self.url, re.search(r"pbt_[\w-]+", submit("/account/", name="test"))[0])
+
+
+@contextmanager
+def running_podbay(mode, **settings):
+    podbay = Installation(mode, **settings)
+    try:
+        podbay.start()
+        yield podbay
+    finally:
+        if podbay.process and podbay.process.poll() is None:
+            podbay.stop()
+        print(podbay.logs())
+        remove_tree(podbay.root)
