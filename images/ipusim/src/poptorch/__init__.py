@@ -2,7 +2,7 @@
 
 import importlib.util
 
-from ipusim import SDK_VERSION
+from ipusim import SDK_VERSION as _SDK_VERSION
 from ipusim.sdk.metadata import announce as _announce
 
 if importlib.util.find_spec("torch") is None:
@@ -71,7 +71,7 @@ from poptorch.ops import (
 )
 from poptorch.options import Options
 
-__version__ = f"{SDK_VERSION}+ipusim"
+__version__ = f"{_SDK_VERSION}+ipusim"
 __all__ = [
     "CPU",
     "AsynchronousDataAccessor",

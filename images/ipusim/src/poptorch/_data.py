@@ -31,6 +31,8 @@ MOST_WORKERS = 4
 class DataLoader(data.DataLoader):
     """`batch_size` is the micro-batch; a batch is that × accumulation × replicas × iterations."""
 
+    _iterator: Any
+
     def __init__(
         self,
         options: Options,
@@ -103,7 +105,7 @@ class DataLoader(data.DataLoader):
         self._iterator = None
 
     def __len__(self) -> int:
-        if self._rebatches and self._drop_short:
+        if self._rebatches and self._drop_short and self._combined:
             return len(self.dataset) // self._combined
         return super().__len__()
 

@@ -34,6 +34,9 @@ _executors: weakref.WeakSet[PoplarExecutor] = weakref.WeakSet()
 class PoplarExecutor:
     """Made by trainingModel and inferenceModel. Attributes that it lacks are the model's."""
 
+    _user_model: nn.Module
+    _owns_training: bool
+
     def __init__(
         self, model: nn.Module, options: Options | None, training: bool, optimizer: Any = None
     ) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import torch
+from torch import Tensor
 
 from poptorch._compiler.graph import dtype_name, traced_dtype
 from poptorch._compiler.shapes import flatten
@@ -15,8 +16,6 @@ from poptorch._runtime.ctc import beam_search
 from poptorch._runtime.program import host_calls
 from poptorch._structures import map_tensors
 from poptorch.enums import MatMulSerializationMode, OverlapMode
-
-Tensor = torch.Tensor
 
 
 def isRunningOnIpu() -> bool:

@@ -85,7 +85,7 @@ class Optimizer(torch.optim.Optimizer):
     # State that is on no device: loaded from a checkpoint, or kept from a destroyed model.
     _held_state: Any = None
 
-    def _initialise(self, base: type, params: Params, arguments: dict[str, Any]) -> None:
+    def _initialise(self, base: Any, params: Params, arguments: dict[str, Any]) -> None:
         shared, per_group = _SHARED[self._kind], _PER_GROUP[self._kind]
         given = {name: arguments[name] for name in (*shared, *per_group) if arguments[name] is not None}
         for name, value in given.items():
@@ -103,7 +103,7 @@ class Optimizer(torch.optim.Optimizer):
             keywords = {
                 name: value for name, value in offered.items() if name in accepted and value is not None
             }
-            base.__init__(self, params, **keywords)  # type: ignore[misc]
+            base.__init__(self, params, **keywords)
         for target in (self.defaults, *self.param_groups):
             for name, value in defaults.items():
                 target.setdefault(name, value)

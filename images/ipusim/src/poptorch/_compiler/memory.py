@@ -32,6 +32,7 @@ class Variant:
 
     batch_scale: float = 1.0
     half: bool = False
+    half_accumulators: bool = False
     optimizer_off_chip: bool = False
     optimizer_sharded: bool = False
     recompute_layers: bool = False
@@ -120,7 +121,8 @@ class Estimator:
         if self.optimizer is None or storage not in self.trained:
             return
         accumulates = self.options.Training.gradient_accumulation * self.options.replication_factor > 1
-        gradient = self._size(storage, variant, self.optimizer.shared["accum_type"] if accumulates else None)
+        accumulator = HALF if variant.half_accumulators else self.optimizer.shared["accum_type"]
+        gradient = self._size(storage, variant, accumulator if accumulates else None)
         usage.gradients += self._on_chip(storage, gradient, locations.location_accumulator)
         location = locations.location_optimizer
         if variant.optimizer_off_chip or variant.optimizer_sharded:
@@ -229,6 +231,7 @@ class Estimator:
                 Variant(optimizer_off_chip=True),
             )
         )
+        changes.append(("accum_type=torch.half in the optimizer", Variant(half_accumulators=True)))
         if self.options.replication_factor > 1:
             text = f"replicated tensor sharding, with {setter}useReplicatedTensorSharding(True))"
             changes.append((text, Variant(optimizer_sharded=True)))

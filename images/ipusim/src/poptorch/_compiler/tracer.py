@@ -47,6 +47,8 @@ class Traced(torch.Tensor):
 
     @classmethod
     def __torch_dispatch__(cls, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if op is aten._has_compatible_shallow_copy_type.default:  # asked when a view is made in place
+            return True
         raise _escaped()
 
     def __repr__(self) -> str:
@@ -222,8 +224,8 @@ class Tracer(TorchDispatchMode):
         return self._apply(op, name, args, kwargs)
 
     def _cast(self, name: str, args: Any, kwargs: dict[str, Any]) -> torch.Tensor:
-        source, *rest = [*args, *kwargs.values()]
-        targets = [getattr(item, "dtype", item) for item in rest]
+        source = args[0]
+        targets = [getattr(item, "dtype", item) for item in (*args[1:], *kwargs.values())]
         dtype = traced_dtype(next((item for item in targets if isinstance(item, torch.dtype)), source.dtype))
         flags = [item for item in args[1:] if isinstance(item, bool)]
         copy = name == "_to_copy" or kwargs.get("copy") or flags[1:] == [True]
@@ -237,15 +239,18 @@ class Tracer(TorchDispatchMode):
             raise Error(
                 f"{name} would reshape a parameter or buffer. Use {name[:-1]}.", BACK_END, self.location
             )
-        view = self._apply(getattr(getattr(aten, name[:-1]), op._overloadname), name[:-1], args, {})
+        overload = "int" if name == "transpose_" else op._overloadname
+        view = self._apply(getattr(getattr(aten, name[:-1]), overload), name[:-1], args, {})
         tensor.number = view.number
         if name != "detach_":
             torch.Tensor.data.__set__(tensor, view)
         return tensor
 
     def _fold(self, op: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        wanted_by = {"is_nonzero": "if tensor:", "index": "tensor[mask]"}.get(name, name)
+
         def known(leaf: Any) -> Any:
-            return self.constant_value(leaf, name) if isinstance(leaf, torch.Tensor) else leaf
+            return self.constant_value(leaf, wanted_by) if isinstance(leaf, torch.Tensor) else leaf
 
         return op(*shapes.map_arguments(args, known), **shapes.map_arguments(kwargs, known))
 

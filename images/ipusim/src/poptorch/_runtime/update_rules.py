@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 
-Tensor = torch.Tensor
 Settings = dict[str, Any]
 # Each takes a weight, its gradient (which it may change), its state, the settings, and the step from 1.
 Rule = Callable[[Tensor, Tensor, dict[str, Tensor], Settings, int], None]
