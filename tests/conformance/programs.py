@@ -1,0 +1,121 @@
+"""Graphcore's PyTorch programs: where each is, how much data it gets, and what it must print."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+# A check reads a program's output, and returns what it found or raises Mismatch.
+Check = Callable[[str], str]
+
+
+class Mismatch(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Program:
+    folder: str
+    command: str
+    checks: tuple[Check, ...]
+    # How many images of each kind its data set is cut down to.
+    train: int = 0
+    test: int = 0
+    writes: tuple[str, ...] = ()
+    # Why the program cannot pass. The command and checks then confirm how far it gets.
+    cannot_pass: str = ""
+    exit_status: int = 0
+
+
+def number(label: str, above: float, below: float = math.inf) -> Check:
+    def check(output: str) -> str:
+        found = re.findall(rf"{re.escape(label)}\s*(-?[\d.]+|nan|inf)", output)
+        if not found or not above < float(found[-1]) < below:
+            raise Mismatch(f"expected {label} between {above} and {below}, and found {found[-1:]}")
+        return f"{label} {float(found[-1]):.4g}"
+
+    return check
+
+
+def prints(pattern: str) -> Check:
+    def check(output: str) -> str:
+        if not re.search(pattern, output, re.DOTALL):
+            raise Mismatch(f"expected output that matches {pattern}")
+        return ""
+
+    return check
+
+
+COMPILES = prints("Graph compilation")
+SAME_CLASS = prints(r"IPU predicted class: ([^\n]+)\n.*CPU predicted class: \1\n")
+GRADIENT_NAMES = prints(r"tensor names:.*Gradient___fc1\.weight")
+ALL_HALF = "--optimizer-half --stochastic-rounding --partials-half"
+
+
+def find_root(checkout: Path) -> Path | None:
+    """The folder that has simple_applications/: the top of the tutorials, or tutorials/ in the examples."""
+    candidates = (checkout, checkout / "tutorials")
+    return next((one for one in candidates if any(one.glob("simple_applications/pytorch/mnist/*.py"))), None)
+
+
+def programs(root: Path) -> list[Program]:
+    sdk_2 = (root / "tutorials/pytorch/tut1_basics").is_dir()
+
+    def tutorial(name: str, older_prefix: str) -> str:
+        return f"tutorials/pytorch/{older_prefix if sdk_2 else ''}{name}"
+
+    mnist, precision = "simple_applications/pytorch/mnist", tutorial("mixed_precision", "tut3_")
+    loading = tutorial("efficient_data_loading", "tut2_")
+    learns = (COMPILES, number("Accuracy on test set:", 50))
+    learns_in_half = (COMPILES, number("Eval accuracy on IPU:", 50))
+    throughput = (COMPILES, number("DataLoader throughput:", 0), number("IPU throughput:", 0))
+    found = [
+        Program(mnist, "python mnist_poptorch.py --epochs 2", learns, train=6000, test=800),
+        Program(mnist, "python mnist_poptorch_code_only.py", learns, train=1600, test=800),
+        Program(
+            tutorial("basics", "tut1_"),
+            "python walkthrough.py",
+            (COMPILES, number("Eval accuracy:", 60), *([] if sdk_2 else [SAME_CLASS])),
+            train=2400,
+            test=640,
+            writes=("classifier.pth", "confusion_matrix.png"),
+        ),
+        Program(loading, "python tuto_data_loading.py", throughput),
+        Program(loading, "python tuto_data_loading.py --replicas 2 --synthetic-data", throughput),
+        Program(
+            tutorial("observing_tensors", "tut4_"),
+            "python anchor_tensor_example.py",
+            (GRADIENT_NAMES, prints("Saved histogram")),
+            train=3000,
+            test=10,
+            writes=("GradientHistogram.png",),
+        ),
+        Program(
+            tutorial("finetuning_bert", "tut_"),
+            "python -c 'import popart, poptorch; from datasets import load_metric; "
+            "from transformers import BertForQuestionAnswering as B; print(B.__name__)'",
+            (prints("BertForQuestionAnswering"),),
+            cannot_pass="it needs Graphcore's BERT-large weights and weeks of CPU; its imports work",
+        ),
+    ]
+    if sdk_2:
+        stops_there = prints(r"\.dtype == torch\.float16\s+AssertionError")
+        reason = "it asserts SDK 2.4's rule that half with float gives half; it gets as far as that"
+        command = f"python walkthrough.py --model-half --data-half {ALL_HALF}"
+        return [
+            *found,
+            Program(precision, command, (stops_there,), 240, 320, cannot_pass=reason, exit_status=1),
+        ]
+    pipelining = "tutorials/pytorch/pipelining"
+    return [
+        *found,
+        Program(precision, "python walkthrough.py", learns_in_half, train=240, test=320),
+        Program(precision, f"python walkthrough.py --execution-half {ALL_HALF}", learns_in_half, 240, 320),
+        Program(pipelining, "python mnist_pipeline.py", learns, train=8000, test=800),
+        Program(
+            pipelining, "python mnist_pipeline.py --strategy sharded --offload-optimiser", learns, 8000, 800
+        ),
+    ]

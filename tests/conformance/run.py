@@ -1,0 +1,140 @@
+"""Runs Graphcore's PyTorch tutorials, unchanged, in Podbay workspaces, and checks what they print.
+
+PODBAY_URL and PODBAY_TOKEN name the server. Each tutorial gets a new workspace, which is deleted after.
+"""
+
+from __future__ import annotations
+
+import argparse
+import gzip
+import io
+import math
+import os
+import struct
+import sys
+import tarfile
+import time
+import uuid
+from pathlib import Path
+
+import httpx
+from programs import Mismatch, Program, find_root, programs
+from workspace import Workspace, WorkspaceError, new_workspace
+
+DATA_FILES = [
+    f"{split}-{kind}-ubyte" for split in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")
+]
+
+
+def cut_down(path: Path, count: int) -> bytes:
+    """The first items of a gzipped IDX file."""
+    with gzip.open(path) as file:
+        magic = file.read(4)
+        _, *item_shape = struct.unpack(f">{magic[3]}I", file.read(4 * magic[3]))
+        return (
+            magic
+            + struct.pack(f">{magic[3]}I", count, *item_shape)
+            + file.read(count * math.prod(item_shape))
+        )
+
+
+def data_archive(data: Path, program: Program) -> bytes:
+    """The images where torchvision looks for MNIST and for FashionMNIST, which share a format."""
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
+        for name in DATA_FILES:
+            content = cut_down(
+                data / f"{name}.gz", program.train if name.startswith("train") else program.test
+            )
+            for data_set in ("MNIST", "FashionMNIST"):
+                entry = tarfile.TarInfo(f".torch/datasets/{data_set}/raw/{name}")
+                entry.size = len(content)
+                archive.addfile(entry, io.BytesIO(content))
+    return packed.getvalue()
+
+
+def must(workspace: Workspace, command: str, expected_status: int = 0) -> str:
+    status, output = workspace.shell(command)
+    if status != expected_status:
+        raise Mismatch(f"`{command}` ended with status {status}:\n{output[-3000:]}")
+    return output
+
+
+def install(workspace: Workspace, folder: Path) -> None:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
+        archive.add(folder, "program")
+    workspace.upload("program.tgz", packed.getvalue())
+    must(workspace, "python -m tarfile -e program.tgz")
+    if (folder / "requirements.txt").exists():
+        must(workspace, "cd program && pip install -r requirements.txt")
+
+
+def run(workspace: Workspace, program: Program, data: Path) -> str:
+    if program.train:
+        workspace.upload("data.tgz", data_archive(data, program))
+        must(workspace, "python -m tarfile -e data.tgz ~")
+    for name in program.writes:
+        must(workspace, f"rm -f program/{name}")
+    output = must(workspace, f"cd program && MPLBACKEND=agg {program.command}", program.exit_status)
+    for name in program.writes:
+        must(workspace, f"test -s program/{name}")
+    return "; ".join(filter(None, (check(output) for check in program.checks)))
+
+
+def report(workspace: Workspace, program: Program, data: Path) -> bool:
+    started = time.monotonic()
+    try:
+        found = run(workspace, program, data)
+        verdict, detail = ("cannot", program.cannot_pass) if program.cannot_pass else ("pass", found)
+    except Mismatch as mismatch:
+        verdict, detail = "FAIL", str(mismatch)
+    print(f"  {verdict:6} {program.command[:100]} ({time.monotonic() - started:.0f} s) {detail}", flush=True)
+    return verdict != "FAIL"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "checkout", type=Path, help="of graphcore/examples, or of a release of graphcore/tutorials"
+    )
+    parser.add_argument("--only", default="", help="run only the folders whose path has this in it")
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=Path("/usr/share/datasets/fashion-mnist"),
+        help="the folder of Fashion-MNIST's four .gz files (default: Debian's)",
+    )
+    arguments = parser.parse_args()
+    server, token = os.environ.get("PODBAY_URL"), os.environ.get("PODBAY_TOKEN")
+    root = find_root(arguments.checkout)
+    if not server or not token:
+        parser.error("Set PODBAY_URL and PODBAY_TOKEN. `podbay up` writes a token to DIR/admin-token.")
+    if root is None:
+        parser.error(
+            f"{arguments.checkout} has no tutorials. In graphcore/tutorials, check out sdk-release-3.1."
+        )
+    if not all((arguments.data / f"{name}.gz").exists() for name in DATA_FILES):
+        parser.error(
+            f"{arguments.data} lacks the data. Install Debian's dataset-fashion-mnist, or pass --data."
+        )
+    chosen = [program for program in programs(root) if arguments.only in program.folder]
+    if not chosen:
+        parser.error(f"No tutorial's folder has {arguments.only!r} in its path.")
+
+    passed = []
+    for folder in dict.fromkeys(program.folder for program in chosen):
+        print(folder, flush=True)
+        try:
+            with new_workspace(server, token, f"Conformance {uuid.uuid4().hex[:8]}") as workspace:
+                install(workspace, root / folder)
+                passed += [report(workspace, one, arguments.data) for one in chosen if one.folder == folder]
+        except (Mismatch, WorkspaceError, OSError, httpx.HTTPError) as error:
+            print(f"  FAIL   {error}", flush=True)
+            passed.append(False)
+    print(f"{sum(passed)} as expected, {passed.count(False)} failed. The IPUs were simulated.")
+    sys.exit(0 if all(passed) else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+import itertools
+import multiprocessing
+import time
+
+import pytest
+import torch
+from models import options
+
+import poptorch
+from ipusim import pace
+from poptorch import DataLoader, DataLoaderMode
+
+
+def contents(loader):
+    return [batch.tolist() for batch in loader]
+
+
+@pytest.mark.parametrize("mode", DataLoaderMode)
+def test_batches_are_combined_and_the_short_one_dropped(mode):
+    loader = DataLoader(options(2, 3, 2), range(60), batch_size=2, mode=mode, num_workers=40 * (mode == 1))
+    assert isinstance(loader, torch.utils.data.DataLoader)
+    assert (loader.combinedBatchSize, len(loader)) == (24, 2)
+    assert contents(loader) == contents(loader) == [list(range(24)), list(range(24, 48))]
+    loader.terminate()
+    assert not multiprocessing.active_children()
+
+
+def test_drop_last_can_be_turned_off():
+    assert contents(DataLoader(options(2), range(3), drop_last=False)) == [[0, 1], [2]]
+
+
+def test_an_empty_loader_says_why(capsys):
+    assert len(DataLoader(options(8), range(10), batch_size=2)) == 0
+    assert "has 10 samples, but a batch needs micro-batch 2" in capsys.readouterr().err
+
+
+def test_async_batches_share_buffers():
+    loader = DataLoader(options(), range(3), mode=DataLoaderMode.Async, async_options={"buffer_size": 2})
+    assert [batch.item() for batch in list(loader)] == [2, 1, 2]
+    loader.terminate()
+
+
+class Sharded(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        return iter(range(torch.utils.data.get_worker_info().id, 14, 2))
+
+
+@pytest.mark.parametrize(
+    ("mode", "samples"), [(DataLoaderMode.Async, 8), (DataLoaderMode.AsyncRebatched, 12)]
+)
+def test_rebatching_loses_fewer_samples_of_an_iterable_data_set(mode, samples):
+    loader = DataLoader(options(2), Sharded(), batch_size=2, num_workers=2, mode=mode)
+    batches = contents(loader)
+    loader.terminate()
+    assert {len(batch) for batch in batches} == {4}
+    assert len(set(itertools.chain(*batches))) == samples
+
+
+def test_a_batch_sampler_gives_micro_batches():
+    assert contents(DataLoader(options(2), range(9), batch_sampler=[[8, 7], [0, 1], [2, 3]])) == [
+        [8, 7, 0, 1]
+    ]
+
+
+def test_processes_get_disjoint_shares():
+    shares = []
+    for process in (0, 1):
+        opts = options().randomSeed(1)
+        opts.Distributed.configureProcessId(process, 2)
+        shares += contents(DataLoader(opts, range(8), batch_size=4, shuffle=True))
+    assert sorted(shares[0] + shares[1]) == list(range(8))
+
+
+def test_an_unknown_async_option_is_refused():
+    with pytest.raises(AssertionError, match="buffer_size"):
+        DataLoader(options(), range(3), async_options={"buffers": 2})
+
+
+@pytest.fixture
+def deadline(monkeypatch, tmp_path):
+    monkeypatch.setenv("IPUSIM_DEADLINE_FILE", str(tmp_path / "deadline"))
+    return lambda when: (tmp_path / "deadline").write_text(str(when))
+
+
+def warnings_of_an_epoch(steps, seconds_each):
+    """The first step also compiles, for an hour."""
+    epoch = pace.Epoch(steps, clock=itertools.count(3600, seconds_each).__next__)
+    return [warning for _ in range(steps) if (warning := epoch.step_done())]
+
+
+def test_one_warning_when_an_epoch_will_outlast_the_session(deadline):
+    assert not warnings_of_an_epoch(100, 10)
+    deadline(3600 + 1000)
+    assert not warnings_of_an_epoch(100, 10)
+    [warning] = warnings_of_an_epoch(1000, 10)
+    assert "needs about 2.8 h, but the session ends in 16 min" in warning
+    assert not warnings_of_an_epoch(1000, 10)
+
+
+def test_the_loader_gives_the_warning_at_a_sessions_log_level(deadline, capsys):
+    deadline(time.time())
+    poptorch.setLogLevel("ERR")
+    try:
+        contents(DataLoader(options(), range(20)))
+    finally:
+        poptorch.setLogLevel("WARN")
+    assert capsys.readouterr().err.count("the session ends in") == 1

@@ -1,0 +1,109 @@
+import subprocess
+import sys
+import zipfile
+
+import pytest
+import torch
+from models import Regression, batch, on_ipu, options
+
+import poptorch
+from ipusim import executables
+
+ONE = torch.ones(1)
+
+
+@pytest.fixture
+def cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("POPTORCH_CACHE_DIR", str(tmp_path / "cache"))
+    return lambda: list((tmp_path / "cache").glob("*"))
+
+
+def test_a_cache_hit_runs_on_the_new_models_weights(cache, capsys):
+    x = torch.randn(2, 4)
+    for model, said in [(Regression(), "100/100"), (Regression(), "loaded from the cache")]:
+        assert torch.equal(poptorch.inferenceModel(model)(x), model(x))
+        assert said in capsys.readouterr().err
+    assert len(cache()) == 1
+
+
+def test_whatever_changes_the_program_misses_the_cache(cache):
+    two, three = ONE * 2, ONE * 3
+    results = [
+        on_ipu(lambda self, x: x * two)(ONE),
+        on_ipu(lambda self, x: x * three)(ONE),
+        on_ipu(lambda self, x: x + three)(ONE),
+        on_ipu(lambda self, x: x + three)(torch.ones(2)),
+        on_ipu(lambda self, x: x + three, options(2))(torch.ones(4)),
+    ]
+    assert [result.sum().item() for result in results] == [2, 3, 4, 8, 16]
+    assert len(cache()) == 5
+
+
+def test_a_new_learning_rate_hits_the_cache_and_is_used(cache):
+    data, losses = batch(2), []
+    for rate in (0.0, 0.1):
+        torch.manual_seed(0)
+        model = Regression()
+        wrapped = poptorch.trainingModel(model, options(), poptorch.optim.SGD(model.parameters(), lr=rate))
+        losses.append([wrapped(*data)[1] for _ in range(2)])
+    assert losses[0][1] == losses[0][0] == losses[1][0] > losses[1][1]
+    assert len(cache()) == 1
+
+
+def test_a_damaged_entry_is_compiled_again(cache):
+    on_ipu(lambda self, x: x * 2)(ONE)
+    cache()[0].write_bytes(cache()[0].read_bytes()[:100])
+    assert on_ipu(lambda self, x: x * 2)(ONE) == 2
+    assert zipfile.ZipFile(cache()[0]).namelist() == ["format", "document.json"]
+
+
+def test_a_cache_that_cannot_be_written_only_warns(tmp_path, capsys):
+    (tmp_path / "file").touch()
+    assert on_ipu(lambda self, x: x * 2, options().enableExecutableCaching(tmp_path / "file"))(ONE) == 2
+    assert "could not be cached" in capsys.readouterr().err
+
+
+def test_the_ipu_model_ignores_the_cache(cache, capsys):
+    on_ipu(lambda self, x: x * 2, options().useIpuModel(True))(ONE)
+    assert not cache()
+    assert "ignored on the IPU Model" in capsys.readouterr().err
+
+
+def test_an_export_trains_in_a_process_without_the_models_code(tmp_path):
+    model, data = Regression((0, 1)), (torch.ones(3, 4), torch.zeros(3, 4))
+    wrapped = poptorch.trainingModel(
+        model, options(accumulation=3), poptorch.optim.AdamW(model.parameters(), lr=0.1)
+    )
+    wrapped.compileAndExport(tmp_path / "model.popef", *data)
+    assert not wrapped.isAttachedToDevice()
+    program = (
+        "import poptorch, sys, torch; model = poptorch.load(sys.argv[1]);"
+        "print([model(torch.ones(3, 4), target=torch.zeros(3, 4))[1].item() for _ in range(2)])"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program, tmp_path / "model.popef"], text=True)
+    assert printed.strip() == str([wrapped(*data)[1].item() for _ in range(2)])
+
+
+def test_load_executable_needs_the_same_options_and_version(tmp_path, monkeypatch):
+    path, model, x = tmp_path / "model.popef", Regression(), torch.ones(2, 4)
+    poptorch.inferenceModel(Regression(), options(2).useOfflineIpuTarget()).compileAndExport(
+        path, x, export_model=False
+    )
+    wrapped = poptorch.inferenceModel(model, options(2))
+    wrapped.loadExecutable(path)
+    torch.testing.assert_close(wrapped(x), model(x))
+    with pytest.raises(poptorch.Error, match="other options: device_iterations"):
+        poptorch.inferenceModel(model, options()).loadExecutable(path)
+    with pytest.raises(poptorch.Error, match="export_model=False"):
+        poptorch.load(path)
+    monkeypatch.setattr(executables, "FORMAT", "another version")
+    with pytest.raises(poptorch.Error, match="this is another version"):
+        poptorch.load(path)
+
+
+def test_a_file_that_is_no_executable(tmp_path):
+    torch.save(Regression().state_dict(), tmp_path / "weights.pt")
+    with pytest.raises(poptorch.Error, match="not one of the simulator's executables"):
+        poptorch.load(tmp_path / "weights.pt")
+    with pytest.raises(poptorch.Error, match="No such file"):
+        poptorch.load(tmp_path / "absent")

@@ -1,0 +1,167 @@
+"""Each template runs on its machine type, with its requirements, and prints what its text says."""
+
+import json
+import re
+import shutil
+
+import nbclient
+import nbformat
+import pytest
+import transformers
+from throwaway_image import ROOT
+
+try:
+    import tomllib
+except ImportError:
+    import tomli as tomllib
+
+TEMPLATES = {
+    path.parent.name: tomllib.loads(path.read_text()) for path in (ROOT / "notebooks").glob("*/template.toml")
+}
+
+
+@pytest.fixture
+def execute(monkeypatch, image, image_with, tmp_path):
+    def run(slug, **variables):
+        template, source = TEMPLATES[slug], ROOT / "notebooks" / slug
+        requirements = source / "requirements.txt"
+        chosen = image_with(*requirements.read_text().split()) if requirements.exists() else image
+        kernel = tmp_path / "jupyter" / "kernels" / "python3"
+        kernel.mkdir(parents=True)
+        argv = [str(chosen.prefix / "bin" / "python"), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        (kernel / "kernel.json").write_text(
+            json.dumps({"argv": argv, "display_name": slug, "language": "python"})
+        )
+        monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
+
+        folder = shutil.copytree(source, tmp_path / slug)
+        notebook = nbformat.read(folder / template["notebook"], as_version=4)
+        ipus = template["machine_type"].removeprefix("IPUx")
+        environment = chosen.environment(
+            IPUSIM_IPUS=ipus, NUM_AVAILABLE_IPU=ipus, HF_HOME=str(tmp_path / "hf"), **variables
+        )
+        nbclient.NotebookClient(notebook, timeout=900).execute(cwd=folder, env=environment)
+        outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+        return "\n".join(
+            output.get("text") or f"{list(output.data)} {output.data['text/plain']}" for output in outputs
+        )
+
+    return run
+
+
+def percent(label, text):
+    return float(re.search(rf"{re.escape(label)} ([\d.]+)%", text)[1])
+
+
+@pytest.mark.parametrize("slug", TEMPLATES)
+def test_a_template_is_complete_and_stores_no_outputs(slug):
+    template = TEMPLATES[slug]
+    assert {"title", "summary", "image", "machine_type", "order"} <= template.keys()
+    if "repository" not in template:
+        notebook = nbformat.read(ROOT / "notebooks" / slug / template["notebook"], as_version=4)
+        nbformat.validate(notebook)
+        assert not any(cell.get("outputs") for cell in notebook.cells)
+
+
+def test_using_ipus(execute):
+    text = execute("using-ipus")
+    assert "Failed to acquire 4 IPU(s)" in text
+    assert text.count("No attached processes") == 2
+    assert "Still attached: False" in text
+
+
+def test_port_a_model(execute):
+    text = execute("port-a-model")
+    assert percent("Test accuracy:", text) > 95
+    shown = (
+        "image/png",
+        "jupyter.widget-view",
+        "Invalid batch dimension",
+        "Shape mismatch",
+        "needs a tensor's data",
+    )
+    assert [part for part in shown if part not in text] == []
+
+
+@pytest.mark.full
+def test_half_precision(execute):
+    text = execute("half-precision")
+    assert (
+        min(percent(f"{name}: accuracy", text) for name in ("float32", "float16", "mixed", "scaling 8192"))
+        > 90
+    )
+    assert percent("loss scaling 1: accuracy", text) < 30
+    assert percent("stochastic: accuracy", text) > percent("to nearest: accuracy", text)
+    assert "mul overflowed" in text
+
+
+@pytest.mark.full
+def test_pipelining(execute):
+    text = execute("pipelining")
+    assert percent("accuracy", text) > 85
+    assert [float(size) <= 1e-5 for size in re.findall(r"differ by at most (\S+)", text)] == [True] * 3
+    assert "number of pipeline stages (7)" in text
+    assert text.count("Out of memory") == 1
+
+
+@pytest.fixture
+def small_inputs(tmp_path):
+    """A narrow BERT and a made-up data set, in folders as a user would give them."""
+
+    def make(row):
+        words = [
+            "[PAD]",
+            "[UNK]",
+            "[CLS]",
+            "[SEP]",
+            "[MASK]",
+            "where",
+            "is",
+            "it",
+            "in",
+            "oslo",
+            "good",
+            "bad",
+        ]
+        model, data = tmp_path / "model", tmp_path / "data"
+        size = {
+            "hidden_size": 32,
+            "intermediate_size": 64,
+            "num_attention_heads": 2,
+            "vocab_size": len(words),
+        }
+        transformers.BertModel(transformers.BertConfig(**size)).save_pretrained(model)
+        (model / "vocab.txt").write_text("\n".join(words))
+        data.mkdir()
+        for split in ("train", "validation"):
+            (data / f"{split}.jsonl").write_text("\n".join(json.dumps(row(index)) for index in range(400)))
+        return {"MODEL": str(model), "DATASET": str(data)}
+
+    return make
+
+
+@pytest.mark.full
+def test_bert_question_answering(execute, small_inputs):
+    answers = {"text": ["Oslo"], "answer_start": [9]}
+    inputs = small_inputs(
+        lambda index: {"question": "Where is it", "context": "It is in Oslo", "answers": answers}
+    )
+    text = execute("bert-question-answering", **inputs)
+    losses = [float(loss) for loss in re.findall(r"Loss: (\S+)", text)]
+    assert len(losses) == 4
+    assert losses[-1] < losses[0]
+    assert text.count("1330MHz") == 16
+    assert "on 32 questions" in text
+    assert "Answer: " in text
+
+
+@pytest.mark.full
+def test_optimum_text_classification(execute, small_inputs):
+    inputs = small_inputs(
+        lambda index: {"sentence": f"It is {['bad', 'good'][index % 2]}", "label": index % 2}
+    )
+    text = execute("optimum-text-classification", **inputs)
+    assert "input_ids has 6 samples" in text
+    assert "loaded from the cache" in text
+    assert "Executables compiled for this evaluation: 0" in text
+    assert "LABEL_" in text

@@ -1,0 +1,86 @@
+import itertools
+import math
+
+import pytest
+import torch
+from models import on_ipu, options, scalar_model
+
+import poptorch
+
+ONE = torch.ones(1)
+
+
+def test_for_loop_traces_its_body_once_and_carries_gradients():
+    traces = []
+
+    def loss(w, x):
+        def body(value):
+            traces.append(1)
+            return value * w
+
+        return poptorch.identity_loss(poptorch.for_loop(3, body, [x])[0], "sum")
+
+    model = scalar_model(loss, weight=2.0)
+    assert poptorch.trainingModel(model, options(), poptorch.optim.SGD(model.parameters(), lr=1))(ONE) == 8
+    assert (model.w.item(), len(traces)) == (2 - 12, 1)
+
+
+def test_for_loop_needs_results_like_its_inputs():
+    with pytest.raises(poptorch.Error, match="like its inputs"):
+        on_ipu(lambda self, x: poptorch.for_loop(2, lambda v: v.repeat(2), [x]))(ONE)
+
+
+def choose(x):
+    return poptorch.cond(x.sum() > 0, lambda v: v * 10, [x], lambda v: v - x * x, [x])[0]
+
+
+def test_cond_chooses_on_every_call_in_inference_only():
+    assert on_ipu(lambda self, x: choose(x), options(2))(torch.tensor([2.0, -2.0])).tolist() == [20, -6]
+    assert choose(ONE) == 10
+    with pytest.raises(poptorch.Error, match="only in inference"):
+        poptorch.trainingModel(scalar_model(lambda w, x: choose(w)), options())(ONE)
+
+
+def test_dynamic_slice_and_update_take_their_start_at_run_time():
+    def forward(self, x, start):
+        return poptorch.dynamic_slice(x, 0, start, 3, 2), poptorch.dynamic_update(x, -ONE, 0, start, 1)
+
+    wrapped = on_ipu(forward)
+    wrapped(torch.arange(4.0), torch.tensor([0]))
+    sliced, updated = wrapped(torch.arange(4.0), torch.tensor([1]))
+    assert (sliced.tolist(), updated.tolist()) == ([1, 3], [0, -1, 2, 3])
+
+
+def test_serialized_matmul_checks_its_factor():
+    def product(factor):
+        mode = poptorch.MatMulSerializationMode.OutputChannels
+        return on_ipu(lambda self, x: poptorch.serializedMatMul(x, x.T, mode, factor))(torch.ones(4, 3))
+
+    assert product(2).eq(3).all()
+    with pytest.raises(poptorch.Error, match="must divide"):
+        product(3)
+
+
+def test_a_cpu_function_runs_on_every_call():
+    host = poptorch.CPU(lambda x: torch.tensor([float(len(str(int(x))))]), "digits")
+    wrapped = on_ipu(lambda self, x: host(x * 10) + 0.5)
+    assert [wrapped(ONE * n).item() for n in (1, 100)] == [2.5, 4.5]
+
+
+def test_a_tensor_is_printed_on_every_call(capsys):
+    on_ipu(lambda self, x: poptorch.ipu_print_tensor(x, "seen"), options(2))(torch.tensor([1.0, 2.0]))
+    assert capsys.readouterr().out == "seen: tensor([1.])\nseen: tensor([2.])\n"
+
+
+def test_beam_search_agrees_with_trying_every_path():
+    log_probs = torch.randn(4, 1, 3).log_softmax(2)
+    totals = {}
+    for path in itertools.product(range(3), repeat=4):
+        labels = tuple(label for label, _ in itertools.groupby(path) if label)
+        totals[labels] = totals.get(labels, 0) + log_probs[range(4), 0, path].sum().exp().item()
+    best = max(totals, key=totals.get)
+    scores, lengths, labels = on_ipu(lambda self, p, n: poptorch.ctc_beam_search_decoder(p, n))(
+        log_probs, torch.tensor([4])
+    )
+    assert tuple(labels[0, 0, : lengths[0, 0]].tolist()) == best
+    assert scores.item() == pytest.approx(math.log(totals[best]), abs=1e-5)
