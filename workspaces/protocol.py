@@ -156,6 +156,7 @@ class HostFacts(Message):
     isolation: Literal["docker", "bubblewrap", "none"]
     ready: bool = True  # false until the toolkit and the default image are built
     faulty_ipus: list[int] = Field([], max_length=64)  # their probe failed; nothing is placed on them
+    warm_sandboxes: list[Slug] = Field([], max_length=64)  # unused ones, up and waiting for a session
     notices: list[Sentence] = Field([], max_length=20)  # what the operator should know
 
 

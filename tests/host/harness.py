@@ -89,6 +89,7 @@ class Host:
             "PODBAY_RUNTIME": "docker" if mode == "docker" else "process",
             "PODBAY_SANDBOX_USER_NAMESPACES": str(not mode.startswith("plain")),
             "PODBAY_HOST_LOCAL_REPOSITORIES": "true",
+            "PODBAY_HOST_WARM_SANDBOXES": "0",
             **settings,
         }
         self.python, self.user = [sys.executable], {}
@@ -113,9 +114,9 @@ class Host:
             options = {"stdout": log, "stderr": log, **self.user, **options}
             return subprocess.Popen([*self.python, "-c", code], env=self.variables, cwd="/", **options)
 
-    def start_agent(self, *, wait=True):
+    def start_agent(self, before_it_runs="pass", *, wait=True):
         self.plane.report = None
-        self.agent = self.call("run(HostConfig())")
+        self.agent = self.call(f"\n{before_it_runs}\nrun(HostConfig())")
         if wait:
             self.wait_until_ready()
 

@@ -139,8 +139,7 @@ def test_an_agent_that_cannot_install_its_rules_says_so():
         no_iptables = (
             "from workspaces.host.runtimes import firewall; firewall.SCRIPT = 'PATH=;' + firewall.SCRIPT"
         )
-        host.agent = host.call(f"{no_iptables}; run(HostConfig())")
-        host.wait_until_ready()
+        host.start_agent(no_iptables)
         loopback, malformed, rules = host.facts.notices
         assert "could not be installed" in rules and "no DOCKER-USER chain" in rules
         assert "loopback" in loopback and "hunter2" not in loopback and "10.0.0.0/33" in malformed

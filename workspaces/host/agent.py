@@ -15,6 +15,7 @@ from workspaces.host.config import HostConfig
 from workspaces.host.errors import HostError
 from workspaces.host.link import Link
 from workspaces.host.machine import Machine
+from workspaces.host.pool import WarmPool
 from workspaces.host.runtimes.base import Identity, Runtime
 from workspaces.host.sessions.session import Session
 from workspaces.host.upkeep import Upkeep
@@ -44,8 +45,9 @@ class Agent:
         self._link = Link(config)
         self._waker = Waker(self._woken.set)
         self._upkeep = Upkeep(self._machine, self._owned_sandboxes)
+        self._pool = WarmPool(self._machine, lambda: self._upkeep.ready)
         self._sessions = {
-            each.order.id: Session(self._machine, each) for each in self._machine.folder.records()
+            each.order.id: Session(self._machine, self._pool, each) for each in self._machine.folder.records()
         }
         self._held_back: list[SessionOrder] = []
         self._checks: dict[UUID, checks.Check] = {}
@@ -57,6 +59,7 @@ class Agent:
         for session in self._sessions.values():
             session.begin()
         self._upkeep.begin()
+        self._pool.begin()
         while True:
             self._woken.clear()
             self._woken.wait(self._reconcile())
@@ -97,6 +100,7 @@ class Agent:
             isolation=machine.runtime.isolation,
             ready=self._upkeep.ready,
             faulty_ipus=sorted(machine.devices.faulty),
+            warm_sandboxes=self._pool.ids(only_warm=True),
             notices=self._upkeep.notices(),
         )
         return Report(
@@ -142,7 +146,7 @@ class Agent:
         if not self._upkeep.swept or (order.wanted == "start" and order.spec and self._clashes(order.spec)):
             self._held_back.append(order)
             return
-        self._sessions[order.id] = session = Session.ordered(self._machine, order)
+        self._sessions[order.id] = session = Session.ordered(self._machine, self._pool, order)
         session.begin()
         if session.gone:
             self._woken.set()
@@ -180,7 +184,6 @@ class Agent:
         )
 
     def _owned_sandboxes(self) -> set[str]:
-        sessions, running_checks = list(self._sessions.values()), list(self._checks.values())
-        return {session.sandbox for session in sessions if not session.gone} | {
-            check.sandbox for check in running_checks if not check.report
-        }
+        owned = set(self._pool.ids())  # first, since sandboxes pass from the pool to sessions
+        owned |= {session.sandbox for session in list(self._sessions.values()) if not session.gone}
+        return owned | {check.sandbox for check in list(self._checks.values()) if not check.report}

@@ -49,12 +49,12 @@ class Check:
         sandbox = machine.bare_sandbox(
             self.sandbox, machine.builder.build(machine.config.default_image).future.result()
         )
-        machine.furnish(sandbox, "setup.check", deadline=time.time())
+        machine.furnish(sandbox, deadline=time.time(), only_run="setup.check")
         source = machine.stage(sandbox, self._order.source)
         if source.kind in ("empty", "files"):
             return ""
         environment = network_variables(machine.runtime.layout(sandbox))
-        sandbox.mailbox.tell("check", {"source": asdict(source), "environment": environment})
+        sandbox.mailbox.assign("check", {"source": asdict(source), "environment": environment})
         sandbox.mailbox.set_deadline(time.time() + CHECK_SECONDS)
         machine.launch(sandbox)
         while machine.runtime.observe(sandbox.id).seen is Seen.RUNNING and not self.cancelled.wait(0.1):

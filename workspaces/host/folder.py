@@ -31,6 +31,7 @@ class Record(BaseModel, frozen=True):
     isolation: Isolation
     sandbox: str
     token: str
+    claimed: bool = False  # the sandbox is from the warm pool, so it runs already
     prepared: bool = False  # the control folder is complete
     launched: bool = False
     ending: bool = False

@@ -3,8 +3,10 @@
 import secrets
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from workspaces.host import sources, variables
+from workspaces.host.background import in_background
 from workspaces.host.builds.builder import Builder, Built
 from workspaces.host.config import HostConfig
 from workspaces.host.devices import DeviceHealth, SimulatedPod
@@ -14,11 +16,15 @@ from workspaces.host.runtimes.base import PROCESS_LIMIT, Identity, Runtime, Sand
 from workspaces.host.storage import StoragePool
 from workspaces.protocol import SessionSpec, Source
 
-CHECK_MEMORY_BYTES = 512 * 2**20
+BARE_MEMORY_BYTES = 512 * 2**20
 
 
 def new_sandbox_id() -> str:
     return secrets.token_hex(16)
+
+
+def new_token() -> str:
+    return secrets.token_urlsafe(32)
 
 
 @dataclass
@@ -54,18 +60,25 @@ class Machine:
         assert self.identity
         mailbox = self.folder.mailbox(sandbox_id)
         return Sandbox(
-            sandbox_id, self.identity, built.image, built.toolkit, mailbox, None, 1, CHECK_MEMORY_BYTES
+            sandbox_id, self.identity, built.image, built.toolkit, mailbox, None, 1, BARE_MEMORY_BYTES
         )
 
-    def furnish(self, sandbox: Sandbox, module: str, *, token: str = "", deadline: float) -> None:
-        """Write what is fixed at creation. The sandbox will run the toolkit's `module`."""
+    def furnish(self, sandbox: Sandbox, *, deadline: float, token: str = "", only_run: str = "") -> None:
+        """Write what is fixed at creation. It runs Jupyter, unless `only_run` names another module."""
         layout = self.runtime.layout(sandbox)
+
+        def run(module: str) -> list[str]:
+            return [str(layout.toolkit / "bin/python"), "-I", "-m", f"podbay_toolkit.{module}"]
+
         sandbox.mailbox.create(self.config.sandbox_owner, layout.home)
         sandbox.mailbox.set_deadline(deadline)
         facts = {
             "id": sandbox.id,
             "token": token,
-            "command": [layout.toolkit / "bin/python", "-I", "-m", f"podbay_toolkit.{module}"],
+            "command": run(only_run or "server"),
+            "setup_command": None if only_run else run("setup"),
+            "image_python": sandbox.image.prefix / "bin/python",
+            "image_variables": variables.user_variables(layout, sandbox.image),
             "listen_address": self.runtime.listen[0],
             "listen_port": self.runtime.listen[1],
             "has_cgroup": self.runtime.isolation == "docker",
@@ -73,11 +86,19 @@ class Machine:
         }
         sandbox.mailbox.tell("sandbox", facts)
 
-    def assign(self, sandbox: Sandbox, session_id: str, spec: SessionSpec) -> None:
-        """Give a sandbox its session. It may be running already."""
+    def assign(self, sandbox: Sandbox, session_id: str, spec: SessionSpec, *, running: bool) -> None:
+        """Give a sandbox its session: before its launch, or from the warm pool."""
+        assert sandbox.workspace
+        sandbox.workspace.create(self.config.sandbox_owner)
+        claiming = in_background(lambda: self.runtime.claim(sandbox)) if running else None
+        facts = self._session_facts(sandbox, session_id, spec)
+        if claiming:
+            claiming.result()
+        sandbox.mailbox.assign("session", facts)
+
+    def _session_facts(self, sandbox: Sandbox, session_id: str, spec: SessionSpec) -> dict[str, Any]:
         assert sandbox.workspace
         layout = self.runtime.layout(sandbox)
-        sandbox.workspace.create(self.config.sandbox_owner)
         source, problem = sources.Staged(), ""
         try:
             if not sandbox.workspace.is_filled:
@@ -86,7 +107,7 @@ class Machine:
             if not spec.files_only:
                 raise
             problem = str(error)
-        facts = {
+        return {
             "id": session_id,
             "source": asdict(source),
             "source_problem": problem,
@@ -98,13 +119,12 @@ class Machine:
             "memory_limit_bytes": spec.memory_bytes,
             # The limit counts by uid, so it spares the neighbours only within a user namespace.
             "process_limit": PROCESS_LIMIT if self.runtime.isolation == "bubblewrap" else None,
-            "image_python": sandbox.image.prefix / "bin/python",
             "folders": [*variables.lasting_folders(layout).values(), layout.run / "ipusim"],
-            "environment": variables.user_variables(layout, sandbox.image, spec.cores)
+            "environment": variables.user_variables(layout, sandbox.image)
+            | variables.thread_counts(spec.cores)
             | spec.environment
             | self.devices.driver.grant(spec.partition, layout).variables,
         }
-        sandbox.mailbox.tell("session", facts)
 
     def stage(self, sandbox: Sandbox, source: Source) -> sources.Staged:
         return sources.stage(

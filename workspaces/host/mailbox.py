@@ -4,6 +4,8 @@ The other end is images/toolkit/podbay_toolkit/control.py. Nothing that a sandbo
 """
 
 import json
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -69,7 +71,17 @@ class Mailbox:
         uid, gid = owner
         self.write("passwd", f"root:x:0:0::/root:/bin/false\n{USER}:x:{uid}:{gid}::{home}:/bin/bash\n")
         self.write("group", f"root:x:0:\n{USER}:x:{gid}:\n")
+        with suppress(FileExistsError):
+            os.mkfifo(self.control / "bell")
+        (self.control / "bell").chmod(0o644)
+
+    def assign(self, name: str, facts: dict[str, Any]) -> None:
+        """Give the sandbox its work, and wake the process that waits for that."""
         self.write("ca-bundle.crt", inherited.ca_bundle())
+        self.tell(name, facts)
+        with suppress(OSError):  # nobody waits yet
+            bell = os.open(self.control / "bell", os.O_WRONLY | os.O_NONBLOCK)
+            os.close(bell)
 
     def write(self, name: str, content: str | bytes) -> None:
         write_atomically(self.control / name, content)

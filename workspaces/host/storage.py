@@ -39,8 +39,9 @@ class WorkspaceFolder:
         for folder in (self.notebooks, self.home, self.state):
             if folder.is_symlink():
                 raise OSError(f"{folder} is a symbolic link")
-            folder.mkdir(exist_ok=True)
-            if folder.stat().st_uid != owner[0]:  # new, imported, restored, or from another sandbox uid
+            if not folder.exists():
+                make_folder(folder, 0o755, owner)
+            if folder.stat().st_uid != owner[0]:  # imported, restored, or from another sandbox uid
                 hand_over(folder, owner)
 
 

@@ -4,7 +4,9 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 
+from workspaces.host.background import in_background
 from workspaces.host.errors import HostError, RuntimeUnavailable, SetupError, printable
 from workspaces.host.files import remove_tree
 from workspaces.host.machine import Machine
@@ -96,8 +98,9 @@ class Upkeep:
         self._runtime_answers = True
         # Asked last: a sandbox has its owner before it has anything else.
         orphans = (present | folders) - self._owned()
-        for sandbox in orphans:
-            machine.runtime.stop(sandbox, ORPHAN_STOP_SECONDS)
+        stops = [in_background(partial(machine.runtime.stop, each, ORPHAN_STOP_SECONDS)) for each in orphans]
+        for stop in stops:
+            stop.result()
         if self._swept_for != identity:
             self._swept_for = identity
             machine.news()

@@ -52,7 +52,7 @@ def lasting_folders(layout: Layout) -> dict[str, Path]:
     }
 
 
-def user_variables(layout: Layout, image: Image, cores: float) -> dict[str, str]:
+def user_variables(layout: Layout, image: Image) -> dict[str, str]:
     folders = lasting_folders(layout)
     programs = [
         layout.venv / "bin",
@@ -60,12 +60,9 @@ def user_variables(layout: Layout, image: Image, cores: float) -> dict[str, str]
         image.prefix / "bin",
         layout.toolkit / "tools",
     ]
-    # A host may offer more cores than it has, and threads beyond those only get in each other's way.
-    threads = max(1, min(math.ceil(cores), len(os.sched_getaffinity(0))))
     return {
         **network_variables(layout),
         **{name: str(folder) for name, folder in folders.items()},
-        **dict.fromkeys(THREAD_COUNTS, str(threads)),
         "PATH": ":".join([*map(str, programs), SYSTEM_PATH]),
         "VIRTUAL_ENV": str(layout.venv),
         "PIP_CACHE_DIR": str(layout.tmp / "pip-cache"),
@@ -77,3 +74,8 @@ def user_variables(layout: Layout, image: Image, cores: float) -> dict[str, str]
         "RDMAV_FORK_SAFE": "1",
         "TF_POPLAR_FLAGS": f"--executable_cache_path={folders['POPLAR_EXECUTABLE_CACHE_DIR']}",
     }
+
+
+def thread_counts(cores: float) -> dict[str, str]:
+    """A host may offer more cores than it has, and threads beyond those only get in each other's way."""
+    return dict.fromkeys(THREAD_COUNTS, str(max(1, min(math.ceil(cores), len(os.sched_getaffinity(0))))))

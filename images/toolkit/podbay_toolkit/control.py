@@ -5,6 +5,7 @@ The agent writes the control folder, which is read-only here. The sandbox writes
 
 import json
 import os
+import select
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -26,6 +27,16 @@ def sandbox() -> Facts:
 def session() -> Facts:
     """The session that the sandbox serves. Empty until it has one."""
     return _read(control_dir() / "session.json")
+
+
+def wait_for_session() -> Facts:
+    bell = os.open(
+        control_dir() / "bell", os.O_RDONLY | os.O_NONBLOCK
+    )  # a FIFO: the agent opens and closes it
+    while not (facts := session()):
+        select.select([bell], [], [], 5)
+    os.close(bell)
+    return facts
 
 
 def check() -> Facts:

@@ -2,8 +2,10 @@
 
 Usage: python -I -S enter.py COMMAND...
 
-It imports little, as it is on the path to the first cell.
+It imports little, as it is on the path to a first cell, and the spare kernel runs it on the image's Python.
 """
+
+from __future__ import annotations
 
 import json
 import os
@@ -19,8 +21,13 @@ def prefix() -> list[str]:
     return [sys.executable, "-I", "-S", __file__]
 
 
-def main(command: list[str]) -> None:
-    with open(os.path.join(os.environ["PODBAY_CONTROL"], "session.json"), "rb") as file:
+def inheritable(variables: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if name not in SERVER_ONLY}
+
+
+def enter_session(variables: dict[str, str]) -> dict[str, str]:
+    """Put this process under the session's limits. Takes the server's variables, and returns the user's."""
+    with open(os.path.join(variables["PODBAY_CONTROL"], "session.json"), "rb") as file:
         session = json.load(file)
     try:
         # When memory runs out, Linux is to pick the user's largest process, never the server.
@@ -32,13 +39,16 @@ def main(command: list[str]) -> None:
         hard = resource.getrlimit(resource.RLIMIT_NPROC)[1]
         limit = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
         resource.setrlimit(resource.RLIMIT_NPROC, (limit, limit))
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
     if os.getcwd() == "/":  # the server's own, so no folder was asked for
         os.chdir(session["environment"]["PODBAY_NOTEBOOKS"])
-    inherited = {name: value for name, value in os.environ.items() if name not in SERVER_ONLY}
-    os.execvpe(command[0], command, inherited | session["environment"])
+    return {**inheritable(variables), **session["environment"]}
+
+
+def execute(command: list[str], variables: dict[str, str]) -> None:
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execvpe(command[0], command, variables)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    execute(sys.argv[1:], enter_session(dict(os.environ)))

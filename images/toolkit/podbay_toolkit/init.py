@@ -8,7 +8,6 @@ Usage: python -m podbay_toolkit.init NAME, where NAME lets the agent find the pr
 import ctypes
 import os
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -34,18 +33,17 @@ class Init:
         self.deadline = control.deadline() or 0
         self.terminated = False
         self.command = self.spawn(control.sandbox()["command"])
-        self.setup: int | None = None
+        self.setup = self.spawn(setup) if (setup := control.sandbox()["setup_command"]) else None
 
     def spawn(self, command: list[str]) -> int:
         return os.posix_spawn(command[0], command, os.environ, setpgroup=0, setsigmask=())
 
     def supervise(self) -> None:
-        while self.command not in self.exit_codes and not self.must_stop():
-            if self.setup is None and control.session():
-                self.setup = self.spawn([sys.executable, "-I", "-m", "podbay_toolkit.setup"])
-            elif self.setup and self.exit_codes.get(self.setup, 0) != 0:
-                return
+        while self.command not in self.exit_codes and not self.setup_exit_code() and not self.must_stop():
             self.wait(LOOK_SECONDS)
+
+    def setup_exit_code(self) -> int:
+        return self.exit_codes.get(self.setup, 0) if self.setup else 0
 
     def must_stop(self) -> bool:
         self.deadline = control.deadline() or self.deadline
@@ -96,7 +94,7 @@ def main() -> None:
     # In a thread, so that nothing the meter may block on holds up the deadline.
     threading.Thread(target=memory.watch, args=[meter], daemon=True).start()
     init.supervise()
-    code = init.exit_codes.get(init.command) or init.exit_codes.get(init.setup or 0, 0)
+    code = init.exit_codes.get(init.command) or init.setup_exit_code()
     starved = code == -signal.SIGKILL and meter.killed_just_now()
     control.publish("exit", {"code": code, "out_of_memory": starved})
     init.stop()

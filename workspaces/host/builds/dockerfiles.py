@@ -117,16 +117,16 @@ def _run_build(
 
 def _built(api: docker.APIClient, tag: str, build: Callable[[str], None], log: Log) -> str:
     repository = tag.split(":")[0]
-    if not exists(api, tag):
+    if not _exists(api, tag):
         # One lock for all versions, so that a second build finds the first one's layers.
         with build_lock(repository.replace("/", "-"), log):
-            if not exists(api, tag):
+            if not _exists(api, tag):
                 build(tag)
                 _remove_old(api, repository, keep=tag)
     return tag
 
 
-def exists(api: docker.APIClient, tag: str) -> bool:
+def _exists(api: docker.APIClient, tag: str) -> bool:
     try:
         api.inspect_image(tag)
     except ImageNotFound:

@@ -29,6 +29,7 @@ class Identity(BaseModel, frozen=True):
 class Image:
     name: str
     reference: str  # the runtime's own handle
+    digest: str  # differs from build to build
     prefix: Path  # of its Python, as seen inside
     sdk: Path
 
@@ -66,13 +67,17 @@ class Sandbox:
     memory_bytes: int
     device_mounts: Sequence[Mount] = ()
 
+    @property
+    def name(self) -> str:
+        return f"{self.identity.installation}/{self.identity.host}/{self.id}"
+
     def mounted_layout(self) -> Layout:
         return Layout(venv=Layout.state / "environments" / self.image.name)
 
     def mounts(self) -> list[Mount]:
         """What gives `mounted_layout`."""
         inside, mailbox = self.mounted_layout(), self.mailbox
-        mounts = [
+        return [
             Mount(self.toolkit, inside.toolkit),
             Mount(mailbox.control, inside.control),
             Mount(mailbox.control / "passwd", Path("/etc/passwd")),
@@ -82,18 +87,20 @@ class Sandbox:
             Mount(mailbox.tmp, Path("/var/tmp"), writable=True),
             Mount(mailbox.localdata, Path("/localdata", USER), writable=True),
             *self.device_mounts,
+            *self.workspace_mounts(),
         ]
-        if self.workspace:
-            mounts += [
-                Mount(self.workspace.notebooks, inside.notebooks, writable=True),
-                Mount(self.workspace.home, inside.home, writable=True),
-                Mount(self.workspace.state, inside.state, writable=True),
-            ]
-        return mounts
+
+    def workspace_mounts(self) -> list[Mount]:
+        if self.workspace is None:
+            return []
+        return [
+            Mount(self.workspace.notebooks, Layout.notebooks, writable=True),
+            Mount(self.workspace.home, Layout.home, writable=True),
+            Mount(self.workspace.state, Layout.state, writable=True),
+        ]
 
     def first_process(self, layout: Layout) -> list[str]:
-        name = f"{self.identity.installation}/{self.identity.host}/{self.id}"
-        return [str(layout.toolkit / "bin/python"), "-I", "-m", "podbay_toolkit.init", name]
+        return [str(layout.toolkit / "bin/python"), "-I", "-m", "podbay_toolkit.init", self.name]
 
 
 class Seen(Enum):
@@ -115,15 +122,20 @@ class Runtime(Protocol):
 
     isolation: Isolation
     listen: tuple[str, int]  # where Jupyter is to listen; port 0 lets it choose
+    can_claim: bool  # whether `claim` is worth a try
 
     def build_image(self, name: str, log: Log) -> Image: ...
 
-    def has_image(self, image: Image) -> bool: ...
+    def has_image(self, image: Image) -> bool:
+        """False once it was deleted, or built anew."""
 
     def layout(self, sandbox: Sandbox) -> Layout: ...
 
     def start(self, sandbox: Sandbox, variables: dict[str, str]) -> None:
         """A second start finds the first one's sandbox, and does not revive it if it has exited."""
+
+    def claim(self, sandbox: Sandbox) -> None:
+        """Give a running sandbox that nobody has used the workspace and the limits that `sandbox` names."""
 
     def observe(self, sandbox_id: str) -> Observation: ...
 

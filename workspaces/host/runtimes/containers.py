@@ -12,10 +12,12 @@ from docker.errors import APIError, NotFound
 from docker.types import LogConfig
 from docker.types import Mount as DockerMount
 
+from workspaces.host.background import in_background
 from workspaces.host.builds import dockerfiles
 from workspaces.host.builds.cache import Log
 from workspaces.host.config import HostConfig, Isolation
 from workspaces.host.errors import RuntimeUnavailable
+from workspaces.host.runtimes import claims
 from workspaces.host.runtimes.base import (
     PROCESS_LIMIT,
     SDK_MOUNT,
@@ -39,6 +41,7 @@ class DockerRuntime:
     def __init__(self, config: HostConfig, engine: Engine) -> None:
         self.isolation: Isolation = "docker"
         self.listen = ("0.0.0.0", JUPYTER_PORT)
+        self.can_claim = claims.may_mount()
         self._config = config
         self._engine = engine
         self._network = SandboxNetwork(config, engine)
@@ -46,11 +49,13 @@ class DockerRuntime:
     def build_image(self, name: str, log: Log) -> Image:
         with self._engine.api() as api:
             tag = dockerfiles.sdk_image(api, name, self._config.debian_mirror, log)
-        return Image(name, tag, prefix=Path(dockerfiles.PYTHON_PREFIX), sdk=SDK_MOUNT)
+            digest = api.inspect_image(tag)["Id"]
+        return Image(name, tag, digest, prefix=Path(dockerfiles.PYTHON_PREFIX), sdk=SDK_MOUNT)
 
     def has_image(self, image: Image) -> bool:
-        with self._engine.api() as api:
-            return dockerfiles.exists(api, image.reference)
+        with self._engine.api() as api, suppress(NotFound):
+            return api.inspect_image(image.reference)["Id"] == image.digest
+        return False
 
     def layout(self, sandbox: Sandbox) -> Layout:
         return sandbox.mounted_layout()
@@ -62,6 +67,13 @@ class DockerRuntime:
                 self._create(api, sandbox, variables)
             if found is None or found["State"]["Status"] == "created":
                 api.start(_name(sandbox.id))
+
+    def claim(self, sandbox: Sandbox) -> None:
+        with self._engine.api() as api:
+            pid = api.inspect_container(_name(sandbox.id))["State"]["Pid"]
+            mounting = in_background(lambda: claims.mount_workspace(pid, sandbox))
+            api.update_container(_name(sandbox.id), **_share(sandbox))
+        mounting.result()
 
     def observe(self, sandbox_id: str) -> Observation:
         with self._engine.api() as api:
@@ -116,13 +128,10 @@ class DockerRuntime:
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],
             init=False,
-            mem_limit=sandbox.memory_bytes,
-            memswap_limit=sandbox.memory_bytes,
-            cpu_period=CPU_PERIOD,
-            cpu_quota=max(1000, round(sandbox.cores * CPU_PERIOD)),
             pids_limit=PROCESS_LIMIT,
             shm_size=SHARED_MEMORY_BYTES,
             log_config=LogConfig(type="json-file", config={"max-size": "5m", "max-file": "2"}),
+            **_share(sandbox),
         )
         api.create_container(
             sandbox.image.reference,
@@ -137,6 +146,16 @@ class DockerRuntime:
             host_config=limits,
             use_config_proxy=False,
         )
+
+
+def _share(sandbox: Sandbox) -> dict[str, Any]:
+    """The limits that Docker can also change while a container runs."""
+    return {
+        "mem_limit": sandbox.memory_bytes,
+        "memswap_limit": sandbox.memory_bytes,
+        "cpu_period": CPU_PERIOD,
+        "cpu_quota": max(1000, round(sandbox.cores * CPU_PERIOD)),
+    }
 
 
 def _name(sandbox_id: str) -> str:

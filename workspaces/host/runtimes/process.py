@@ -14,7 +14,7 @@ from workspaces.host.builds.cache import Log
 from workspaces.host.builds.environments import SDK_DIR, image_folder
 from workspaces.host.config import HostConfig, Isolation
 from workspaces.host.errors import HostError, RuntimeUnavailable
-from workspaces.host.runtimes import bubblewrap
+from workspaces.host.runtimes import bubblewrap, claims
 from workspaces.host.runtimes.base import SDK_MOUNT, Identity, Image, Layout, Observation, Sandbox, Seen
 from workspaces.host.runtimes.privileges import SandboxUser
 
@@ -30,6 +30,7 @@ class ProcessRuntime:
     ) -> None:
         self.isolation: Isolation = "bubblewrap" if bwrap else "none"
         self.listen = (config.host_address, 0)
+        self.can_claim = bwrap is not None
         self._config = config
         self._user = user
         self._bwrap = bwrap
@@ -38,10 +39,11 @@ class ProcessRuntime:
 
     def build_image(self, name: str, log: Log) -> Image:
         folder = image_folder(name, log)
-        return Image(name, str(folder), prefix=folder, sdk=SDK_MOUNT if self._bwrap else folder / SDK_DIR)
+        sdk = SDK_MOUNT if self._bwrap else folder / SDK_DIR
+        return Image(name, str(folder), _digest(folder), prefix=folder, sdk=sdk)
 
     def has_image(self, image: Image) -> bool:
-        return image.prefix.is_dir()
+        return image.prefix.is_dir() and _digest(image.prefix) == image.digest
 
     def layout(self, sandbox: Sandbox) -> Layout:
         if self._bwrap:
@@ -89,6 +91,14 @@ class ProcessRuntime:
         self._known[sandbox.id] = psutil.Process(process.pid)
         threading.Thread(target=process.wait, daemon=True).start()
         launched.touch()
+
+    def claim(self, sandbox: Sandbox) -> None:
+        """The memory limit comes with the session's facts, as the sandbox keeps it itself."""
+        try:
+            [first] = outermost.children() if (outermost := self._find(sandbox.id)) else []
+        except (psutil.Error, ValueError):
+            raise RuntimeUnavailable("The unused sandbox has ended") from None
+        claims.mount_workspace(first.pid, sandbox, claims.NOSUID_NODEV)  # as bubblewrap mounts them
 
     def observe(self, sandbox_id: str) -> Observation:
         output = self._output(sandbox_id)
@@ -188,6 +198,10 @@ class ProcessRuntime:
                 process = psutil.Process(pid)
                 if process.uids().real == self._config.sandbox_owner[0]:
                     yield process
+
+
+def _digest(folder: Path) -> str:
+    return str(folder.stat().st_ctime_ns)
 
 
 def _short_path(sandbox_id: str) -> Path:

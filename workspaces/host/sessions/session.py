@@ -1,14 +1,14 @@
 """A session's own thread, so that neither the control plane nor another session can hold up its deadline."""
 
 import logging
-import secrets
 import threading
 import time
 from contextlib import suppress
 
 from workspaces.host.errors import HostError, RuntimeUnavailable, SetupError
 from workspaces.host.folder import Record
-from workspaces.host.machine import Machine, new_sandbox_id
+from workspaces.host.machine import Machine, new_sandbox_id, new_token
+from workspaces.host.pool import WarmPool
 from workspaces.host.sessions.guard import DiskGuard, Guard
 from workspaces.host.sessions.starting import Start
 from workspaces.host.sessions.state import Ended, SessionState
@@ -20,14 +20,14 @@ STOP_SECONDS = 15  # more than the sandbox's first process allows for saving and
 
 
 class Session:
-    def __init__(self, machine: Machine, record: Record) -> None:
+    def __init__(self, machine: Machine, pool: WarmPool, record: Record) -> None:
         self.state = SessionState(machine, record)
         self.id = record.order.id
-        self.sandbox = record.sandbox
+        self._pool = pool
         self._thread = threading.Thread(target=self._run, name=f"session-{self.id}", daemon=True)
 
     @classmethod
-    def ordered(cls, machine: Machine, order: SessionOrder) -> "Session":
+    def ordered(cls, machine: Machine, pool: WarmPool, order: SessionOrder) -> "Session":
         """Any order but `start` finds nothing here, and is answered with `gone`."""
         report = SessionReport(id=order.id, phase=Phase.PREPARING)
         if order.wanted == "stop":
@@ -42,11 +42,15 @@ class Session:
             report=report,
             isolation=machine.runtime.isolation,
             sandbox=new_sandbox_id(),
-            token=secrets.token_urlsafe(32),
+            token=new_token(),
         )
         with suppress(OSError):  # a start then fails with the cause, at its first write
             machine.folder.save(record)
-        return cls(machine, record)
+        return cls(machine, pool, record)
+
+    @property
+    def sandbox(self) -> str:
+        return self.state.record.sandbox
 
     @property
     def spec(self) -> SessionSpec | None:
@@ -88,7 +92,8 @@ class Session:
         state, disk = self.state, DiskGuard(self.state)
         try:
             if state.record.report.ready_at is None:
-                Start(state, disk).run()
+                with self._pool.yielding():
+                    Start(state, self._pool, disk).run()
                 logger.info("Session %s is ready", self.id)
             Guard(state, disk).run()
         except Ended as ended:
@@ -114,7 +119,7 @@ class Session:
         state = self.state
         with suppress(OSError):  # there may be no sandbox yet
             state.tell_status()
-        while state.record.prepared:
+        while state.record.prepared or state.record.claimed:
             try:
                 state.machine.runtime.stop(self.sandbox, STOP_SECONDS)
                 break

@@ -1,5 +1,6 @@
 """From an order to a ready Jupyter. After a crash the same code runs again, and skips what is done."""
 
+import logging
 import re
 import time
 from concurrent.futures import Future, wait
@@ -8,41 +9,50 @@ from typing import TypeVar
 
 from workspaces.host.background import in_background
 from workspaces.host.builds.builder import Built
-from workspaces.host.errors import RuntimeUnavailable
+from workspaces.host.errors import HostError, RuntimeUnavailable
 from workspaces.host.limits import duration
+from workspaces.host.machine import new_sandbox_id, new_token
 from workspaces.host.mailbox import SetupNews
+from workspaces.host.pool import Blank, WarmPool
 from workspaces.host.runtimes.base import Observation, Sandbox, Seen
 from workspaces.host.sessions.guard import DiskGuard, look, why_it_exited
 from workspaces.host.sessions.state import Ended, SessionState
 from workspaces.protocol import Endpoint, EndReason, Phase, Step
 
+logger = logging.getLogger(__name__)
+
 T = TypeVar("T")
 
 # The clone and pip have shorter limits of their own, inside the sandbox, with better messages.
 STEP_SECONDS = {Step.IMAGE: 3600, Step.SANDBOX: 660, Step.CLONE: 660, Step.PACKAGES: 1320, Step.JUPYTER: 180}
+SETUP_SECONDS = sum(STEP_SECONDS.values()) - STEP_SECONDS[Step.IMAGE]
 LAUNCH_ATTEMPTS = 3
 POLL_SECONDS = 0.02
 LOOK_SECONDS = 0.5
-LOG_NEWS_SECONDS = 0.3
+EAGER_POLL_SECONDS = 0.004  # for the first second, within which a warm start ends
+# Progress is reported a moment late, so that a quick start costs one report, and waits behind no other.
+PROGRESS_NEWS_SECONDS = 0.3
 
 
 class Start:
-    def __init__(self, state: SessionState, disk: DiskGuard) -> None:
+    def __init__(self, state: SessionState, pool: WarmPool, disk: DiskGuard) -> None:
         assert state.record.order.spec
         self.state = state
         self.machine = state.machine
         self.spec = state.record.order.spec
+        self.pool = pool
         self.disk = disk
-        self._log_news_due: float | None = None
+        self._news_due: float | None = None
 
     def run(self) -> None:
         if not self.state.record.launched:
+            self._give_up_claim()  # one that a crash cut short
             built = self._build()
             self._begin(Step.SANDBOX)
             self._probe()
-            sandbox = self.machine.session_sandbox(self.state.record.sandbox, built, self.spec)
-            self._prepare(sandbox)
-            self._launch(sandbox)
+            if self.state.record.prepared or not self._claim(built):
+                self._prepare(self._sandbox(built))
+                self._launch(self._sandbox(built))
         self._become_ready(self._follow_setup())
 
     def _build(self) -> Built:
@@ -64,13 +74,43 @@ class Start:
             message = f"IPU {', '.join(map(str, failed))} of the host failed its check, and was withdrawn."
             raise Ended(EndReason.SETUP_FAILED, f"{message} Start again to get another.", place_again=True)
 
+    def _sandbox(self, built: Built) -> Sandbox:
+        return self.machine.session_sandbox(self.state.record.sandbox, built, self.spec)
+
+    def _claim(self, built: Built) -> bool:
+        def adopt(blank: Blank) -> None:
+            self.state.remember(sandbox=blank.sandbox.id, token=blank.token, claimed=True)
+
+        if self._sandbox(built).device_mounts or not self.pool.take(built, adopt):
+            return False
+        self.state.mailbox.set_deadline(time.time() + SETUP_SECONDS)
+        try:
+            self._assign(self._sandbox(built), running=True)
+        except HostError as error:
+            logger.warning("Session %s starts cold: %s", self.state.record.order.id, error)
+            self._give_up_claim()
+            return False
+        self.state.remember(prepared=True, launched=True)
+        self._log(f"Took a warm sandbox with the {self.spec.image} image\n")
+        return True
+
+    def _give_up_claim(self) -> None:
+        """The sandbox may have the workspace by now, so it must be gone before another gets it."""
+        if self.state.record.claimed:
+            self.machine.runtime.stop(self.state.record.sandbox, 0)
+            self.state.remember(sandbox=new_sandbox_id(), token=new_token(), claimed=False)
+
     def _prepare(self, sandbox: Sandbox) -> None:
-        record = self.state.record
-        if not record.prepared:
-            limit = time.time() + sum(STEP_SECONDS.values()) - STEP_SECONDS[Step.IMAGE]
-            self.machine.furnish(sandbox, "server", token=record.token, deadline=limit)
-            self._await(in_background(lambda: self.machine.assign(sandbox, str(record.order.id), self.spec)))
+        if not self.state.record.prepared:
+            self.machine.furnish(sandbox, token=self.state.record.token, deadline=time.time() + SETUP_SECONDS)
+            self._assign(sandbox, running=False)
             self.state.remember(prepared=True)
+
+    def _assign(self, sandbox: Sandbox, *, running: bool) -> None:
+        session_id = str(self.state.record.order.id)
+        self._await(
+            in_background(lambda: self.machine.assign(sandbox, session_id, self.spec, running=running))
+        )
 
     def _launch(self, sandbox: Sandbox) -> None:
         """A call that failed may have worked, and the next one then finds its sandbox."""
@@ -89,7 +129,7 @@ class Start:
     def _follow_setup(self) -> int:
         """Returns the port at which Jupyter answers."""
         seen: Observation | None = None
-        next_look = 0.0
+        next_look, eager_until = 0.0, time.monotonic() + 1
         while True:
             if time.monotonic() >= next_look:
                 seen, next_look = look(self.state), time.monotonic() + LOOK_SECONDS
@@ -103,7 +143,7 @@ class Start:
             if setup.done and server.port and port:
                 return port
             self.disk.check()
-            self._pause(POLL_SECONDS)
+            self._pause(EAGER_POLL_SECONDS if time.monotonic() < eager_until else POLL_SECONDS)
 
     def _read_setup(self) -> SetupNews:
         setup = self.state.mailbox.setup()  # before the log, so that the log is at least as far
@@ -115,11 +155,10 @@ class Start:
         if setup.step and steps.index(setup.step) > steps.index(current):
             self._begin(setup.step)
         commit = setup.commit if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", setup.commit) else ""
-        self.state.announce(
-            filled=setup.filled,
-            commit=commit,
-            warnings=self.disk.with_warning(setup.warnings[:40]),
-        )
+        if self.state.amend(
+            filled=setup.filled, commit=commit, warnings=self.disk.with_warning(setup.warnings[:40])
+        ):
+            self._report_soon()
         return setup
 
     def _become_ready(self, port: int) -> None:
@@ -133,12 +172,16 @@ class Start:
 
     def _begin(self, step: Step) -> None:
         if step is not self.state.record.report.step:
-            self.state.announce(step=step, also={"step_began": time.time()})
+            self.state.amend(step=step, also={"step_began": time.time()})
+            self._report_soon()
 
     def _log(self, text: str) -> None:
         if text:
             self.state.log.append(text)
-            self._log_news_due = self._log_news_due or time.monotonic() + LOG_NEWS_SECONDS
+            self._report_soon()
+
+    def _report_soon(self) -> None:
+        self._news_due = self._news_due or time.monotonic() + PROGRESS_NEWS_SECONDS
 
     def _await(self, future: Future[T]) -> T:
         while not wait([future], POLL_SECONDS).done:
@@ -146,8 +189,8 @@ class Start:
         return future.result()
 
     def _pause(self, seconds: float) -> None:
-        if self._log_news_due and time.monotonic() >= self._log_news_due:
-            self._log_news_due = None
+        if self._news_due and time.monotonic() >= self._news_due:
+            self._news_due = None
             self.machine.news()
         step = self.state.record.report.step or Step.IMAGE
         if time.time() > self.state.record.step_began + STEP_SECONDS[step]:

@@ -7,6 +7,7 @@ from typing import Any
 from workspaces.host.errors import printable
 from workspaces.host.folder import Record
 from workspaces.host.machine import Machine
+from workspaces.host.mailbox import Mailbox
 from workspaces.host.sessions.log import SessionLog
 from workspaces.protocol import EndReason, Phase, SessionReport
 
@@ -27,13 +28,16 @@ class SessionState:
     def __init__(self, machine: Machine, record: Record) -> None:
         self.machine = machine
         self.record = record
-        self.mailbox = machine.folder.mailbox(record.sandbox)
         self.log = SessionLog(machine.folder.log_file(record.order.id))
         self.prompted = threading.Event()
         self.unreachable = False  # the runtime did not answer the last question
         self.memory_bytes: int | None = None
         self.disk_bytes: int | None = None
         self._lock = threading.RLock()
+
+    @property
+    def mailbox(self) -> Mailbox:
+        return self.machine.folder.mailbox(self.record.sandbox)
 
     def remember(self, **changes: Any) -> None:
         with self._lock:
@@ -45,12 +49,16 @@ class SessionState:
                 except OSError:  # a full disk must not end the sessions that are running
                     logger.exception("Session %s could not be recorded", record.order.id)
 
-    def announce(self, *, also: dict[str, Any] | None = None, **changes: Any) -> None:
-        """Change the report, and with it the rest of the record by `also`, and have it sent at once."""
+    def amend(self, *, also: dict[str, Any] | None = None, **changes: Any) -> bool:
+        """Change the report, and with it the rest of the record by `also`. Says whether that is news."""
         with self._lock:
             before = self.record.report
             self.remember(report=before.model_copy(update=changes), **(also or {}))
-        if self.record.report != before:
+            return self.record.report != before
+
+    def announce(self, **changes: Any) -> None:
+        """Amend the report, and have it sent at once."""
+        if self.amend(**changes):
             self.machine.news()
 
     def note_reachable(self, reachable: bool) -> None:

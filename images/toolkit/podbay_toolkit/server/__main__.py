@@ -1,75 +1,7 @@
-"""Starts Jupyter. It reads no configuration of the user's, so nothing that they install can break it."""
+from podbay_toolkit.server import spare_process
 
-import os
-import sys
-from typing import Any
+spare_process.start()
 
-from jupyter_server.serverapp import ServerApp
-from jupyter_server.services.kernels.kernelmanager import ServerKernelManager
-from traitlets.config import Config
+from podbay_toolkit.server.app import main  # noqa: E402  (takes a second, which the spare puts to use)
 
-from podbay_toolkit import control, enter
-
-MAX_MESSAGE_BYTES = 256 * 2**20
-
-
-class SessionKernelManager(ServerKernelManager):
-    """Starts each kernel with the session's variables, and `python` as the workspace's own."""
-
-    def format_kernel_cmd(self, extra_arguments: list[str] | None = None) -> list[str]:
-        program, *arguments = super().format_kernel_cmd(extra_arguments)
-        return [*enter.prefix(), "python" if program == sys.executable else program, *arguments]
-
-    async def restart_kernel(self, *args: Any, **kwargs: Any) -> None:
-        self.execution_state = "starting"  # one that died in a cell would otherwise stay busy for ever
-        await super().restart_kernel(*args, **kwargs)
-
-
-def configuration() -> Config:
-    sandbox, toolkit = control.sandbox(), control.path("toolkit")
-    config = Config()
-    config.ServerApp.update(
-        ip=sandbox["listen_address"],
-        port=sandbox["listen_port"],
-        port_retries=0,
-        base_url=f"/s/{sandbox['id']}/",
-        root_dir=str(control.path("notebooks")),
-        allow_remote_access=True,  # the gateway passes the browser's Host through
-        trust_xheaders=True,
-        open_browser=False,
-        quit_button=False,
-        log_level="WARN",
-        jpserver_extensions={"podbay_toolkit.server.extension": True},
-        # This one needs no threads, so files can be saved while the sandbox is at its process limit.
-        contents_manager_class="jupyter_server.services.contents.largefilemanager.LargeFileManager",
-        tornado_settings={"websocket_max_message_size": MAX_MESSAGE_BYTES},
-        terminado_settings={
-            "shell_command": [*enter.prefix(), "bash", "--rcfile", str(toolkit / "etc/podbay/bashrc")]
-        },
-    )
-    config.IdentityProvider.token = sandbox["token"]
-    config.FileContentsManager.update(delete_to_trash=False, always_delete_dir=True)  # deleting frees space
-    config.MappingKernelManager.kernel_manager_class = f"{__name__}.SessionKernelManager"
-    # Sockets in the sandbox's own folder: ports could be reached by neighbours that share the network.
-    config.KernelManager.update(transport="ipc", shutdown_wait_time=2)
-    # The toolkit's win. The workspace's are for packages that bring their own widgets.
-    extensions = [str(prefix / "share/jupyter/labextensions") for prefix in (toolkit, control.path("venv"))]
-    for front_end in (config.LabApp, config.JupyterNotebookApp):
-        front_end.labextensions_path = extensions
-    config.LabApp.update(
-        extension_manager="readonly",
-        news_url=None,
-        check_for_updates_class="jupyterlab.NeverCheckForUpdate",
-    )
-    return config
-
-
-def main() -> None:
-    server = ServerApp.instance(config=configuration())
-    server.initialize(argv=[])
-    server.start()
-    os._exit(0)  # everything is closed by now, and Python's own tidying only delays the stop
-
-
-if __name__ == "__main__":
-    main()
+main()

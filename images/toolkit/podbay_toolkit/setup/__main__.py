@@ -1,4 +1,4 @@
-"""Run by the first process, once the sandbox has a session."""
+"""Run by the first process. In a warm sandbox it waits for the session with its imports done."""
 
 import shutil
 from collections.abc import Iterator
@@ -44,7 +44,7 @@ def set_up(session: control.Facts, progress: Progress) -> None:
 
     progress.update(step="packages")
     with attempt(progress, vital=vital):
-        environment.prepare(venv, Path(session["image_python"]), progress)
+        environment.prepare(venv, Path(control.sandbox()["image_python"]))
     with attempt(progress, vital=False):
         for folder in session["folders"]:
             Path(folder).mkdir(parents=True, exist_ok=True)
@@ -60,7 +60,7 @@ def set_up(session: control.Facts, progress: Progress) -> None:
 if __name__ == "__main__":
     progress = Progress()
     try:
-        set_up(control.session(), progress)
+        set_up(control.wait_for_session(), progress)
     except Failed as failure:
         progress.log(str(failure))
         progress.update(problem=str(failure))

@@ -1,38 +1,42 @@
-"""The virtual environment that keeps a workspace's packages, on top of its image's."""
+"""The virtual environment that keeps a workspace's packages, on top of its image's.
+
+It is laid out here as PEP 405 describes, since running `python -m venv` would double a warm start.
+"""
 
 import os
-import time
+import shlex
 from pathlib import Path
 
-from podbay_toolkit.setup.steps import Failed, Progress
-
-CREATE_SECONDS = 60
 PIP_SCRIPT = """#!/bin/sh
 exec "${0%/*}/python" -m pip "$@"
 """
+ACTIVATE_SCRIPT = """# Every kernel and terminal has this environment active already.
+export VIRTUAL_ENV={0} PATH={0}/bin:"$PATH"
+"""
 
 
-def prepare(venv: Path, image_python: Path, progress: Progress) -> None:
+def prepare(venv: Path, image_python: Path) -> None:
     """Make the environment, or mend it if the image was rebuilt or the workspace moved. Packages stay."""
-    python, last_place = venv / "bin/python", venv / "podbay-location"
+    real_python, programs = image_python.resolve(), venv / "bin"
+    last_place, settings = venv / "podbay-location", venv / "pyvenv.cfg"
     was_at = last_place.read_text(errors="replace") if last_place.exists() else None
-    if was_at == str(venv) and python.resolve() == image_python.resolve() and (venv / "pyvenv.cfg").exists():
-        return
     if was_at == str(venv):
+        if (programs / "python").resolve() == real_python and settings.exists():
+            return
         last_place.unlink()  # it is written last, and says that the rest is there
-    for link in venv.glob("bin/python*"):
-        if link.is_symlink():
-            link.unlink()
-    command: list[str | Path] = [image_python, "-I", "-m", "venv", "--without-pip", "--system-site-packages"]
-    made = progress.run([*command, venv], until=time.monotonic() + CREATE_SECONDS, environment=os.environ)
-    if not made.ok:
-        raise Failed(
-            f"The workspace's Python environment could not be made: {made.last_words('Error: ')}. "
-            "Open the workspace without IPUs, and free some disk space."
-        )
+    programs.mkdir(parents=True, exist_ok=True)
+    (venv / "lib" / real_python.name / "site-packages").mkdir(parents=True, exist_ok=True)
+    version = real_python.name.removeprefix("python")
+    settings.write_text(
+        f"home = {real_python.parent}\ninclude-system-site-packages = true\nversion = {version}\n"
+    )
+    for name in ("python", "python3", real_python.name):
+        (programs / name).unlink(missing_ok=True)
+        (programs / name).symlink_to(real_python)
     for name in ("pip", "pip3"):
-        (venv / "bin" / name).write_text(PIP_SCRIPT)
-        (venv / "bin" / name).chmod(0o755)
+        (programs / name).write_text(PIP_SCRIPT)
+        (programs / name).chmod(0o755)
+    (programs / "activate").write_text(ACTIVATE_SCRIPT.format(shlex.quote(str(venv))))
     if was_at and was_at != str(venv):
         _repoint_scripts(venv, was_at)
     last_place.write_text(str(venv))

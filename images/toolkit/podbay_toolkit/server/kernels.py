@@ -1,0 +1,41 @@
+"""Starts each kernel with the session's variables, and with `python` as the workspace's own."""
+
+import os
+import sys
+from typing import Any
+
+import zmq
+from jupyter_client.connect import KernelConnectionInfo
+from jupyter_client.provisioning import KernelProvisionerBase, LocalProvisioner
+from jupyter_server.services.kernels.kernelmanager import ServerKernelManager
+
+from podbay_toolkit import enter
+from podbay_toolkit.server import spare_process
+
+RECONNECT_MILLISECONDS = 10  # ZeroMQ's own 100 would be waited out at every kernel's start
+
+
+class SessionProvisioner(LocalProvisioner):
+    async def launch_kernel(self, cmd: list[str], **kwargs: Any) -> KernelConnectionInfo:
+        command = ["python" if cmd[0] == sys.executable else cmd[0], *cmd[1:]]
+        cwd = str(kwargs.get("cwd") or os.getcwd())
+        if spare := spare_process.launch(command, dict(kwargs["env"]), cwd):
+            self.process, self.pid, self.pgid, self.cwd = spare, spare.pid, spare.pid, cwd
+            return self.connection_info
+        return await super().launch_kernel([*enter.prefix(), *command], **kwargs)
+
+
+class SessionKernelManager(ServerKernelManager):
+    provisioner: KernelProvisionerBase | None
+
+    async def start_kernel(self, *args: Any, **kwargs: Any) -> None:
+        self.context.setsockopt(zmq.RECONNECT_IVL, RECONNECT_MILLISECONDS)
+        if self.provisioner is None:
+            self.provisioner = SessionProvisioner(
+                kernel_id=kwargs.get("kernel_id"), kernel_spec=self.kernel_spec, parent=self
+            )
+        await super().start_kernel(*args, **kwargs)
+
+    async def restart_kernel(self, *args: Any, **kwargs: Any) -> None:
+        self.execution_state = "starting"  # one that died in a cell would otherwise stay busy for ever
+        await super().restart_kernel(*args, **kwargs)
