@@ -75,14 +75,16 @@ def in_place(self, x):
     return result.unsqueeze_(0).transpose_(1, 2) * result.shape[1]
 
 
-class Doubled(torch.autograd.Function):
+class TwiceExp(torch.autograd.Function):
     @staticmethod
     def forward(context, x):
-        return x * 2
+        result = x.exp().mul_(2)
+        context.slope = result.clone()
+        return result
 
     @staticmethod
     def backward(context, gradient):
-        return gradient * 2
+        return gradient * context.slope
 
 
 def partly_frozen(self, x):
@@ -125,7 +127,7 @@ LAYERS = {
     "weight norm": (plainly, lambda: nn.utils.weight_norm(nn.Linear(4, 4)), (3, 4)),
     "in place": (in_place, lambda: nn.Linear(4, 4), (3, 4)),
     "no_grad and detach": (partly_frozen, lambda: nn.Linear(4, 4), (3, 4)),
-    "autograd function": (lambda self, x: Doubled.apply(self.layer(x)), lambda: nn.Linear(4, 4), (3, 4)),
+    "autograd function": (lambda self, x: TwiceExp.apply(self.layer(x)), lambda: nn.Linear(4, 4), (3, 4)),
     "indexing": (
         lambda self, x: self.layer(x).topk(2).values[torch.tensor([2, 0])].T,
         lambda: nn.Linear(4, 4),

@@ -8,7 +8,7 @@ from ipusim.sdk.metadata import announce as _announce
 if importlib.util.find_spec("torch") is None:
     raise ImportError(
         "poptorch needs PyTorch, which this Python lacks. In Podbay, choose the `pytorch` image for the "
-        "workspace. Elsewhere, install torch and tqdm."
+        "workspace. Elsewhere, install torch."
     )
 
 from poptorch import _impl, _poplar_executor, optim  # noqa: F401

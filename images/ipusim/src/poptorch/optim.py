@@ -82,7 +82,7 @@ class Optimizer(torch.optim.Optimizer):
     _kind: str
     # Reads the state from the device, while a compiled model has this optimizer.
     _read_device_state: Callable[[], Any] | None = None
-    # State that is on no device: loaded from a checkpoint, or kept from a destroyed model.
+    # State from a checkpoint that has not reached the device yet.
     _held_state: Any = None
 
     def _initialise(self, base: Any, params: Params, arguments: dict[str, Any]) -> None:

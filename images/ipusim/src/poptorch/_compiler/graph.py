@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -147,7 +148,7 @@ def traced_dtype(dtype: torch.dtype) -> torch.dtype:
 
 def to_bytes(tensor: torch.Tensor) -> bytes:
     flat = torch.empty(tensor.numel(), dtype=tensor.dtype).copy_(tensor.detach().reshape(-1))
-    return flat.view(torch.uint8).numpy().tobytes()
+    return ctypes.string_at(flat.data_ptr(), flat.numel() * flat.element_size())
 
 
 def from_bytes(raw: bytes, shape: list[int], dtype: torch.dtype) -> torch.Tensor:

@@ -256,6 +256,8 @@ class Tracer(TorchDispatchMode):
 
     def _apply(self, op: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         schema = op._schema
+        if schema.is_mutable and _in_autograd_function() and isinstance(args[0], Traced):
+            self._copy_unless_shared(args[0])
         tensors = {id(self._metas[self.number_of(one)]): one for one in shapes.tensor_arguments(args, kwargs)}
         meta_kwargs = shapes.map_arguments(kwargs, self._as_meta)
         if any(argument.name == "device" and argument.kwarg_only for argument in schema.arguments):
@@ -285,6 +287,13 @@ class Tracer(TorchDispatchMode):
             random = torch.Tag.nondeterministic_seeded in op.tags or name in DROPOUTS
             self._record(f"aten.{name}.{op._overloadname}", args, kwargs, outputs, writes, random=random)
         return tuple(wrapped) if isinstance(result, tuple) else wrapped
+
+    def _copy_unless_shared(self, tensor: Traced) -> None:
+        """An autograd.Function may overwrite a result that the derived backward pass still needs."""
+        number = tensor.number
+        shared = sum(value.storage == number for value in self.graph.values) != 1
+        if not shared and self._nodes is self.graph.nodes:
+            tensor.number = self._apply(aten.clone.default, "clone", [tensor], {}).number
 
     def _record(
         self,
@@ -325,8 +334,7 @@ class Tracer(TorchDispatchMode):
             reads=reads,
             outputs=outputs,
             writes=list(writes),
-            # An autograd.Function turns both off; as on the SDK, its forward is differentiated instead.
-            differentiable=torch.is_grad_enabled() or not torch._C._is_fwd_grad_enabled(),
+            differentiable=torch.is_grad_enabled() or _in_autograd_function(),
             constant=constant,
             block=BEFORE_ANY_BLOCK if self.block is None else self.block,
             scope=self.scopes[-1],
@@ -372,6 +380,11 @@ class Tracer(TorchDispatchMode):
         )
         tensor.graph, tensor.number = self.graph, number
         return tensor
+
+
+def _in_autograd_function() -> bool:
+    """Unlike no_grad, one also turns forward-mode gradients off. Its forward is what is differentiated."""
+    return not torch._C._is_fwd_grad_enabled()
 
 
 def _used_in(body: Body) -> list[int]:
