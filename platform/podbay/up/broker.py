@@ -21,6 +21,17 @@ class Broker:
     host_url: str
 
 
+def redis_settings(control_password: str, hosts_password: str) -> list[str]:
+    """Lines of redis.conf. The hosts' user gets at their wake queues, and at nothing else."""
+    return [
+        'save ""',
+        "maxmemory-policy noeviction",
+        f"user default on >{control_password} ~* &* +@all",
+        f"user host on >{hosts_password} ~{KEY_PREFIX}* resetchannels "
+        "+@all -@dangerous -@admin -scan -randomkey",
+    ]
+
+
 @contextmanager
 def private_broker(program: Path) -> Iterator[Broker]:
     # Not in the data folder, whose path may be longer than a socket's can be.
@@ -32,10 +43,7 @@ def private_broker(program: Path) -> Iterator[Broker]:
         "port 0",
         f'unixsocket "{socket}"',
         f'dir "{folder}"',
-        'save ""',
-        "maxmemory-policy noeviction",
-        f"user default on >{control} ~* &* +@all",
-        f"user host on >{hosts} ~{KEY_PREFIX}* resetchannels +@all -@dangerous -@admin -scan -randomkey",
+        *redis_settings(control, hosts),
     ]
     write_private(folder / "redis.conf", "\n".join(settings) + "\n")
     try:
