@@ -48,6 +48,20 @@ class Jupyter:
         model = {"type": "file", "format": "text", "content": text}
         self.http.put(f"api/contents/{path}", json=model).raise_for_status()
 
+    def save_notebook(self, path):
+        """Save one with an output that only a trusted notebook may show, and say if it reads back trusted."""
+        output = {"output_type": "display_data", "data": {"text/html": "<b>1</b>"}, "metadata": {}}
+        cell = {"cell_type": "code", "source": "", "execution_count": 1, "outputs": [output]}
+        cells = [cell | {"metadata": {"trusted": True}}]
+        content = {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}
+        self.http.put(
+            f"api/contents/{path}", json={"type": "notebook", "content": content}
+        ).raise_for_status()
+        return self.trusts(path)
+
+    def trusts(self, path):
+        return self.read(path)["cells"][0]["metadata"]["trusted"]
+
     def status(self):
         return self.http.get("podbay/status").raise_for_status().json()
 

@@ -122,4 +122,7 @@ def test_nothing_in_the_home_folder_or_the_repository_breaks_the_server(host):
     ):
         path.parent.mkdir(exist_ok=True)
         path.write_text("import os; os._exit(3)")
-    assert "json.py" in str(host.start(workspace_id=first.workspace_id).jupyter.read(""))
+    jupyter = host.start(workspace_id=first.workspace_id).jupyter
+    jupyter.terminal().run("rm -rf ~/.local; touch ~/.local")
+    jupyter.save_notebook("a.ipynb")
+    assert (first.files / "a.ipynb").exists()

@@ -81,6 +81,7 @@ def test_a_claimed_sandbox_equals_a_cold_one_and_serves_one_session(mode):
         claimed = host.start(**spec, source=Source(kind="template", location="using-ipus"))
         assert claimed.endpoint.sandbox == waiting and not mounts_on_the_host(host)
         claimed.jupyter.write("mine.txt", "mine")
+        assert claimed.jupyter.save_notebook("mine.ipynb")
         claimed.jupyter.terminal().run("touch /tmp/trace /dev/shm/trace ~/trace")
         in_claimed = facts(claimed)
         assert (claimed.files / "mine.txt").exists() and (claimed.files.parent / "home/trace").exists()
@@ -92,6 +93,7 @@ def test_a_claimed_sandbox_equals_a_cold_one_and_serves_one_session(mode):
         assert {stranger.endpoint.sandbox} == refill
         cold = host.start(**spec, workspace_id=claimed.workspace_id)  # refilling yields to starts
         assert "Starting a sandbox" in cold.log and facts(cold) == in_claimed
+        assert cold.jupyter.trusts("mine.ipynb")
         assert stranger.endpoint.token != claimed.endpoint.token and stranger.jupyter.read("") == []
         assert "trace" not in stranger.jupyter.terminal().run("ls /tmp /dev/shm ~")
 

@@ -117,9 +117,12 @@ def test_a_workspace_on_a_full_volume_still_opens_and_deleting_frees_it(folder):
     try:
         with running_host(PLAIN, PODBAY_HOST_STORAGE_DIR=str(folder)) as host:
             first = host.start()
+            first.jupyter.save_notebook("a.ipynb")
+            shutil.rmtree(first.files.parent / "home/.local")
             assert "No space left" in first.jupyter.terminal().run("mkdir big; cat /dev/zero > big/file")
             first.stop()
             again = host.start(workspace_id=first.workspace_id)
+            again.jupyter.trusts("a.ipynb")  # it opens, whichever the answer
             assert "is full" in again.report.warnings[0] and again.jupyter.http.get("lab").is_success
             again.jupyter.http.delete("api/contents/big").raise_for_status()
             assert shutil.disk_usage(folder).free > 7 * MIB

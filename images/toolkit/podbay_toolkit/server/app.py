@@ -1,5 +1,6 @@
 """Starts Jupyter. It reads no configuration of the user's, so nothing that they install can break it."""
 
+import gc
 import os
 
 from jupyter_server.serverapp import ServerApp
@@ -25,8 +26,7 @@ def configuration() -> Config:
         quit_button=False,
         log_level="WARN",
         jpserver_extensions={"podbay_toolkit.server.extension": True},
-        # This one needs no threads, so files can be saved while the sandbox is at its process limit.
-        contents_manager_class="jupyter_server.services.contents.largefilemanager.LargeFileManager",
+        contents_manager_class="podbay_toolkit.server.contents.WorkspaceContents",
         tornado_settings={"websocket_max_message_size": MAX_MESSAGE_BYTES},
         terminado_settings={
             "shell_command": [*enter.prefix(), "bash", "--rcfile", str(toolkit / "etc/podbay/bashrc")]
@@ -52,5 +52,7 @@ def configuration() -> Config:
 def main() -> None:
     server = ServerApp.instance(config=configuration())
     server.initialize(argv=[])
+    gc.freeze()
+    gc.enable()
     server.start()
     os._exit(0)  # everything is closed by now, and Python's own tidying only delays the stop
