@@ -118,7 +118,7 @@ def test_a_workspace_on_a_full_volume_still_opens_and_deleting_frees_it(folder):
         with running_host(PLAIN, PODBAY_HOST_STORAGE_DIR=str(folder)) as host:
             first = host.start()
             first.jupyter.save_notebook("a.ipynb")
-            shutil.rmtree(first.files.parent / "home/.local")
+            shutil.rmtree(folder / str(first.workspace_id) / "home/.local")
             assert "No space left" in first.jupyter.terminal().run("mkdir big; cat /dev/zero > big/file")
             first.stop()
             again = host.start(workspace_id=first.workspace_id)

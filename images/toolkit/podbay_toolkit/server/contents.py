@@ -19,8 +19,9 @@ class WorkspaceContents(LargeFileManager):
 
     def mark_trusted_cells(self, nb: Any, path: str = "") -> None:
         with self._signatures():
-            self.notary.mark_cells(nb, False)  # what holds if the signatures cannot be read
             super().mark_trusted_cells(nb, path)
+            return
+        self.notary.mark_cells(nb, False)  # or the file's own word would be taken for it
 
     @contextmanager
     def _signatures(self) -> Iterator[None]:
