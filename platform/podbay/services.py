@@ -42,7 +42,7 @@ def worker(*, with_beat: bool) -> None:
         from celery.beat import EmbeddedService
 
         threading.Thread(target=EmbeddedService(app, thread=True).run, daemon=True).start()
-    # Workers have nothing to tell each other, and that talk has kept them from recovering after Redis restarts.
+    # Workers have nothing to tell each other, and their talk can block recovery after Redis restarts.
     quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
     app.worker_main(["--quiet", "worker", "--pool=threads", "--concurrency=3", "--loglevel=warning", *quiet])
 

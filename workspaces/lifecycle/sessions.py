@@ -5,13 +5,14 @@ from django.utils import timezone
 from workspaces import limits
 from workspaces.errors import Conflict, NotFound
 from workspaces.lifecycle.changes import amend, exclusive, record
-from workspaces.lifecycle.choices import choose_machine_type, choose_time_limit
+from workspaces.lifecycle.choices import choose_image, choose_machine_type, choose_time_limit
 from workspaces.lifecycle.queue import advance_queue
 from workspaces.lifecycle.release import begin_stop
 from workspaces.models import Session, State, Workspace
 from workspaces.models.people import User
 from workspaces.models.session import SessionQuerySet
 from workspaces.protocol import EndReason
+from workspaces.recipes.text import read_line
 from workspaces.wording import GIB, duration
 
 FILES_ONLY = {
@@ -38,6 +39,7 @@ def start(
         _check_alike(current, machine_type, time_limit_seconds)
         return current
 
+    choose_image(workspace.image_id)
     chosen = choose_machine_type(machine_type or workspace.machine_type_id, workspace.storage_pool)
     usual = min(workspace.time_limit_seconds, chosen.time_limit_seconds)
     seconds = choose_time_limit(usual if time_limit_seconds is None else time_limit_seconds, chosen)
@@ -96,7 +98,13 @@ def stop_session(session: Session, *, actor: User) -> None:
     stop_all(Session.objects.filter(pk=session.pk), EndReason.USER, actor=actor)
 
 
+def read_reason(text: str) -> str:
+    """An administrator's words to a session's owner."""
+    return read_line(text, field="reason", limit=300)
+
+
 def stop_as_admin(sessions: SessionQuerySet, *, actor: User | None, why: str = "") -> None:
+    why = read_reason(why)
     stop_all(sessions, EndReason.ADMIN, f"An administrator stopped it: {why}" if why else "", actor=actor)
 
 
@@ -129,13 +137,12 @@ def _active(workspace: Workspace) -> SessionQuerySet:
 
 def _check_alike(current: Session, machine_type: str | None, seconds: int | None) -> None:
     asked_seconds = current.time_limit_seconds - current.extended_seconds
-    if (machine_type or current.machine_type).lower() != current.machine_type.lower() or seconds not in (
-        None,
-        asked_seconds,
-    ):
+    same_machine = (machine_type or current.machine_type).lower() == current.machine_type.lower()
+    if not same_machine or seconds not in (None, asked_seconds):
         raise Conflict(
             "already_started",
-            f"The workspace is already {current.state} on {current.machine_type} for {duration(asked_seconds)}.",
+            f"The workspace is already {current.state} on {current.machine_type} "
+            f"for {duration(asked_seconds)}.",
             "Stop it first, or extend the session.",
         )
 

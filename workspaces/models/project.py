@@ -40,7 +40,7 @@ class Membership(models.Model):
 
 
 class Quota(models.Model):
-    """A user's or a project's. An empty field means the operator's default for a user, and no limit for a project."""
+    """An empty field means the operator's default for a user, and no limit for a project."""
 
     user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="quota")
     project = models.OneToOneField(Project, models.CASCADE, null=True, related_name="quota")

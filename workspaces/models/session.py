@@ -40,7 +40,7 @@ class SessionQuerySet(models.QuerySet["Session"]):
         return self.filter(state=State.QUEUED, host__isnull=True)
 
     def placed(self) -> "SessionQuerySet":
-        """Those with a share of a host. A queued one has it while its workspace's other sandbox is in the way."""
+        """Those with a share of a host. A queued one has it while another sandbox is in its way."""
         return self.live().filter(host__isnull=False)
 
 
@@ -147,7 +147,7 @@ class Session(models.Model):
             return ""
         return (
             f"This session ran out of memory {counted(self.out_of_memory_kills, 'time')}, and a process was "
-            f"ended. Its limit is {size(self.memory_bytes)}: load less at once, or choose a larger machine type."
+            f"ended. Its limit is {size(self.memory_bytes)}: load less at once, or choose a larger machine."
         )
 
     def log_text(self, start: int = 0) -> str:

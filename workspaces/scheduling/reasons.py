@@ -18,7 +18,7 @@ def why_waiting(needs: Needs, suitable: list[Timeline], *, has_slot: bool) -> st
 
     lacking = {timeline.lacks_now(needs) for timeline in available}
     if "" in lacking:
-        return "Waiting because what is free now is kept for someone ahead, and your time limit would delay them."
+        return "What is free now is kept for someone ahead, whom your time limit would delay."
     if "memory" in lacking:
         return f"Waiting for {size(needs.memory_bytes)} of memory to come free."
     if "cores" in lacking:

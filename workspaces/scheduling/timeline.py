@@ -11,7 +11,7 @@ _INSTANT = timedelta(microseconds=1)
 
 @dataclass(frozen=True, order=True)
 class Gap:
-    """Sorts best first: the soonest, then the one that splits the smallest free block, on the fullest host."""
+    """Sorts best first: the soonest, then that in the smallest free block, then on the fullest host."""
 
     start: datetime
     block_size: int

@@ -18,7 +18,7 @@ DOCUMENTED: dict[str, Any] = {
             "in": "header",
             "required": False,
             "schema": {"type": "string"},
-            "description": "Any text. For a day, the same request with the same key is not carried out again.",
+            "description": "Any text. For a day, the same request with the same key is not repeated.",
         }
     ]
 }

@@ -30,7 +30,7 @@ _SANDBOXES: dict[Isolation, str] = {
     "none": "plain processes",
 }
 _NO_ISOLATION = (
-    "Neither Docker nor user namespaces are in use, so a workspace can reach other workspaces and this machine. "
+    "Neither Docker nor user namespaces are in use, so a workspace can reach others and this machine. "
     "That is why Podbay listens on loopback only. Give accounts only to people you trust."
 )
 _NOT_FOR_HOSTS = ["PODBAY_DATABASE_URL", "PODBAY_REDIS_URL", "PODBAY_SECRET_KEY", "PODBAY_EMAIL_URL"]

@@ -1,0 +1,140 @@
+"""`podbay up` as an operator meets it, and the client on top of it."""
+
+import json
+import signal
+import socket
+import stat
+
+import httpx
+import psutil
+import pytest
+import redis
+
+from tests.host.control_plane import eventually
+from tests.host.harness import PLAIN
+from tests.support.installation import free_ports, running_podbay
+
+NAME = "my test/2 [red]实验"
+
+
+@pytest.fixture(scope="module")
+def podbay():
+    # With so slow a timer, nothing here would finish unless the agent is woken through its queue.
+    with running_podbay(PLAIN, PODBAY_SYNC_SECONDS="600", PODBAY_HOST_SILENCE_SECONDS="3600") as podbay:
+        yield podbay
+
+
+def refusal(podbay, *arguments, **variables):
+    done = podbay.podbay(*arguments, env=podbay.variables | variables)
+    assert done.returncode == 1
+    assert "Traceback" not in done.stderr
+    return done.stderr
+
+
+def test_the_first_run_makes_an_administrator_and_says_what_it_cannot_isolate(podbay):
+    assert stat.S_IMODE((podbay.data / "admin-token").stat().st_mode) == 0o600
+    assert httpx.get(f"{podbay.url}/readyz").status_code == 200
+    host = {"state": "ready", "ipus_total": 16, "ipus_free": 16, "simulated": True}
+    assert podbay.api("GET", "/admin/hosts")["items"][0].items() >= host.items()
+    assert "listens on loopback only" in podbay.output
+
+
+def test_a_second_up_a_taken_port_and_a_wrong_setting_get_clear_messages(podbay, tmp_path):
+    port = str(free_ports())
+    assert "already running" in refusal(podbay, "up", "--data-dir", podbay.data, "--port", port)
+    assert "PODBAY_SIGNUP" in refusal(
+        podbay, "up", "--data-dir", tmp_path, "--port", port, PODBAY_SIGNUP="maybe"
+    )
+    with socket.create_server(("127.0.0.1", int(port) + 1)):
+        assert "for the gateway, is already in use" in refusal(
+            podbay, "up", "--data-dir", tmp_path, "--port", port
+        )
+
+
+def test_the_hosts_redis_user_cannot_reach_the_control_planes_tasks(podbay):
+    variables = podbay.service("host").environ()
+    assert not variables["PODBAY_REDIS_URL"]
+    client = redis.Redis.from_url(variables["PODBAY_HOST_REDIS_URL"])
+    assert client.llen("hosts:host.other") == 0
+    for forbidden in (["LPUSH", "control:celery", "x"], ["PUBLISH", "podbay:sessions", "x"], ["FLUSHALL"]):
+        with pytest.raises(redis.exceptions.NoPermissionError):
+            client.execute_command(*forbidden)
+
+
+def test_a_body_past_the_limit_is_refused(podbay):
+    for content in (bytes(9 * 2**20), iter([bytes(2**20)] * 9)):
+        assert podbay.api.http.post("/workspaces", content=content).json()["code"] == "too_large"
+
+
+def test_the_client(podbay, tmp_path):
+    variables = {**podbay.variables, "XDG_CONFIG_HOME": str(tmp_path)}
+
+    def run(*arguments, **options):
+        done = podbay.podbay(*arguments, env=variables, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    assert "podbay login" in refusal(podbay, "list", XDG_CONFIG_HOME=str(tmp_path))
+    assert "as admin" in run("login", podbay.url, input=podbay.api.token)
+    created = json.loads(run("create", NAME, "--machine-type", "IPUx1", "--time-limit", "10m", "--json"))
+    assert created["session"]["state"] == "running"
+    assert f"{NAME}  running  9 min" in run("list")
+    assert run("extend", NAME, "1h").startswith("1 h 9 min")
+    assert run("open", created["id"]).strip() == f"{created['console_url']}?open"
+    assert "Jupyter is ready" in run("logs", NAME)
+    assert "is stopped" in run("stop", NAME)
+    run("edit", NAME, "--name", "Renamed")
+    assert "is running" in run("start", "Renamed")
+    run("delete", "Renamed", "--yes")
+    assert json.loads(run("list", "--json")) == {"items": [], "count": 0}
+    assert "does not exist" in refusal(
+        podbay, "create", "x", "--repo", "/no/such", PODBAY_URL=podbay.url, PODBAY_TOKEN=podbay.api.token
+    )
+
+
+def test_a_service_that_dies_is_restarted_and_the_kernel_lives_on(podbay):
+    workspace = podbay.api.create(NAME)
+    jupyter = podbay.api.jupyter(workspace)
+    kernel = jupyter.kernel()
+    kernel.run("answer = 42")
+    killed = {name: podbay.service(name) for name in ("redis", "web", "gateway", "worker", "host")}
+    for process in killed.values():
+        process.kill()
+    for name, process in killed.items():
+        eventually(lambda: podbay.service(name) not in (None, process), name)  # noqa: B023
+        assert f"The {name} service was killed by signal 9" in podbay.output
+
+    def back():
+        try:
+            return jupyter.http.get("api/status").is_success and httpx.get(f"{podbay.url}/readyz").is_success
+        except httpx.TransportError:
+            return False
+
+    eventually(back, "the gateway and the web server")
+    kernel.socket = jupyter.socket(f"api/kernels/{kernel.id}/channels")
+    assert kernel.run("print(answer)") == "42"
+    assert podbay.api.stop(workspace)["end_reason"] == "user"
+
+
+def test_ctrl_c_stops_sessions_and_services_and_the_next_run_has_the_files(podbay):
+    workspace, token = podbay.api.create(), podbay.api.token
+    podbay.api.jupyter(workspace).write("work.txt", "mine")
+    services = psutil.Process(podbay.process.pid).children()
+    assert podbay.stop(signal.SIGINT) == 0
+    assert not podbay.sandboxes()
+    assert not any(service.is_running() for service in services)
+
+    podbay.start()
+    assert podbay.api.token == token
+    assert podbay.api.session_in(workspace, "stopped")["message"] == "Podbay was shut down."
+    assert podbay.api.start(workspace).read("work.txt") == "mine"
+
+
+def test_after_up_itself_is_killed_the_next_run_adopts_its_sessions(podbay):
+    workspace = podbay.api.create()
+    podbay.api.jupyter(workspace).write("work.txt", "mine")
+    services = psutil.Process(podbay.process.pid).children()
+    podbay.stop(signal.SIGKILL)
+    psutil.wait_procs(services, 5)
+    podbay.start()
+    assert podbay.api.jupyter(workspace).read("work.txt") == "mine"

@@ -1,0 +1,196 @@
+"""Queues, turns, extensions and quotas."""
+
+from datetime import timedelta
+
+import pytest
+
+from tests.support.world import GIB, fresh
+from workspaces import protocol
+from workspaces.errors import Conflict, OverQuota
+from workspaces.lifecycle import extensions, sessions
+from workspaces.lifecycle.projects import set_quota
+from workspaces.limits import Limits
+from workspaces.models import IpuHold
+from workspaces.policy import policy
+
+HOUR = 3600
+
+
+@pytest.fixture
+def host(world, clock):
+    return world.host()
+
+
+@pytest.fixture
+def holder(world, host):
+    """Has the whole POD for an hour."""
+    session = world.session(world.user("holder"), machine_type="IPUx16", time_limit_seconds=HOUR)
+    world.settle()
+    return fresh(session)
+
+
+def test_a_waiting_person_has_a_place_a_reason_and_a_latest_start_that_is_kept(world, holder, clock):
+    waiting = world.session()
+    assert (waiting.queue_position, waiting.message) == (1, "Waiting for 4 IPUs to come free.")
+    assert holder.deadline <= waiting.latest_start <= holder.deadline + timedelta(minutes=1)
+    world.pass_time(clock, seconds=HOUR)
+    assert fresh(waiting).state == "running"
+    assert fresh(waiting).placed_at <= waiting.latest_start
+
+
+def test_a_stream_of_small_requests_does_not_starve_a_large_one(world, host, clock):
+    world.session(world.user("small"), machine_type="IPUx1", time_limit_seconds=HOUR)
+    world.settle()
+    large = world.session(world.user("large"), machine_type="IPUx16")
+    backfilled = 0
+    for n in range(6):
+        small = world.session(world.user(f"small{n}"), machine_type="IPUx1", time_limit_seconds=1500)
+        backfilled += small.state == "starting"
+        world.settle()
+        world.pass_time(clock, minutes=10)
+    assert backfilled == 4
+    assert fresh(large).state == "running"
+
+
+def test_a_repository_is_checked_while_its_session_waits(world, host, holder):
+    good, bad = world.session(repository="o/good"), world.session(repository="o/bad")
+    assert {check.session_id for check in host.sync().checks} == {good.id, bad.id}
+    host.answers["checks"] = [
+        protocol.CheckReport(session_id=good.id),
+        protocol.CheckReport(session_id=bad.id, problem="It is private or does not exist."),
+    ]
+    assert host.sync().checks == []
+    assert fresh(good).state == "queued"
+    assert (fresh(bad).state, fresh(bad).message) == ("failed", "It is private or does not exist.")
+
+
+def test_a_turn_that_nobody_takes_up_is_given_back(world, holder, clock):
+    absent, present = world.session(), world.session()
+    world.pass_time(clock, seconds=HOUR)
+    never_waited = world.session()
+    world.settle()
+    sessions.claim(present)
+    world.pass_time(clock, seconds=policy.claim_limit_seconds + 1)
+    assert fresh(absent).end_reason == "unclaimed"
+    assert fresh(present).state == fresh(never_waited).state == "running"
+
+
+def test_open_without_ipus_keeps_the_place_and_then_offers_the_switch(world, holder, clock):
+    queued = world.session()
+    files = sessions.open_files(queued.workspace, actor=queued.user)
+    world.settle()
+    assert (fresh(files).state, files.ipu_count, fresh(queued).queue_position) == ("running", 0, 1)
+    assert (fresh(queued.workspace).session, fresh(queued.workspace).files_session) == (queued, files)
+    with pytest.raises(Conflict, match="no turn"):
+        sessions.switch(queued.workspace, actor=queued.user)
+
+    sessions.stop(holder.workspace, actor=holder.user)
+    world.settle()
+    assert fresh(queued).turn_offered
+    assert fresh(files).state == "running"
+    assert queued.holds.count() == 4
+    sessions.switch(queued.workspace, actor=queued.user)
+    world.settle()
+    assert (fresh(files).state, fresh(queued).state) == ("stopped", "running")
+
+
+def test_an_offer_that_is_ignored_lapses_and_leaves_the_files_open(world, holder, clock):
+    queued = world.session()
+    files = sessions.open_files(queued.workspace, actor=queued.user)
+    sessions.stop(holder.workspace, actor=holder.user)
+    world.settle()
+    world.pass_time(clock, seconds=policy.claim_limit_seconds + 1)
+    assert (fresh(queued).end_reason, fresh(files).state) == ("unclaimed", "running")
+    assert not IpuHold.objects.exists()
+
+
+def test_files_opened_while_waiting_land_where_the_turn_will_be(world, holder):
+    world.host("small", ipus=4)
+    queued = world.session(machine_type="IPUx16")
+    assert sessions.open_files(queued.workspace, actor=queued.user).host == holder.host
+
+
+def test_an_extension_counts_once_the_host_confirms_it(world, holder):
+    extended = extensions.extend(holder, 600, actor=holder.user)
+    assert extended.deadline == holder.deadline
+    assert not extensions.is_confirmed(extended)
+    world.settle()
+    assert fresh(holder).deadline == holder.deadline + timedelta(seconds=600)
+    assert extensions.is_confirmed(fresh(holder))
+
+
+def test_an_extension_keeps_to_policy(world, holder, monkeypatch):
+    with pytest.raises(Conflict, match=r"at most 6 h left at a time\. Ask for at most 5 h"):
+        extensions.extend(holder, 5 * HOUR + 1, actor=holder.user)
+    monkeypatch.setattr(policy, "max_session_seconds", 2 * HOUR)
+    with pytest.raises(Conflict, match="at most 2 h in all"):
+        extensions.extend(holder, HOUR + 1, actor=holder.user)
+    set_quota(holder.user, Limits(ipu_hours=20), actor=None)
+    with pytest.raises(Conflict, match=r"weekly quota.*at most 15 min"):
+        extensions.extend(holder, 901, actor=holder.user)
+
+
+def test_an_extension_never_breaks_a_promised_start(world, host):
+    short, long = world.session(time_limit_seconds=HOUR), world.session(time_limit_seconds=2 * HOUR)
+    world.settle()
+    waiting = world.session(world.user("waiting"), machine_type="IPUx16")
+    with pytest.raises(Conflict, match="promised"):
+        extensions.extend(long, 60, actor=long.user)
+    extensions.extend(short, HOUR, actor=short.user)
+    world.settle()
+    sessions.stop_session(world.session(machine_type="CPU"), actor=short.user)
+    assert fresh(waiting).latest_start == waiting.latest_start
+
+
+@pytest.fixture(params=["user", "project"])
+def limit(request, world, host):
+    user = world.user()
+    return lambda **limits: set_quota(
+        user if request.param == "user" else user.personal_project, Limits(**limits), actor=None
+    )
+
+
+def test_quota_of_ipus_at_once(world, limit):
+    limit(ipus=4)
+    first = world.session()
+    with pytest.raises(OverQuota, match="4 IPUs at once"):
+        world.session(machine_type="IPUx1")
+    assert world.session(machine_type="CPU").state == world.session(world.user("other")).state == "starting"
+    sessions.stop(first.workspace, actor=first.user)
+    assert world.session().state == "starting"
+
+
+def test_quota_of_ipu_hours_rolls_over_a_week(world, limit, clock):
+    limit(ipu_hours=6)
+    session = world.session(time_limit_seconds=HOUR)
+    with pytest.raises(OverQuota, match="at most 30 min"):
+        world.session(time_limit_seconds=HOUR)
+    world.settle()
+    world.pass_time(clock, seconds=HOUR)
+    with pytest.raises(OverQuota, match="at most 30 min"):
+        sessions.start(session.workspace, actor=session.user)
+    world.pass_time(clock, days=7)
+    assert sessions.start(session.workspace, actor=session.user).state == "starting"
+
+
+def test_quota_of_workspaces(world, limit):
+    limit(workspaces=1)
+    world.workspace(start=False)
+    with pytest.raises(OverQuota, match="1 workspace is used up"):
+        world.workspace(start=False)
+
+
+def test_disk_quota_is_shared_out_and_its_owner_can_still_get_in(world, host, limit):
+    limit(disk_bytes=10 * GIB)
+    large, small = world.session(), world.session()
+    world.settle()
+    host.see(large.id, usage=protocol.Usage(disk_bytes=11 * GIB))
+    assert {order.id: order.disk_quota_bytes for order in host.sync().sessions} == {
+        large.id: 10 * GIB,
+        small.id: 0,
+    }
+    sessions.stop(large.workspace, actor=large.user)
+    world.settle()
+    with pytest.raises(OverQuota, match="Open without IPUs"):
+        sessions.start(large.workspace, actor=large.user)
+    assert sessions.open_files(large.workspace, actor=large.user).state == "starting"
