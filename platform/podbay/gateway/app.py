@@ -10,7 +10,7 @@ from yarl import URL
 
 from podbay import links, problems
 from podbay.config import config
-from podbay.gateway import browsers, controls, headers
+from podbay.gateway import browsers, controls, headers, static_files
 from podbay.gateway.admission import Admission, Caller, Ended
 from podbay.gateway.relay import new_client, relay
 from workspaces.errors import NotFound, Refusal
@@ -41,6 +41,7 @@ def make_app() -> web.Application:
     )
     app.cleanup_ctx.append(_resources)
     app.router.add_get("/healthz", _healthz)
+    app.router.add_get(static_files.ROUTE, static_files.handle)
     app.router.add_route("*", "/{path:(?s:.*)}", _handle)
     return app
 
@@ -106,5 +107,7 @@ async def _route(request: web.Request) -> web.StreamResponse:
     sandbox_origin = URL.build(scheme="http", host=session.address, port=session.port)
     url = URL(f"{sandbox_origin}{headers.inward_target(request)}", encoded=True)
     inward = headers.inward(request, session.jupyter_token, urlsplit(config().gateway_url).scheme)
+    if in_browser:
+        inward.update(static_files.offer())
     with request.app[ADMISSION].watched(caller):
         return await relay(request.app[CLIENT], request, url, inward)

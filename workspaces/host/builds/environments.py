@@ -67,6 +67,8 @@ def toolkit_folder(log: Log) -> Path:
         package = next(prefix.glob("lib/python3.*/site-packages")) / "podbay_toolkit"
         copy_source(definition / "podbay_toolkit", package)
         copy_source(definition / "overlay", prefix)
+        (prefix / "etc/podbay/name").write_text(prefix.name)  # by which a gateway knows its own copy
+        (prefix / "etc/podbay/name").chmod(0o644)
         for manifest in definition.glob("labextension/*/package.json"):
             copy_source(manifest.parent, prefix / "share/jupyter/labextensions" / manifest.parent.name)
         run_logged([prefix / "bin/python", "-I", "-m", "compileall", "-q", package], log, what="The toolkit")

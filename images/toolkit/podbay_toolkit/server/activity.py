@@ -5,7 +5,8 @@ Requests as such do not count, since a forgotten tab makes them all day.
 
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psutil
@@ -22,9 +23,19 @@ class Activity:
         self.server = server
         self.last_active = self.sampled_at = time.time()
         self._work: dict[psutil.Process, tuple[float, int]] = {}
+        self._own = {os.getpid()}
 
     def touch(self) -> None:
         self.last_active = time.time()
+
+    @contextmanager
+    def ignoring(self, pid: int) -> Iterator[None]:
+        """For a process that works for the server, and not for the person."""
+        self._own.add(pid)
+        try:
+            yield
+        finally:
+            self._own.discard(pid)
 
     def sample(self) -> None:
         now = time.time()
@@ -47,7 +58,7 @@ class Activity:
     def _processes_worked(self, seconds: float) -> bool:
         before, self._work = self._work, {}
         for process in psutil.Process(os.getppid()).children(recursive=True):
-            if process.pid != os.getpid():
+            if process.pid not in self._own:
                 with suppress(psutil.Error):
                     self._work[process] = _work_done(process)
         processor = transferred = 0.0

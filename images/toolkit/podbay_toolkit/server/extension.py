@@ -10,6 +10,7 @@ from tornado.ioloop import PeriodicCallback
 from podbay_toolkit import control
 from podbay_toolkit.server.activity import Activity
 from podbay_toolkit.server.handlers import ROUTES
+from podbay_toolkit.server.static_files import use_gateway_copy
 from podbay_toolkit.server.tabs import Tabs
 
 SAMPLE_SECONDS = 1
@@ -23,6 +24,7 @@ def _jupyter_server_extension_points() -> list[dict[str, str]]:
 def _load_jupyter_server_extension(server: ServerApp) -> None:
     activity = Activity(server)
     server.web_app.settings["podbay_tabs"] = tabs = Tabs(activity)
+    server.web_app.settings["page_config_hook"] = use_gateway_copy
     base = server.base_url.rstrip("/")
     server.web_app.add_handlers(".*$", [(base + path, handler) for path, handler in ROUTES.items()])
     _count_edits(server, activity)

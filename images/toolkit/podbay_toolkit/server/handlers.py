@@ -10,6 +10,7 @@ from tornado import web
 from tornado.websocket import WebSocketHandler
 
 from podbay_toolkit import control
+from podbay_toolkit.server.ipus import FreeIpuHandler, IpusHandler
 from podbay_toolkit.server.tabs import Tabs
 
 
@@ -66,4 +67,6 @@ ROUTES = {
     "/podbay/status": StatusHandler,
     "/podbay/activity": ActivityHandler,
     "/podbay/tab": TabSocket,
+    "/podbay/ipus": IpusHandler,
+    "/podbay/ipus/([0-9]{1,3})/free": FreeIpuHandler,
 }

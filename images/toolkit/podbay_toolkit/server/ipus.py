@@ -79,4 +79,4 @@ def _describe(ipu: dict[str, Any]) -> control.Facts:
 
 
 def _failure(tool: str, cause: str) -> web.HTTPError:
-    return web.HTTPError(500, "%s failed: %s. Run it in a terminal to see more.", tool, cause.rstrip("."))
+    return web.HTTPError(500, f"{tool} failed: {cause.rstrip('.')}. Run it in a terminal to see more.")

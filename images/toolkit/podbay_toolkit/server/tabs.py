@@ -31,6 +31,7 @@ class Tabs:
             "session_id": session.get("id"),
             "deadline": control.deadline() if status.get("ready_at") else None,
             "idle_deadline": round(last_active + idle_limit) if idle_limit else None,
+            "idle_limit_seconds": idle_limit,
             "stopping": self.stopping,
             "end_reason": status.get("end_reason"),
             "out_of_memory_kills": control.published("usage").get("out_of_memory_kills", 0),

@@ -1,0 +1,28 @@
+// The module-federation container through which Jupyter loads this extension.
+// A bundler would generate it; written out, it lets the other files be plain ES modules.
+(() => {
+  const folder = document.currentScript.src;
+  let scope;
+
+  const styles = document.createElement("link");
+  Object.assign(styles, { rel: "stylesheet", href: new URL("podbay.css", folder) });
+  document.head.append(styles);
+
+  (window._JUPYTERLAB ??= {}).podbay = {
+    init(sharedScope) {
+      scope = sharedScope;
+    },
+
+    async get() {
+      const plugins = await import(new URL("plugins.js", folder));
+      return () => ({ __esModule: true, default: plugins.default }); // Jupyter writes to this object
+    },
+
+    // The page's own instance of a package: tokens and classes are compared by identity.
+    async shared(name) {
+      const versions = Object.values(scope[name]);
+      const factory = await (versions.find((version) => version.loaded) ?? versions[0]).get();
+      return factory();
+    },
+  };
+})();

@@ -1,0 +1,80 @@
+// Podbay inside JupyterLab and Notebook. docs/jupyter.md describes what a person sees.
+
+import { reportActivity, warnBeforeIdleStop } from "./activity.js";
+import { Bar } from "./bar.js";
+import { Documents } from "./documents.js";
+import { explainEnd } from "./ending.js";
+import { IpuPanel } from "./ipu-panel.js";
+import {
+  ConnectionLost,
+  ICommandPalette,
+  IConnectionLost,
+  IConnectionStatus,
+  IDocumentManager,
+  IDocumentWidgetOpener,
+} from "./jupyter.js";
+import { offerTurn, takeTurn } from "./queue.js";
+import { Session } from "./session.js";
+import { extend, saveBeforeDeadline, warnBeforeDeadline } from "./time-limit.js";
+import { announceWarnings, showWarnings } from "./warnings.js";
+
+const session = new Session();
+
+const sessionPlugin = {
+  id: "podbay:session",
+  description: "The countdown, warnings, and saving before a stop.",
+  autoStart: true,
+  requires: [IDocumentManager, IDocumentWidgetOpener],
+  optional: [ICommandPalette, IConnectionStatus],
+  activate(app, documentManager, opener, palette, connection) {
+    const documents = new Documents(app.serviceManager.contents, opener);
+    const panel = new IpuPanel();
+    const actions = {
+      extend: () => extend(session),
+      takeTurn: () => takeTurn(session, documents),
+      showWarnings: () => showWarnings(session),
+      toggleIpus: () => (panel.isVisible ? app.shell.collapseLeft() : app.shell.activateById(panel.id)),
+    };
+    app.shell.add(new Bar(session, actions), "top", { rank: 20000 });
+    app.shell.add(panel, "left", { rank: 250 });
+
+    for (const [command, label, execute] of [
+      ["podbay:extend", "Extend the Session", actions.extend],
+      ["podbay:ipus", "Show or Hide the IPUs", actions.toggleIpus],
+    ]) {
+      app.commands.addCommand(command, { label, execute });
+      palette?.addItem({ command, category: "Podbay" });
+    }
+
+    reportActivity();
+    saveBeforeDeadline(session, documents);
+    session.start(() => documents.saveAll());
+    session.ended.then(() => {
+      documentManager.autosave = false;
+      if (connection) connection.isConnected = false; // pauses Jupyter's polling
+    });
+
+    // Until then, Jupyter has nowhere to show a notification.
+    app.restored.then(() => {
+      warnBeforeDeadline(session);
+      warnBeforeIdleStop(session);
+      announceWarnings(session);
+      offerTurn(session, actions.takeTurn);
+      session.ended.then((reason) => explainEnd(session, documents, reason));
+    });
+  },
+};
+
+const connectionLostPlugin = {
+  id: "podbay:connection-lost",
+  description: "Keeps Jupyter's connection error for sessions that have not ended.",
+  provides: IConnectionLost,
+  activate:
+    () =>
+    async (...failure) => {
+      await session.refresh();
+      if (!session.hasEnded && !session.status?.stopping) await ConnectionLost(...failure);
+    },
+};
+
+export default [sessionPlugin, connectionLostPlugin];
