@@ -6,7 +6,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
 from uuid import uuid4
@@ -209,12 +209,9 @@ class Host:
 
 @contextmanager
 def running_host(mode, **settings):
-    host = Host(mode, **settings)
-    try:
+    with closing(Host(mode, **settings)) as host:
         host.start_agent()
         yield host
-    finally:
-        host.close()
 
 
 @cache

@@ -21,6 +21,7 @@ def chore(host, kind, workspace_id, **more):
     return report
 
 
+@pytest.mark.full
 def test_a_workspace_moves_whole_and_only_when_verified(host, folder):
     (outside := folder / "outside").write_text("not the workspace's")
     session = host.start()

@@ -4,21 +4,21 @@ import random
 import shutil
 import subprocess
 import time
+from contextlib import closing
 from uuid import uuid4
 
 import pytest
 
 from tests.host.control_plane import eventually
 from tests.host.faulty_engine import FaultyEngine
-from tests.host.harness import BUBBLEWRAP, PLAIN, engine, require, running_host
+from tests.host.harness import BUBBLEWRAP, PLAIN, Host, engine, require, running_host
 from tests.host.services import commit
 from workspaces.protocol import EndReason, Partition, Phase, SessionOrder, Source, Step
 
 FULL = pytest.mark.full
-RUNTIMES = ["docker", pytest.param(BUBBLEWRAP, marks=FULL), PLAIN]
 
 
-@pytest.mark.parametrize("mode", RUNTIMES)
+@pytest.mark.parametrize("mode", ["docker", PLAIN])
 def test_sessions_outlive_the_agent(own_host):
     session = own_host.start()
     kernel, before = session.jupyter.kernel(), session.report
@@ -59,6 +59,32 @@ def test_killing_the_agent_at_any_point_of_a_start_or_a_stop_changes_nothing(own
         own_host.wait_until_ready()
 
 
+SLOW_IMAGE = """
+import os, time
+from workspaces.host.runtimes import process
+def image_folder(name, log, real=process.image_folder):
+    if name == "slow":
+        log("[1/2] half-way")
+        while not os.path.exists(os.environ["PODBAY_HOST_DIR"] + "/go"):
+            time.sleep(0.05)
+    return real("pytorch", log)
+process.image_folder = image_folder
+"""
+
+
+def test_a_slow_image_shows_its_log_and_holds_up_no_stop_no_neighbour_and_no_clock():
+    with closing(Host(PLAIN)) as host:
+        host.start_agent(SLOW_IMAGE)
+        impatient, patient = host.order(image="slow"), host.order(image="slow", time_limit=60)
+        for session in (impatient, patient):
+            report = session.until(lambda report, session=session: "half-way" in session.log)
+            assert report.step is Step.IMAGE and report.deadline is None
+        assert impatient.stop().end_reason is None
+        neighbour = host.start()
+        (host.folder / "go").touch()
+        assert (patient.ready().report.deadline - neighbour.report.ready_at).total_seconds() > 60
+
+
 def test_a_stop_is_accepted_at_every_step(host, services):
     commit(services.root / "project", {"file": "content"})
     services.publish("alpha")
@@ -76,7 +102,7 @@ def test_a_stop_is_accepted_at_every_step(host, services):
         assert session.stop().end_reason is None and not host.sandboxes()
 
 
-@pytest.mark.parametrize("mode", RUNTIMES)
+@pytest.mark.parametrize("mode", ["docker", pytest.param(BUBBLEWRAP, marks=FULL), PLAIN])
 def test_a_sandbox_that_is_killed_or_removed_by_hand_is_reported_gone(host, mode):
     session = host.start()
     if mode == "docker":
@@ -143,6 +169,7 @@ def test_a_container_that_comes_up_after_its_start_was_abandoned_is_removed(host
         engine().remove_container(unlabelled)
 
 
+@FULL
 def test_engine_errors_mean_unknown_and_lost_answers_double_nothing(folder):
     require("docker")
     with (

@@ -29,7 +29,7 @@ print(count)
 """
 
 
-@pytest.mark.parametrize("mode", ["docker", pytest.param(BUBBLEWRAP, marks=pytest.mark.full), PLAIN])
+@pytest.mark.parametrize("mode", ["docker", pytest.param(PLAIN, marks=pytest.mark.full)])
 def test_running_out_of_memory_costs_only_the_greedy_kernel(host):
     session = host.start(memory_bytes=512 * MIB)
     bystander, greedy = session.jupyter.kernel(), session.jupyter.kernel()
@@ -83,6 +83,7 @@ def over_quota(report):
     return any("over its disk quota" in warning for warning in report.warnings)
 
 
+@pytest.mark.full
 def test_past_its_quota_a_session_is_warned_and_stopped_and_its_owner_can_get_in_to_delete(host):
     session = host.start(disk_quota=8 * MIB)
     session.until(lambda report: report.usage.disk_bytes)

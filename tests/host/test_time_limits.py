@@ -82,6 +82,7 @@ def test_a_tab_that_never_answers_cannot_hold_up_a_stop(host):
     assert not host.sandboxes()
 
 
+@pytest.mark.full
 def test_a_forgotten_tab_is_idle_and_the_next_session_gets_a_full_period(host):
     session = host.start()
     jupyter = session.jupyter

@@ -8,7 +8,6 @@ from workspaces.host.builds.environments import image_definition
 from workspaces.host.config import HostConfig, Isolation
 from workspaces.host.errors import HostError, SetupError
 from workspaces.host.limits import size
-from workspaces.host.runtimes.base import Identity
 from workspaces.host.runtimes.choice import choose_runtime
 from workspaces.paths import cache_dir
 
@@ -66,8 +65,9 @@ def _runtime(config: HostConfig) -> list[Finding]:
     except HostError as error:
         cause, _, remedy = str(error).rpartition(". ")
         return [Finding("error", f"{cause}.", remedy)]
-    reasons = [Finding("ok", f"{remark}.") for remark in remarks if remark.startswith("Using")]
-    if runtime.isolation == "none":
-        nobody = Identity(installation="", host="")
-        reasons += [Finding("warning", notice) for notice in runtime.maintain(nobody, [])]
-    return [*reasons, GUARANTEES[runtime.isolation]]
+    findings = [Finding("ok", f"{remark}.") for remark in remarks if remark.startswith("Using")]
+    findings.append(GUARANTEES[runtime.isolation])
+    if config.host_warm_sandboxes and runtime.isolation == "docker" and not runtime.can_claim:
+        text = "The agent may not mount, so it keeps no warm sandboxes, and a start takes a few seconds."
+        findings.append(Finding("warning", text, "Run the agent as root for a warm pool."))
+    return findings

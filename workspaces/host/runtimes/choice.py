@@ -30,8 +30,8 @@ def choose_runtime(config: HostConfig, log: Log, in_use: Isolation | None = None
 
 def _process_runtime(config: HostConfig, log: Log) -> ProcessRuntime:
     user = sandbox_user(config, log)
-    if not config.sandbox_user_namespaces:
-        return ProcessRuntime(config, user, None, "PODBAY_SANDBOX_USER_NAMESPACES is false")
-    bwrap = find_program("bwrap", log)
-    problem = bubblewrap.why_unusable(bwrap, user)
+    bwrap = find_program("bwrap", log) if config.sandbox_user_namespaces else None
+    problem = bubblewrap.why_unusable(bwrap, user) if bwrap else "PODBAY_SANDBOX_USER_NAMESPACES is false"
+    if problem:
+        log(f"Using plain processes, because {problem}")
     return ProcessRuntime(config, user, None if problem else bwrap, problem)
