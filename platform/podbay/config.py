@@ -41,6 +41,12 @@ class Config(BaseSettings):
     email_url: str = Field("", pattern=r"^(smtp(s|\+tls)?://.*)?$", repr=False)
     email_from: str = "podbay@localhost"
     log_format: Literal["text", "json"] = "text"
+    metrics_token: str = Field("", pattern=r"^(\S{16,})?$", repr=False)
+
+    oidc_issuer: str = Field("", pattern=r"^(https://\S+|http://(localhost|127\.0\.0\.1)([:/]\S*)?)?$")
+    oidc_client_id: str = ""
+    oidc_client_secret: str = Field("", repr=False)
+    oidc_name: str = "single sign-on"
 
     # Set by `podbay up` for its own services; not for operators.
     up_isolation: Literal["", "docker", "bubblewrap", "none"] = ""
@@ -53,6 +59,12 @@ class Config(BaseSettings):
                 "with PODBAY_WORKSPACE_DOMAIN=none, PODBAY_GATEWAY_URL needs another host name than "
                 "PODBAY_CONSOLE_URL, since cookies ignore ports"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _oidc_is_whole(self) -> Self:
+        if bool(self.oidc_issuer) != bool(self.oidc_client_id):
+            raise ValueError("OpenID Connect needs both PODBAY_OIDC_ISSUER and PODBAY_OIDC_CLIENT_ID")
         return self
 
     @property

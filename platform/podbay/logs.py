@@ -36,6 +36,7 @@ def logging_config(log_format: str) -> dict[str, Any]:
         "loggers": {
             "django": {"handlers": [], "propagate": True},
             "django.request": {"level": "ERROR"},  # a refused address may hold a token
+            "workspaces.audit": {"level": "INFO"} if log_format == "json" else quiet,
             "celery": quiet,
             "httpx": quiet,
         },

@@ -39,6 +39,14 @@ def celery_broker(redis_url: str) -> str:
     return "redis+socket" + redis_url.removeprefix("unix") if redis_url.startswith("unix:") else redis_url
 
 
+def oidc(issuer: str, client_id: str, secret: str, name: str) -> dict[str, Any]:
+    if not issuer:
+        return {}
+    options = {"server_url": issuer.rstrip("/"), "oauth_pkce_enabled": True}
+    app = {"provider_id": "sso", "name": name, "client_id": client_id, "secret": secret, "settings": options}
+    return {"openid_connect": {"APPS": [app]}}
+
+
 def email(url: str) -> dict[str, Any]:
     if not url:
         return {"EMAIL_BACKEND": "django.core.mail.backends.dummy.EmailBackend"}

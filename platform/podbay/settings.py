@@ -31,6 +31,8 @@ INSTALLED_APPS = [
     "workspaces",
     "allauth",
     "allauth.account",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
     "django_htmx",
     "ninja",
     "django.contrib.auth",
@@ -109,6 +111,10 @@ ACCOUNT_EMAIL_VERIFICATION = "optional" if _config.email_url else "none"
 ACCOUNT_EMAIL_SUBJECT_PREFIX = "[Podbay] "
 ACCOUNT_SESSION_REMEMBER = True
 ALLAUTH_TRUSTED_PROXY_COUNT = _config.proxy_count
+SOCIALACCOUNT_ADAPTER = "podbay.accounts.oidc.ProviderAdapter"
+SOCIALACCOUNT_PROVIDERS = service_urls.oidc(
+    _config.oidc_issuer, _config.oidc_client_id, _config.oidc_client_secret, _config.oidc_name
+)
 DEFAULT_FROM_EMAIL = _config.email_from
 globals().update(service_urls.email(_config.email_url))
 

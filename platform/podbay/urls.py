@@ -1,6 +1,6 @@
 from django.urls import include, path, re_path
 
-from podbay import health
+from podbay import health, metrics
 from podbay.accounts import sign_in_link
 from podbay.api.root import api, no_such_route
 from podbay.hostlink import views as hostlink
@@ -8,11 +8,13 @@ from podbay.hostlink import views as hostlink
 urlpatterns = [
     path("healthz", health.healthz),
     path("readyz", health.readyz),
+    path("metrics", metrics.metrics),
     path("host/v1/sync", hostlink.sync),
     path("host/v1/transfers/<uuid:move_id>", hostlink.transfer),
     path("api/v1/", api.urls),
     re_path(r"^api/", no_such_route),
     path("accounts/link/<int:user_id>/<str:token>", sign_in_link.sign_in, name="sign_in_link"),
+    path("accounts/oidc/", include("podbay.accounts.oidc")),
     path("accounts/", include("allauth.urls")),
     path("", include("podbay.console.urls")),
 ]

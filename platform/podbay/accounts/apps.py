@@ -1,11 +1,13 @@
 from django.apps import AppConfig
-from django.contrib.auth.signals import user_logged_out
+from django.contrib.auth.signals import user_logged_in, user_logged_out, user_login_failed
 
 
 class AccountsConfig(AppConfig):
     name = "podbay.accounts"
 
     def ready(self) -> None:
-        from podbay.accounts import passes
+        from podbay.accounts import passes, sign_in_log
 
+        user_logged_in.connect(sign_in_log.note_sign_in)
+        user_login_failed.connect(sign_in_log.note_failure)
         user_logged_out.connect(passes.revoke_on_sign_out)

@@ -2,8 +2,9 @@
 
 from ninja import Router
 
-from podbay.api.admin import hosts
+from podbay.api.admin import catalog, hosts, quotas, reports, sessions, storage, users
 from podbay.api.auth import AdminToken
 
 router = Router(auth=AdminToken())
-router.add_router("", hosts.router)
+for _module in (hosts, sessions, users, quotas, storage, catalog, reports):
+    router.add_router("", _module.router)

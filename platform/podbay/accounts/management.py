@@ -1,0 +1,127 @@
+"""What administrators do to accounts."""
+
+from allauth.account.adapter import get_adapter
+from allauth.account.models import EmailAddress
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+
+from podbay.accounts import people
+from podbay.accounts.models import User
+from podbay.accounts.sign_in_link import link_for
+from workspaces.errors import Conflict, Invalid
+from workspaces.lifecycle import sessions
+from workspaces.lifecycle.changes import exclusive, record
+from workspaces.models import Session
+from workspaces.recipes.text import read_line
+
+
+@exclusive()
+def create(username: str, email: str = "", *, is_admin: bool = False, actor: User | None) -> User:
+    """An active account with no password. Its owner gets in by a sign-in link."""
+    user = User(username=_free_username(username), email=_free_email(email), is_superuser=is_admin)
+    user.set_unusable_password()
+    people.register(user, actor=actor)
+    if user.email:
+        EmailAddress.objects.create(user=user, email=user.email, primary=True)
+    if is_admin:
+        record("user.promoted", actor=actor, user=user.username)
+    return user
+
+
+def approve(user: User, *, actor: User | None) -> None:
+    _let_in(user, "pending", "user.approved", actor)
+
+
+def reinstate(user: User, *, actor: User | None) -> None:
+    _let_in(user, "suspended", "user.reinstated", actor)
+
+
+@exclusive()
+def suspend(user: User, *, actor: User | None, why: str = "") -> None:
+    """Shut somebody out, or turn their sign-up down. Their sessions stop, and their files are kept."""
+    why = sessions.read_reason(why)
+    user.refresh_from_db()
+    if user.status == "suspended":
+        return
+    _keep_an_administrator_besides(user)
+    _update(user, is_active=False, awaiting_approval=False)
+    record("user.suspended", actor=actor, user=user.username, reason=why)
+    theirs = Session.objects.filter(user=user)
+    sessions.stop_as_admin(theirs, actor=actor, why=why or "your account was suspended.")
+
+
+@exclusive()
+def set_admin(user: User, is_admin: bool, *, actor: User | None) -> None:
+    user.refresh_from_db()
+    if user.is_superuser == is_admin:
+        return
+    _keep_an_administrator_besides(user)
+    _update(user, is_superuser=is_admin)
+    record("user.promoted" if is_admin else "user.demoted", actor=actor, user=user.username)
+
+
+@exclusive()
+def issue_sign_in_link(user: User, *, actor: User | None) -> str:
+    user.refresh_from_db()
+    if not user.is_active:
+        raise _wrong_status(user)
+    record("user.sign_in_link_issued", actor=actor, user=user.username)
+    return link_for(user)
+
+
+@exclusive()
+def _let_in(user: User, status: str, kind: str, actor: User | None) -> None:
+    user.refresh_from_db()
+    if user.is_active:
+        return
+    if user.status != status:
+        raise _wrong_status(user)
+    _update(user, is_active=True, awaiting_approval=False)
+    record(kind, actor=actor, user=user.username)
+
+
+def _keep_an_administrator_besides(user: User) -> None:
+    others = User.objects.filter(is_active=True, is_superuser=True).exclude(pk=user.pk)
+    if user.is_admin and not others.exists():
+        raise Conflict(
+            "last_administrator",
+            f"{user.username} is the only administrator.",
+            "Make somebody else an administrator first.",
+        )
+
+
+def _update(user: User, **fields: bool) -> None:
+    User.objects.filter(pk=user.pk).update(**fields)
+    user.refresh_from_db()
+
+
+def _wrong_status(user: User) -> Conflict:
+    remedy = "Approve the account." if user.status == "pending" else "Reinstate the account."
+    return Conflict(f"user_{user.status}", f"The account {user.username} is {user.status}.", remedy)
+
+
+def _free_username(text: str) -> str:
+    username = User.normalize_username(read_line(text, field="username", limit=150))
+    try:
+        get_adapter().clean_username(username, shallow=True)
+    except ValidationError:
+        remedy = "Use up to 150 letters, digits and @ . + - _ characters."
+        raise Invalid("invalid_username", "That cannot be a username.", remedy, field="username") from None
+    if User.objects.filter(username__iexact=username).exists():
+        raise Conflict(
+            "name_taken", f"The username {username} is in use.", "Choose another.", field="username"
+        )
+    return username
+
+
+def _free_email(text: str) -> str:
+    if not (email := read_line(text, field="email", limit=254).lower()):
+        return ""
+    try:
+        validate_email(email)
+    except ValidationError:
+        remedy = "Write it as name@example.org, or leave it out."
+        raise Invalid("invalid_email", "That is not an email address.", remedy, field="email") from None
+    if User.objects.filter(email__iexact=email).exists() or EmailAddress.objects.filter(email=email).exists():
+        raise Conflict("email_taken", "Another account has that address.", "Use that account.", field="email")
+    return email

@@ -1,0 +1,31 @@
+"""Sign-ins, in the audit log."""
+
+from allauth.account.adapter import get_adapter
+from django.core.exceptions import PermissionDenied
+from django.db.models import Q
+from django.http import HttpRequest
+
+from podbay.accounts.models import User
+from workspaces.lifecycle.changes import record
+
+_METHODS = {"sign_in_link": "link", "openid_connect_callback": "oidc", "socialaccount_signup": "oidc"}
+
+
+def note_sign_in(request: HttpRequest, user: User, **_: object) -> None:
+    route = request.resolver_match.url_name if request.resolver_match else None
+    method = _METHODS.get(route or "", "password")
+    record("user.signed_in", actor=user, user=user.username, method=method, address=_address(request))
+
+
+def note_failure(credentials: dict[str, str], request: HttpRequest | None = None, **_: object) -> None:
+    """What was typed is kept only if it names an account, since people type passwords there by mistake."""
+    typed = credentials.get("username") or credentials.get("email")
+    named = User.objects.filter(Q(username__iexact=typed) | Q(email__iexact=typed)).first() if typed else None
+    record("user.sign_in_failed", user=named and named.username, address=request and _address(request))
+
+
+def _address(request: HttpRequest) -> str | None:
+    try:
+        return get_adapter().get_client_ip(request)
+    except PermissionDenied:
+        return None

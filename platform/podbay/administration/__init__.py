@@ -1,0 +1,1 @@
+"""What administrators read, for the API, the console and the metrics alike."""

@@ -1,0 +1,102 @@
+"""IPU-hours by person and by day. Days are UTC's."""
+
+import csv
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Literal
+
+from django.http import HttpResponse
+from django.utils import timezone
+
+from podbay.accounts.models import User
+from podbay.administration import listings
+from workspaces.errors import Invalid
+from workspaces.models import Host
+from workspaces.usage import charges
+
+Grouping = Literal["user", "day", "day_and_user"]
+
+DAY = timedelta(days=1)
+USUAL_DAYS = 30
+MAX_DAYS = 366
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@dataclass(frozen=True)
+class Row:
+    day: date | None
+    user: str | None
+    ipu_hours: float
+    simulated: bool
+
+
+class Usage:
+    """From the start of `since` to the end of `until`."""
+
+    def __init__(self, since: date | None = None, until: date | None = None, user: str = "") -> None:
+        now = timezone.now()
+        self.since, self.until = _period(since, until, now.date())
+        self.simulated = not Host.objects.filter(simulated=False).exists()
+        hours: dict[tuple[date, int], float] = defaultdict(float)
+        end = min(_midnight(self.until + DAY), now)
+        for charge in charges(listings.sessions(user=user), _midnight(self.since), end):
+            for day in _days(charge.start.date(), charge.end.date()):
+                span = min(charge.end, _midnight(day + DAY)) - max(charge.start, _midnight(day))
+                if span:
+                    hours[day, charge.user_id] += charge.ipus * span.total_seconds() / 3600
+        names = dict(User.objects.values_list("id", "username"))
+        self._hours = {(day, names[user_id]): amount for (day, user_id), amount in hours.items()}
+
+    @property
+    def total(self) -> float:
+        return sum(self._hours.values())
+
+    def rows(self, by: Grouping) -> list[Row]:
+        """People with the most first; days in order, the empty ones too when grouped by day alone."""
+        sums: dict[tuple[date | None, str | None], float] = defaultdict(float)
+        if by == "day":
+            sums.update({(day, None): 0 for day in _days(self.since, self.until)})
+        for (day, user), amount in self._hours.items():
+            sums[None if by == "user" else day, None if by == "day" else user] += amount
+        rows = [Row(day, user, round(amount, 4), self.simulated) for (day, user), amount in sums.items()]
+        return sorted(rows, key=lambda row: (row.day or date.min, -row.ipu_hours, row.user))
+
+    def as_csv(self, by: Grouping) -> HttpResponse:
+        disposition = f'attachment; filename="podbay-usage-{self.since}-to-{self.until}.csv"'
+        response = HttpResponse(
+            content_type="text/csv; charset=utf-8", headers={"Content-Disposition": disposition}
+        )
+        keys = by.split("_and_")
+        writer = csv.writer(response)
+        writer.writerow([*keys, "ipu_hours", "simulated"])
+        for row in self.rows(by):
+            names = [_never_a_formula(str(getattr(row, key))) for key in keys]
+            writer.writerow([*names, f"{row.ipu_hours:.4f}", str(row.simulated).lower()])
+        return response
+
+
+def _period(since: date | None, until: date | None, today: date) -> tuple[date, date]:
+    for field, day in (("since", since), ("until", until)):
+        if day and not 2000 <= day.year <= 2999:
+            raise Invalid("invalid_period", "That year is out of range.", "Use 2000 to 2999.", field=field)
+    until = until or today
+    since = since or until - (USUAL_DAYS - 1) * DAY
+    if since > until:
+        raise Invalid("invalid_period", "The period starts after it ends.", "Start earlier.", field="since")
+    if (until - since).days >= MAX_DAYS:
+        detail = f"The period is longer than {MAX_DAYS} days."
+        raise Invalid("invalid_period", detail, "Ask for a year at a time.", field="since")
+    return since, until
+
+
+def _days(first: date, last: date) -> list[date]:
+    return [first + n * DAY for n in range((last - first).days + 1)]
+
+
+def _midnight(day: date) -> datetime:
+    return datetime.combine(day, time.min, UTC)
+
+
+def _never_a_formula(cell: str) -> str:
+    return f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell

@@ -1,0 +1,79 @@
+from django.db.models import QuerySet
+from ninja import Router, Status
+from ninja.pagination import paginate
+from pydantic import StrictBool, StrictFloat, StrictInt
+
+from podbay.api import idempotency
+from podbay.api.admin.common import find_by
+from podbay.api.auth import Request
+from podbay.api.conventions import Body, Pages
+from podbay.api.routes.catalog import ImageOut, MachineTypeOut
+from workspaces.lifecycle import catalog
+from workspaces.models import Image, MachineType
+
+router = Router(tags=["Administration: catalogue"])
+
+
+class MachineTypeChange(Body):
+    ipus: StrictInt | None = None
+    cores: StrictFloat | None = None
+    memory_bytes: StrictInt | None = None
+    time_limit_seconds: StrictInt | None = None
+    enabled: StrictBool | None = None
+
+
+class NewMachineType(MachineTypeChange):
+    name: str
+    ipus: StrictInt
+    cores: StrictFloat
+    memory_bytes: StrictInt
+    time_limit_seconds: StrictInt
+
+
+class ImageChange(Body):
+    description: str | None = None
+    enabled: StrictBool | None = None
+
+
+@router.get("/machine-types", response=list[MachineTypeOut])
+@paginate(Pages)
+def list_all_machine_types(request: Request) -> QuerySet[MachineType]:
+    return MachineType.objects.all()
+
+
+@router.post("/machine-types", response={201: MachineTypeOut}, openapi_extra=idempotency.DOCUMENTED)
+def create_machine_type(request: Request, body: NewMachineType) -> Status[MachineType]:
+    name = idempotency.once(request, lambda: catalog.create_machine_type(**body.given(), actor=request.auth))
+    return Status(201, get_machine_type(request, name))
+
+
+@router.get("/machine-types/{name}", response=MachineTypeOut)
+def get_machine_type(request: Request, name: str) -> MachineType:
+    return find_by(MachineType.objects.all(), "machine type", name__iexact=name)
+
+
+@router.patch("/machine-types/{name}", response=MachineTypeOut)
+def change_machine_type(request: Request, name: str, body: MachineTypeChange) -> MachineType:
+    """Applies to later starts."""
+    machine_type = get_machine_type(request, name)
+    catalog.change_machine_type(machine_type, actor=request.auth, **body.given())
+    return machine_type
+
+
+@router.get("/images", response=list[ImageOut])
+@paginate(Pages)
+def list_all_images(request: Request) -> QuerySet[Image]:
+    return Image.objects.all()
+
+
+@router.get("/images/{name}", response=ImageOut)
+def get_image(request: Request, name: str) -> Image:
+    return find_by(Image.objects.all(), "image", name=name)
+
+
+@router.patch("/images/{name}", response=ImageOut)
+def change_image(request: Request, name: str, body: ImageChange) -> Image:
+    """Applies to later starts."""
+    image = get_image(request, name)
+    catalog.change_image(image, actor=request.auth, **body.given())
+    return image

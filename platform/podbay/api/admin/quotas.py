@@ -1,0 +1,85 @@
+from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.utils import timezone
+from ninja import Field, Router, Schema
+from ninja.pagination import paginate
+from pydantic import StrictFloat, StrictInt
+
+from podbay.accounts.models import User
+from podbay.administration import listings
+from podbay.api.admin.common import find_by
+from podbay.api.auth import Request
+from podbay.api.conventions import Body, Pages, find
+from podbay.api.routes.account import Amounts
+from workspaces import limits
+from workspaces.lifecycle import projects
+from workspaces.models import Project
+
+router = Router(tags=["Administration: projects and quotas"])
+
+
+class AdminProjectOut(Schema):
+    id: UUID
+    name: str
+    personal_for: str | None = Field(None, alias="personal_for.username")
+    quota: Amounts = Field(description="Null is no limit.")
+
+    @staticmethod
+    def resolve_quota(project: Project) -> limits.Limits:
+        return listings.own_quota(project)
+
+
+class QuotaOut(Schema):
+    quota: Amounts = Field(description="As it was set. Null is the operator's default.")
+    limits: Amounts = Field(description="What applies. Null is no limit.")
+    usage: Amounts
+
+
+class QuotaChange(Body):
+    """A field that is left out stays as it is. Here a null counts: it goes back to the default."""
+
+    ipus: StrictInt | None = None
+    ipu_hours: StrictFloat | None = None
+    workspaces: StrictInt | None = None
+    disk_bytes: StrictInt | None = None
+
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True)
+
+
+def _standing(holder: User | Project, allowance: limits.Allowance) -> dict[str, limits.Limits]:
+    used = allowance.used(timezone.now())
+    return {"quota": listings.own_quota(holder), "limits": allowance.limits, "usage": used}
+
+
+@router.get("/projects", response=list[AdminProjectOut])
+@paginate(Pages)
+def list_all_projects(request: Request, search: str = "") -> QuerySet[Project]:
+    return listings.projects(search=search)
+
+
+@router.get("/projects/{id}/quota", response=QuotaOut)
+def get_project_quota(request: Request, id: str) -> dict[str, limits.Limits]:
+    project = find(listings.projects(), id, "project")
+    return _standing(project, limits.project_allowance(project))
+
+
+@router.patch("/projects/{id}/quota", response=QuotaOut)
+def change_project_quota(request: Request, id: str, body: QuotaChange) -> dict[str, limits.Limits]:
+    projects.change_quota(find(listings.projects(), id, "project"), body.given(), actor=request.auth)
+    return get_project_quota(request, id)
+
+
+@router.get("/users/{id}/quota", response=QuotaOut)
+def get_user_quota(request: Request, id: int) -> dict[str, limits.Limits]:
+    user = find_by(listings.users(), "user", pk=id)
+    return _standing(user, limits.user_allowance(user))
+
+
+@router.patch("/users/{id}/quota", response=QuotaOut)
+def change_user_quota(request: Request, id: int, body: QuotaChange) -> dict[str, limits.Limits]:
+    """Sessions that already run keep their IPUs."""
+    projects.change_quota(find_by(listings.users(), "user", pk=id), body.given(), actor=request.auth)
+    return get_user_quota(request, id)

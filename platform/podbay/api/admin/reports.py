@@ -1,0 +1,68 @@
+from datetime import date, datetime
+from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from ninja import Field, Router, Schema
+from ninja.pagination import paginate
+
+from podbay.administration import listings
+from podbay.administration.usage import Grouping, Row, Usage
+from podbay.api.auth import Request
+from podbay.api.conventions import Pages
+from workspaces.models import Event
+
+router = Router(tags=["Administration: usage and the audit log"])
+
+
+class UsageOut(Schema):
+    day: date | None = Field(description="Null when grouped by user alone.")
+    user: str | None = Field(description="Null when grouped by day alone.")
+    ipu_hours: float
+    simulated: bool
+
+
+class EventOut(Schema):
+    id: int
+    at: datetime
+    kind: str
+    actor: str | None = Field(None, alias="actor.username", description="Null when Podbay itself acted.")
+    host: str | None = Field(None, alias="host.name")
+    workspace_id: UUID | None
+    session_id: UUID | None
+    details: dict[str, Any] = Field(alias="data")
+
+
+@router.get("/usage", response=list[UsageOut])
+@paginate(Pages)
+def get_usage(
+    request: Request,
+    since: date | None = None,
+    until: date | None = None,
+    by: Grouping = "user",
+    user: str = "",
+) -> list[Row]:
+    """IPU-hours from `since` to `until`, both included, in UTC. By default the last 30 days."""
+    return Usage(since, until, user).rows(by)
+
+
+@router.get("/usage.csv", openapi_extra={"responses": {200: {"content": {"text/csv": {}}}}})
+def get_usage_csv(
+    request: Request,
+    since: date | None = None,
+    until: date | None = None,
+    by: Grouping = "user",
+    user: str = "",
+) -> HttpResponse:
+    """The same, unpaged."""
+    return Usage(since, until, user).as_csv(by)
+
+
+@router.get("/events", response=list[EventOut])
+@paginate(Pages)
+def list_events(
+    request: Request, kind: str = "", user: str = "", host: str = "", workspace: UUID | None = None
+) -> QuerySet[Event]:
+    """Newest first. `kind` is a prefix; `user` matches what they did, and what was done to them."""
+    return listings.events(kind=kind, user=user, host=host, workspace=workspace)

@@ -1,0 +1,45 @@
+from typing import Literal
+from uuid import UUID
+
+from django.db.models import QuerySet
+from ninja import Field, Router
+from ninja.pagination import paginate
+
+from podbay.administration import listings
+from podbay.api.admin.common import Reason, reason_in
+from podbay.api.auth import Request
+from podbay.api.conventions import Pages, find
+from podbay.api.schemas import SessionOut
+from workspaces.lifecycle import sessions
+from workspaces.models import Session
+
+router = Router(tags=["Administration: sessions"])
+
+
+class AdminSessionOut(SessionOut):
+    user: str = Field(alias="user.username")
+    workspace_name: str = Field(alias="workspace.name")
+
+
+@router.get("/sessions", response=list[AdminSessionOut])
+@paginate(Pages)
+def list_all_sessions(
+    request: Request,
+    state: Literal["live", "queued", "starting", "running", "stopping", "stopped", "failed"] | None = None,
+    user: str = "",
+    host: str = "",
+    workspace: UUID | None = None,
+) -> QuerySet[Session]:
+    return listings.sessions(state=state or "", user=user, host=host, workspace=workspace)
+
+
+@router.get("/sessions/{id}", response=AdminSessionOut)
+def get_any_session(request: Request, id: str) -> Session:
+    return find(listings.sessions(), id, "session")
+
+
+@router.post("/sessions/{id}/stop", response=AdminSessionOut)
+def stop_any_session(request: Request, id: str, body: Reason | None = None) -> Session:
+    chosen = Session.objects.filter(pk=get_any_session(request, id).pk)
+    sessions.stop_as_admin(chosen, actor=request.auth, why=reason_in(body))
+    return get_any_session(request, id)

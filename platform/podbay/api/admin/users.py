@@ -1,0 +1,107 @@
+from datetime import datetime
+from typing import Literal
+
+from django.db.models import QuerySet
+from ninja import Field, Router, Schema, Status
+from ninja.pagination import paginate
+from pydantic import StrictBool
+
+from podbay.accounts import management
+from podbay.accounts.models import User
+from podbay.administration import listings
+from podbay.api import idempotency
+from podbay.api.admin.common import Reason, find_by, reason_in
+from podbay.api.auth import Request
+from podbay.api.conventions import Body, Pages
+from podbay.api.routes.account import Amounts
+from workspaces.limits import Limits
+
+router = Router(tags=["Administration: users"])
+
+
+class UserOut(Schema):
+    id: int
+    username: str
+    email: str
+    status: str = Field(description="active, pending or suspended.")
+    is_admin: bool = Field(alias="is_superuser")
+    quota: Amounts = Field(description="As it was set. Null is the operator's default.")
+    created_at: datetime = Field(alias="date_joined")
+    signed_in_at: datetime | None = Field(alias="last_login")
+
+    @staticmethod
+    def resolve_quota(user: User) -> Limits:
+        return listings.own_quota(user)
+
+
+class UserChange(Body):
+    is_admin: StrictBool | None = None
+
+
+class NewUser(UserChange):
+    username: str
+    email: str | None = None
+
+
+class SignInLink(Schema):
+    url: str
+
+
+def _one(id: int) -> User:
+    return find_by(listings.users(), "user", pk=id)
+
+
+@router.get("/users", response=list[UserOut])
+@paginate(Pages)
+def list_users(
+    request: Request,
+    status: Literal["active", "pending", "suspended"] | None = None,
+    username: str = "",
+    search: str = "",
+) -> QuerySet[User]:
+    """`search` matches part of a username or an email address."""
+    return listings.users(status=status or "", username=username, search=search)
+
+
+@router.post("/users", response={201: UserOut}, openapi_extra=idempotency.DOCUMENTED)
+def create_user(request: Request, body: NewUser) -> Status[User]:
+    """An active account with no password, whatever the sign-up mode. Give its owner a sign-in link."""
+    id = idempotency.once(request, lambda: management.create(**body.given(), actor=request.auth).pk)
+    return Status(201, _one(int(id)))
+
+
+@router.get("/users/{id}", response=UserOut)
+def get_user(request: Request, id: int) -> User:
+    return _one(id)
+
+
+@router.patch("/users/{id}", response=UserOut)
+def change_user(request: Request, id: int, body: UserChange) -> User:
+    if body.is_admin is not None:
+        management.set_admin(_one(id), body.is_admin, actor=request.auth)
+    return _one(id)
+
+
+@router.post("/users/{id}/approve", response=UserOut)
+def approve_user(request: Request, id: int) -> User:
+    management.approve(_one(id), actor=request.auth)
+    return _one(id)
+
+
+@router.post("/users/{id}/suspend", response=UserOut)
+def suspend_user(request: Request, id: int, body: Reason | None = None) -> User:
+    """Stops their sessions and closes their connections. Their files are kept."""
+    management.suspend(_one(id), actor=request.auth, why=reason_in(body))
+    return _one(id)
+
+
+@router.post("/users/{id}/reinstate", response=UserOut)
+def reinstate_user(request: Request, id: int) -> User:
+    management.reinstate(_one(id), actor=request.auth)
+    return _one(id)
+
+
+@router.post("/users/{id}/sign-in-link", response=SignInLink)
+def issue_sign_in_link(request: Request, id: int) -> dict[str, str]:
+    """It works once, within three days."""
+    return {"url": management.issue_sign_in_link(_one(id), actor=request.auth)}
