@@ -7,14 +7,16 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from podbay.cli import server, workspaces
+from podbay.cli import admin, operations, server, workspaces
 from podbay.cli.output import errors
 from workspaces.errors import Refusal
 from workspaces.host.errors import HostError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
 app.add_typer(server.app)
+app.add_typer(operations.app)
 app.add_typer(workspaces.app)
+app.add_typer(admin.app, name="admin", rich_help_panel=server.PANEL)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,4 +1,4 @@
-from django.urls import path, re_path
+from django.urls import include, path, re_path
 
 from podbay.console import account, entering, recipe, workspaces
 
@@ -19,4 +19,5 @@ urlpatterns = [
     re_path(r"^enter/(?P<sandbox>[0-9a-f]{32})/$", entering.enter, name="enter"),
     path("account/", account.account, name="account"),
     path("account/tokens/<uuid:id>/revoke/", account.revoke_token, name="revoke_token"),
+    path("admin/", include("podbay.console.admin.urls")),
 ]

@@ -1,0 +1,114 @@
+from typing import Annotated, Literal
+
+import typer
+
+from podbay.cli.admin import quotas
+from podbay.cli.admin.common import Reason, call, group, list_all, short_time, show_table
+from podbay.cli.admin.quotas import Amount
+from podbay.cli.client import Json, given
+from podbay.cli.output import AsJson, show
+from workspaces.errors import Refusal
+
+app = group("Accounts.")
+
+
+@app.command("list")
+def list_users(
+    status: Literal["active", "pending", "suspended"] | None = None,
+    search: Annotated[str | None, typer.Option(help="Part of a username or an email address.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the accounts."""
+
+    def row(user: Json) -> list[object]:
+        return [
+            user["username"],
+            user["status"],
+            _role(user),
+            user["email"],
+            short_time(user["signed_in_at"]),
+        ]
+
+    page = list_all("/users", status=status, search=search)
+    show_table(page, ["USERNAME", "STATUS", "ROLE", "EMAIL", "SIGNED IN"], row, as_json)
+
+
+@app.command()
+def create(
+    username: str,
+    email: str | None = None,
+    admin: Annotated[bool, typer.Option("--admin", help="Make them an administrator.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Create an account, and print a link that signs its owner in once."""
+    user = call("POST", "/users", given(username=username, email=email, is_admin=admin))
+    link = call("POST", f"/users/{user['id']}/sign-in-link")["url"]
+    show(
+        {**user, "sign_in_link": link},
+        f"Created {user['username']}. This signs them in once: {link}",
+        as_json,
+    )
+
+
+@app.command()
+def approve(username: str, as_json: AsJson = False) -> None:
+    """Let in somebody who has signed up."""
+    _show(call("POST", f"{_path(username)}/approve"), as_json)
+
+
+@app.command()
+def suspend(username: str, reason: Reason = None, as_json: AsJson = False) -> None:
+    """Shut somebody out and stop their sessions. Their files are kept."""
+    _show(call("POST", f"{_path(username)}/suspend", given(reason=reason)), as_json)
+
+
+@app.command()
+def reinstate(username: str, as_json: AsJson = False) -> None:
+    """End a suspension."""
+    _show(call("POST", f"{_path(username)}/reinstate"), as_json)
+
+
+@app.command()
+def promote(username: str, as_json: AsJson = False) -> None:
+    """Make somebody an administrator."""
+    _show(call("PATCH", _path(username), {"is_admin": True}), as_json)
+
+
+@app.command()
+def demote(username: str, as_json: AsJson = False) -> None:
+    """Make an administrator an ordinary user."""
+    _show(call("PATCH", _path(username), {"is_admin": False}), as_json)
+
+
+@app.command()
+def sign_in_link(username: str, as_json: AsJson = False) -> None:
+    """Print a link that signs somebody in once, within three days."""
+    link = call("POST", f"{_path(username)}/sign-in-link")
+    show(link, link["url"], as_json)
+
+
+@app.command()
+def quota(
+    username: str,
+    ipus: Amount = None,
+    ipu_hours: Amount = None,
+    workspaces: Amount = None,
+    disk_gib: Amount = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show somebody's quota, or change it."""
+    quotas.show_or_change(_path(username), ipus, ipu_hours, workspaces, disk_gib, as_json)
+
+
+def _path(username: str) -> str:
+    if username and (found := call("GET", "/users", username=username)["items"]):
+        return f"/users/{found[0]['id']}"
+    raise Refusal("not_found", f"There is no account called {username}.", "See podbay admin users list.")
+
+
+def _role(user: Json) -> str:
+    return "administrator" if user["is_admin"] else "user"
+
+
+def _show(user: Json, as_json: bool) -> None:
+    show(user, f"The {_role(user)} {user['username']} is {user['status']}.", as_json)

@@ -1,0 +1,49 @@
+"""Everybody's sessions."""
+
+from uuid import UUID
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_safe
+
+from podbay.administration import listings
+from podbay.console.admin.fields import ReasonForm, choice_filter, text_filter
+from podbay.console.admin.pages import ask, chosen, posted, show
+from podbay.console.pages import Request, page_of
+from workspaces.lifecycle import sessions
+from workspaces.models import Session, State
+
+
+class Filters(forms.Form):
+    state = choice_filter("State", ["live", *State.values])
+    user = text_filter("Username")
+    host = text_filter("Host")
+
+
+@require_safe
+def index(request: Request) -> HttpResponse:
+    filters = Filters(request.GET)
+    page = page_of(request, listings.sessions(**chosen(filters)))
+    if request.htmx:
+        return render(request, "console/admin/parts/sessions.html", {"page": page})
+    return show(request, "sessions", "sessions", page=page, filters=filters)
+
+
+def stop(request: Request, id: UUID) -> HttpResponse:
+    session = get_object_or_404(listings.sessions(), pk=id)
+
+    def act(reason: str) -> HttpResponse:
+        sessions.stop_as_admin(Session.objects.filter(pk=id), actor=request.user, why=reason)
+        return redirect("admin:sessions")
+
+    return ask(
+        request,
+        "sessions",
+        ReasonForm(posted(request)),
+        act,
+        title=f"Stop {session.workspace}?",
+        intro=f"{session.user} loses what its kernels hold in memory. Files and packages are kept.",
+        button="Stop the session",
+        danger=True,
+    )

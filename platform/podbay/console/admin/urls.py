@@ -1,0 +1,43 @@
+from django.shortcuts import redirect
+from django.urls import path
+
+from podbay.console.admin import catalog, hosts, quotas, reports, sessions, storage, users
+from podbay.console.admin.pages import View, admin_only
+
+_ROUTES: list[tuple[str, View, str]] = [
+    ("", lambda request: redirect("admin:hosts"), "index"),
+    ("hosts/", hosts.index, "hosts"),
+    ("new-host/", hosts.add, "add_host"),  # not under hosts/, where it could be a host's name
+    ("hosts/<str:name>/", hosts.detail, "host"),
+    ("hosts/<str:name>/cordon/", hosts.cordon, "cordon"),
+    ("hosts/<str:name>/uncordon/", hosts.uncordon, "uncordon"),
+    ("hosts/<str:name>/drain/", hosts.drain, "drain"),
+    ("hosts/<str:name>/replace-token/", hosts.replace_token, "replace_token"),
+    ("hosts/<str:name>/revoke-token/", hosts.revoke_token, "revoke_token"),
+    ("hosts/<str:name>/remove/", hosts.remove, "remove_host"),
+    ("sessions/", sessions.index, "sessions"),
+    ("sessions/<uuid:id>/stop/", sessions.stop, "stop"),
+    ("users/", users.index, "users"),
+    ("new-user/", users.create, "add_user"),
+    ("users/<int:id>/", users.detail, "user"),
+    ("users/<int:id>/approve/", users.approve, "approve"),
+    ("users/<int:id>/suspend/", users.suspend, "suspend"),
+    ("users/<int:id>/reinstate/", users.reinstate, "reinstate"),
+    ("users/<int:id>/promote/", users.promote, "promote"),
+    ("users/<int:id>/demote/", users.demote, "demote"),
+    ("users/<int:id>/sign-in-link/", users.sign_in_link, "sign_in_link"),
+    ("users/<int:id>/quota/", quotas.of_user, "user_quota"),
+    ("projects/", quotas.index, "projects"),
+    ("projects/<uuid:id>/quota/", quotas.of_project, "project_quota"),
+    ("storage/", storage.index, "storage"),
+    ("workspaces/<uuid:id>/move/", storage.move, "move"),
+    ("catalog/", catalog.index, "catalog"),
+    ("new-machine-type/", catalog.create_machine_type, "add_machine_type"),
+    ("machine-types/<str:name>/", catalog.change_machine_type, "machine_type"),
+    ("images/<str:name>/", catalog.change_image, "image"),
+    ("usage/", reports.usage, "usage"),
+    ("events/", reports.events, "events"),
+]
+
+app_name = "admin"
+urlpatterns = [path(route, admin_only(view), name=name) for route, view, name in _ROUTES]

@@ -1,0 +1,125 @@
+"""Accounts."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
+from django.utils import timezone
+from django.views.decorators.http import require_POST, require_safe
+
+from podbay.accounts import management
+from podbay.accounts.models import User
+from podbay.administration import listings
+from podbay.console.admin.fields import ReasonForm, choice_filter, identifier, text_filter
+from podbay.console.admin.pages import ask, chosen, posted, show
+from podbay.console.pages import Request, page_of, refusals_as_messages
+from workspaces.limits import user_allowance
+
+
+class Filters(forms.Form):
+    status = choice_filter("Status", listings.USER_STATUSES)
+    search = text_filter("Username or email")
+
+
+class UserForm(forms.Form):
+    username = identifier("Letters, digits and @ . + - _ characters.")
+    email = forms.CharField(required=False, help_text="Optional.", widget=forms.EmailInput)
+
+
+@require_safe
+def index(request: Request) -> HttpResponse:
+    filters = Filters(request.GET)
+    return show(
+        request, "users", "users", page=page_of(request, listings.users(**chosen(filters))), filters=filters
+    )
+
+
+@require_safe
+def detail(request: Request, id: int) -> HttpResponse:
+    return _page(request, _find(id))
+
+
+def create(request: Request) -> HttpResponse:
+    def act(username: str, email: str) -> HttpResponse:
+        person = management.create(username, email, actor=request.user)
+        return _page(request, person, link=management.issue_sign_in_link(person, actor=request.user))
+
+    intro = "Next you get a link that signs them in once, so that they can set a password."
+    return ask(
+        request, "users", UserForm(posted(request)), act, title="Add a user", intro=intro, button="Add"
+    )
+
+
+@require_POST
+def approve(request: Request, id: int) -> HttpResponse:
+    _change(request, id, management.approve, "can now sign in")
+    return redirect("admin:users")
+
+
+@require_POST
+def reinstate(request: Request, id: int) -> HttpResponse:
+    return _change(request, id, management.reinstate, "can sign in again")
+
+
+@require_POST
+def promote(request: Request, id: int) -> HttpResponse:
+    return _change(request, id, partial(management.set_admin, is_admin=True), "is an administrator")
+
+
+@require_POST
+def demote(request: Request, id: int) -> HttpResponse:
+    return _change(
+        request, id, partial(management.set_admin, is_admin=False), "is no longer an administrator"
+    )
+
+
+def suspend(request: Request, id: int) -> HttpResponse:
+    person = _find(id)
+
+    def act(reason: str) -> HttpResponse:
+        management.suspend(person, actor=request.user, why=reason)
+        return redirect("admin:user", id)
+
+    return ask(
+        request,
+        "users",
+        ReasonForm(posted(request)),
+        act,
+        title=f"Suspend {person}?",
+        intro="They are shut out at once, and their sessions stop. Their files are kept.",
+        button="Suspend",
+        danger=True,
+        back=reverse("admin:user", args=[id]),
+    )
+
+
+@require_POST
+def sign_in_link(request: Request, id: int) -> HttpResponse:
+    person = _find(id)
+    with refusals_as_messages(request):
+        return _page(request, person, link=management.issue_sign_in_link(person, actor=request.user))
+    return redirect("admin:user", id)
+
+
+def _find(id: int) -> User:
+    return get_object_or_404(User, pk=id)
+
+
+def _change(request: Request, id: int, change: Callable[..., None], outcome: str) -> HttpResponse:
+    person = _find(id)
+    with refusals_as_messages(request):
+        change(person, actor=request.user)
+        messages.success(request, f"{person} {outcome}.")
+    stepped_down = person == request.user and not person.is_admin
+    return redirect("workspaces") if stepped_down else redirect("admin:user", id)
+
+
+def _page(request: Request, person: User, **context: Any) -> HttpResponse:
+    allowance = user_allowance(person)
+    context |= {"quota": allowance.limits, "used": allowance.used(timezone.now())}
+    return show(request, "users", "user", title=person.username, person=person, **context)
