@@ -194,3 +194,19 @@ def test_disk_quota_is_shared_out_and_its_owner_can_still_get_in(world, host, li
     with pytest.raises(OverQuota, match="Open without IPUs"):
         sessions.start(large.workspace, actor=large.user)
     assert sessions.open_files(large.workspace, actor=large.user).state == "starting"
+
+
+def test_a_long_queue_is_planned_by_the_sweep_and_its_tail_has_no_booking(world, holder, clock, monkeypatch):
+    monkeypatch.setattr("workspaces.lifecycle.queue.BOOKED_DEPTH", 2)
+    monkeypatch.setattr("workspaces.scheduling.planner.BOOKED_DEPTH", 2)
+    world.pass_time(clock, seconds=1)
+    queue = [world.session(world.user(f"user{n}")) for n in range(4)]
+    cpu = world.session(machine_type="CPU")
+    assert [session.queue_position for session in [*queue, cpu]] == [1, 2, 3, 4, 5]
+    assert sessions.open_files(queue[3].workspace, actor=queue[3].user).state == "starting"
+
+    sessions.stop(queue[0].workspace, actor=queue[0].user)
+    world.pass_time(clock, seconds=3)
+    assert [fresh(session).queue_position for session in queue] == [None, 1, 2, 3]
+    assert [bool(fresh(session).latest_start) for session in queue] == [False, True, True, False]
+    assert fresh(cpu).state == "running"

@@ -7,7 +7,8 @@ from django.utils import timezone
 from workspaces import limits, news, scheduling
 from workspaces.errors import Conflict, Invalid
 from workspaces.lifecycle.changes import amend, exclusive, record
-from workspaces.lifecycle.queue import STOP_ALLOWANCE, Fleet, advance_queue
+from workspaces.lifecycle.fleet import STOP_ALLOWANCE, Fleet
+from workspaces.lifecycle.queue import advance_queue
 from workspaces.models import MachineType, Session, State
 from workspaces.models.people import User
 from workspaces.policy import policy
@@ -78,6 +79,8 @@ def is_confirmed(session: Session) -> bool:
 
 
 def _seconds_before_next(session: Session, until: datetime, most: int, now: datetime) -> float:
+    if not Session.objects.waiting().filter(planned_host=str(session.host)).exists():
+        return float("inf")
     free_by = until + STOP_ALLOWANCE
     wanted = free_by + timedelta(seconds=most)
     return (scheduling.latest_end(Fleet(now).snapshot(), session.id, wanted, now) - free_by).total_seconds()

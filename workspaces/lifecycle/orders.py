@@ -10,25 +10,33 @@ from workspaces.models import Host, Installation, Session, State
 from workspaces.policy import policy
 
 CHECKS_AT_ONCE = 2
+REPORTS_A_SECOND = 20
 
 
 def orders_for(host: Host) -> protocol.Orders:
     placed = Session.objects.with_sandbox().filter(host=host)
-    if placed.filter(ordered=False).exists():
+    sessions = list(placed.select_related("workspace").order_by())
+    if not all(session.ordered for session in sessions):
         # Marked before it is sent: from here on, only this host can say that it has no such sandbox.
         with exclusive():
             placed.update(ordered=True)
-    sessions = list(placed.filter(ordered=True).select_related("workspace"))
+            sessions = list(placed.select_related("workspace"))
     disk_quotas = limits.disk_quotas(session.workspace for session in sessions) if sessions else {}
     return protocol.Orders(
         installation=Installation.current().label,
         host=host.name,
         broker_url=settings.HOST_BROKER_URL or None,
-        sync_seconds=policy.sync_seconds,
+        sync_seconds=_sync_seconds(),
         sessions=[_order(session, disk_quotas.get(session.workspace_id)) for session in sessions],
         checks=_checks(host),
         chores=storage.chores_for(host),
     )
+
+
+def _sync_seconds() -> float:
+    """A large fleet reports less often when it has no news, so that its reports do not crowd people out."""
+    spread = Host.objects.in_fleet().count() / REPORTS_A_SECOND
+    return max(policy.sync_seconds, min(spread, policy.host_silence_seconds / 2))
 
 
 def _order(session: Session, disk_quota: int | None) -> protocol.SessionOrder:

@@ -6,7 +6,7 @@ from workspaces import limits
 from workspaces.errors import Conflict, NotFound
 from workspaces.lifecycle.changes import amend, exclusive, record
 from workspaces.lifecycle.choices import choose_image, choose_machine_type, choose_time_limit
-from workspaces.lifecycle.queue import advance_queue
+from workspaces.lifecycle.queue import advance_queue, plan_queue
 from workspaces.lifecycle.release import begin_stop
 from workspaces.models import Session, State, Workspace
 from workspaces.models.people import User
@@ -150,6 +150,9 @@ def _check_alike(current: Session, machine_type: str | None, seconds: int | None
 def _enqueue(workspace: Workspace, actor: User, **fields: object) -> Session:
     session = Session.objects.create(workspace=workspace, user=actor, **fields)
     record("session.queued", actor=actor, session=session, machine_type=session.machine_type)
-    advance_queue()
+    if session.files_only:
+        plan_queue()
+    else:
+        advance_queue()
     session.refresh_from_db()
     return session

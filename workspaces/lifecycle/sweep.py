@@ -2,10 +2,12 @@
 
 from datetime import datetime, timedelta
 
+from django.db.models import Q
 from django.utils import timezone
 
 from workspaces.lifecycle.changes import exclusive
-from workspaces.lifecycle.queue import STOP_ALLOWANCE, advance_queue
+from workspaces.lifecycle.fleet import STOP_ALLOWANCE
+from workspaces.lifecycle.queue import begin_offered, plan_queue
 from workspaces.lifecycle.release import begin_stop, end, requeue
 from workspaces.models import Host, Installation, Session, State
 from workspaces.policy import PRESUMED_GONE_AFTER, policy
@@ -13,7 +15,6 @@ from workspaces.protocol import EndReason
 from workspaces.wording import duration
 
 SWEEP_SECONDS = 3
-OUTAGE = timedelta(seconds=5 * SWEEP_SECONDS)
 
 
 @exclusive()
@@ -21,7 +22,9 @@ def sweep() -> None:
     now = timezone.now()
     unheard = {host.id for host in Host.objects.all() if host.is_silent(now)}
     silent = unheard if _was_listening(now) else set()
-    for session in Session.objects.placed().select_related("host"):
+    untroubled = Q(state=State.RUNNING, unobservable=False, deadline__gt=now) & ~Q(host__in=silent)
+    taken_up = Q(waited=False) | Q(claimed_at__isnull=False)
+    for session in Session.objects.placed().exclude(untroubled & taken_up).select_related("host"):
         if session.host_id in silent and not session.ordered:
             requeue(session, "Its host stopped answering before it started.")
         elif (session.host_id in silent or session.unobservable) and now > _gone_by(session, now):
@@ -31,7 +34,8 @@ def sweep() -> None:
     waiting = Session.objects.waiting()
     waiting.filter(checking_host__in=silent).update(checking_host=None)
     waiting.filter(leaving_host__in=silent).update(leaving_host=None)
-    advance_queue()
+    begin_offered()
+    plan_queue()
 
 
 def _was_listening(now: datetime) -> bool:
@@ -39,7 +43,7 @@ def _was_listening(now: datetime) -> bool:
     installation = Installation.current()
     silence = timedelta(seconds=policy.host_silence_seconds)
     since = installation.sweeping_since
-    if not since or not installation.swept_at or now - installation.swept_at > OUTAGE:
+    if not since or not installation.is_being_swept(now):
         since = now
     Installation.objects.update(swept_at=now, sweeping_since=since)
     return now - since >= silence

@@ -10,6 +10,8 @@ from django.utils import timezone
 from workspaces.policy import policy
 from workspaces.scheduling import Machine
 
+SWEEP_OUTAGE = timedelta(seconds=15)
+
 
 def _new_label() -> str:
     return secrets.token_hex(6)
@@ -25,6 +27,9 @@ class Installation(models.Model):
     @classmethod
     def current(cls) -> "Installation":
         return cls.objects.get_or_create(pk=1)[0]
+
+    def is_being_swept(self, now: datetime) -> bool:
+        return self.swept_at is not None and now - self.swept_at <= SWEEP_OUTAGE
 
 
 class HostQuerySet(models.QuerySet["Host"]):

@@ -5,7 +5,7 @@ from workspaces.scheduling.timeline import Timeline
 from workspaces.wording import counted, size
 
 
-def why_waiting(needs: Needs, suitable: list[Timeline], *, has_slot: bool) -> str:
+def why_waiting(needs: Needs, suitable: list[Timeline]) -> str:
     holder = "host that holds this workspace's files" if needs.storage_pool else "host for this machine type"
     if not suitable:
         return f"Waiting for a {holder} to join."
@@ -13,7 +13,7 @@ def why_waiting(needs: Needs, suitable: list[Timeline], *, has_slot: bool) -> st
     if not available:
         states = sorted({timeline.machine.unavailable for timeline in suitable})
         return f"Waiting because every {holder} is {' or '.join(states)}."
-    if not has_slot:
+    if not any(timeline.first_gap(needs) for timeline in available):
         return "Waiting for faulty IPUs to be put back into service."
 
     lacking = {timeline.lacks_now(needs) for timeline in available}

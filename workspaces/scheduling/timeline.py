@@ -34,8 +34,7 @@ class Timeline:
 
     def hold(self, booking: Booking) -> None:
         """A live session keeps its share until it is seen to be gone, however late that is."""
-        slot = replace(booking.slot, start=self.now)
-        self.book(replace(booking, slot=slot, end=max(booking.end, self.now + _INSTANT)))
+        self.book(booking if booking.end > self.now else replace(booking, end=self.now + _INSTANT))
 
     def book(self, booking: Booking) -> None:
         self.bookings[booking.session_id] = booking
@@ -45,7 +44,7 @@ class Timeline:
         del self.bookings[session_id]
         self._gaps.clear()
 
-    def first_gap(self, needs: Needs, span: timedelta) -> Gap | None:
+    def first_gap(self, needs: Needs, span: timedelta = _INSTANT) -> Gap | None:
         if (needs, span) not in self._gaps:
             starts = [self.now, *sorted({booking.end for booking in self.bookings.values()})]
             gaps = (self._gap_at(start, needs, span) for start in starts)
@@ -100,6 +99,10 @@ class Timeline:
             size = wider
 
     def _short_of(self, needs: Needs, others: list[Booking]) -> str:
+        cores = needs.cores + sum(other.needs.cores for other in others)
+        memory = needs.memory_bytes + sum(other.needs.memory_bytes for other in others)
+        if cores <= self.machine.cores and memory <= self.machine.memory_bytes:
+            return ""  # even if they all ran at once
         # Use only rises when a booking starts, so those are the moments to check.
         for moment in {other.slot.start for other in others}:
             present = [other.needs for other in others if other.slot.start <= moment < other.end]

@@ -1,0 +1,61 @@
+"""Every host's timeline, and the search for a slot across them."""
+
+from collections import defaultdict
+from datetime import datetime
+from uuid import UUID
+
+from workspaces.scheduling.snapshot import Booking, Needs, Request, Slot, Snapshot
+from workspaces.scheduling.timeline import Gap, Timeline
+
+
+class Calendar:
+    def __init__(self, snapshot: Snapshot, now: datetime) -> None:
+        self.now = now
+        self.timelines = {machine.name: Timeline(machine, now) for machine in snapshot.machines}
+        self._in_pool: dict[str, list[Timeline]] = defaultdict(list)
+        for timeline in self.timelines.values():
+            for pool in {"", timeline.machine.storage_pool}:
+                self._in_pool[pool].append(timeline)
+        for booking in snapshot.live:
+            self.timelines[booking.slot.host].hold(booking)
+        self._booked_on: dict[UUID, Timeline] = {}
+        self._suitable: dict[Needs, list[Timeline]] = {}
+        self._by_soonest: dict[Needs, list[tuple[Gap, Timeline]]] = {}
+
+    def book(self, booking: Booking) -> None:
+        self._booked_on[booking.session_id] = self.timelines[booking.slot.host]
+        self.timelines[booking.slot.host].book(booking)
+        self._by_soonest.clear()
+
+    def cancel(self, session_id: UUID) -> bool:
+        """Whether there was a booking."""
+        if timeline := self._booked_on.pop(session_id, None):
+            timeline.cancel(session_id)
+            self._by_soonest.clear()
+        return timeline is not None
+
+    def first_slot(self, request: Request, *, only_now: bool) -> Slot | None:
+        best = None
+        for soonest, timeline in self._soonest_first(request.needs):
+            if (best and soonest.start > best.start) or (only_now and soonest.start > self.now):
+                break
+            gap = timeline.first_gap(request.needs, request.span)
+            if gap and (best is None or gap < best):
+                best = gap
+        return best.slot if best and (best.start == self.now or not only_now) else None
+
+    def suitable(self, needs: Needs) -> list[Timeline]:
+        if needs not in self._suitable:
+            pool = self._in_pool[needs.storage_pool]
+            self._suitable[needs] = [timeline for timeline in pool if timeline.machine.could_hold(needs)]
+        return self._suitable[needs]
+
+    def available(self, needs: Needs) -> list[Timeline]:
+        return [timeline for timeline in self.suitable(needs) if not timeline.machine.unavailable]
+
+    def _soonest_first(self, needs: Needs) -> list[tuple[Gap, Timeline]]:
+        """No real span fits sooner than an instant does, so most hosts need not be searched at all."""
+        if needs not in self._by_soonest:
+            gaps = [(gap, each) for each in self.available(needs) if (gap := each.first_gap(needs))]
+            self._by_soonest[needs] = sorted(gaps, key=lambda pair: pair[0].start)
+        return self._by_soonest[needs]
