@@ -54,7 +54,8 @@ class Client:
         """The JSON answer, or the text if it is not JSON."""
         with self._request(method, path, json=body, params=given(**query)) as response:
             response.read()
-        return response.json() if "json" in response.headers.get("Content-Type", "") else response.text
+        is_json = response.content and "json" in response.headers.get("Content-Type", "")
+        return response.json() if is_json else response.text
 
     def list_all(self, path: str, **query: Any) -> Json:
         items: list[Json] = []
