@@ -1,0 +1,194 @@
+"""Commands that an operator runs on the server itself, with the services' own settings."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from enum import StrEnum, auto
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from podbay.cli.output import AsJson, errors, printable, show, table
+from workspaces.errors import Conflict, Invalid
+
+if TYPE_CHECKING:
+    from podbay.config import Config
+
+app = typer.Typer()
+PANEL = "Looking after a server"
+SOME_FILES_LEFT_OUT = 3
+
+DataDir = Annotated[Path | None, typer.Option(help="The data folder, or set PODBAY_DATA_DIR.")]
+
+
+class Subject(StrEnum):
+    SETTINGS = auto()
+    DATABASE = auto()
+    REDIS = auto()
+    WEB = auto()
+    GATEWAY = auto()
+    WORKER = auto()
+    HOSTS = auto()
+    AGENT = auto()
+    MACHINE = auto()
+
+
+@app.command(rich_help_panel=PANEL)
+def doctor(
+    subjects: Annotated[list[Subject] | None, typer.Argument(help="Examine only these.")] = None,
+    data_dir: DataDir = None,
+    web: Annotated[
+        str | None,
+        typer.Option(envvar="PODBAY_DOCTOR_WEB", help="Ask the web server here, not at its public URL."),
+    ] = None,
+    gateway: Annotated[
+        str | None,
+        typer.Option(envvar="PODBAY_DOCTOR_GATEWAY", help="Ask the gateway here, not at its public URL."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say what is wrong, and what to do about it. Exits with 1 on an error."""
+    from podbay.operations.doctor import examine
+    from podbay.operations.guarantees import GUARANTEES, MODES
+
+    _choose(data_dir)
+    findings = list(examine([each.value for each in subjects or []], web, gateway))
+    healthy = all(finding.level != "error" for _, finding in findings)
+    text = "\n".join(
+        f"{finding.level:8} {subject:9} {finding.text} {finding.remedy}".rstrip()
+        for subject, finding in findings
+    )
+    if not subjects:
+        text += "\n\n" + table(["A sandbox has", *MODES], ([name, *row] for name, row in GUARANTEES.items()))
+    result = {
+        "healthy": healthy,
+        "findings": [{"subject": subject, **asdict(finding)} for subject, finding in findings],
+        "guarantees": {name: dict(zip(MODES, row, strict=True)) for name, row in GUARANTEES.items()},
+    }
+    show(result, text, as_json)
+    raise typer.Exit(0 if healthy else 1)
+
+
+@app.command(rich_help_panel=PANEL)
+def migrate(
+    add_host: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=FILE", help="Unless FILE exists, add that host and write its token there."
+        ),
+    ] = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Bring a fleet's database up to this release. The first run makes an administrator."""
+    from podbay.boot import setup_django
+    from podbay.operations.access import direct_connection
+
+    hosts = [each.partition("=") for each in add_host or []]
+    if not all(name and file for name, _, file in hosts):
+        raise Invalid("invalid_host", "--add-host takes a name and a file.", "Write it as pod16=/path/token.")
+    config = _config(data_dir)
+    with _plain_file_errors():
+        setup_django()
+        from podbay.operations import migration
+
+        config.control_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with direct_connection():
+            admin = migration.migrate(config.data_dir / "admin-token")
+            print("The database is up to date.")
+            for name, _, file in hosts:
+                if migration.add_host_once(name, Path(file)):
+                    print(f"The token of the host {name} is in {file}.")
+    if admin and not admin.last_login:
+        print(f"To sign in, run podbay sign-in-link. An API token is in {config.data_dir / 'admin-token'}.")
+
+
+@app.command(rich_help_panel=PANEL)
+def sign_in_link(
+    username: Annotated[str | None, typer.Argument(help="By default the oldest administrator.")] = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Print a link that signs somebody in, once."""
+    from podbay.boot import setup_django
+    from podbay.operations import access
+
+    config = _config(data_dir)
+    with _plain_file_errors():
+        if not config.database_url and not access.sqlite_file(config).exists():
+            raise access.no_installation(config)
+        setup_django()
+    from podbay.accounts.management import issue_sign_in_link
+    from podbay.accounts.models import User
+
+    with access.direct_connection():
+        if not access.has_tables(config):
+            raise access.no_installation(config)
+        active = User.objects.filter(is_active=True).order_by("id")
+        user = (active.filter(username=username) if username else active.filter(is_superuser=True)).first()
+        if user is None:
+            who = f"account called {username}" if username else "administrator"
+            raise Conflict("no_such_user", f"There is no active {who}.", "Name an account that is active.")
+        print(issue_sign_in_link(user, actor=None))
+
+
+@app.command(rich_help_panel=PANEL)
+def backup(
+    file: Annotated[Path, typer.Argument(help="A new file, such as podbay.tar.gz.")], data_dir: DataDir = None
+) -> None:
+    """Save the database, the secrets and this machine's workspace files. Podbay may be running."""
+    from podbay.operations.backup import back_up
+
+    config, storage = _config(data_dir), _storage()
+    with _plain_file_errors():
+        made = back_up(file, config, storage)
+    for name in made.changed:
+        errors.print(printable(f"Changed while it was read: {name}"))
+    for reason in made.left_out:
+        errors.print(printable(f"Left out: {reason}"), style="yellow")
+    files = f"the workspaces in {storage}" if made.has_storage else f"no workspaces, as there is no {storage}"
+    print(f"{file} holds the database, the secrets and {files}.")
+    raise typer.Exit(SOME_FILES_LEFT_OUT if made.left_out else 0)
+
+
+@app.command(rich_help_panel=PANEL)
+def restore(
+    file: Annotated[Path, typer.Argument(help="What podbay backup made.")], data_dir: DataDir = None
+) -> None:
+    """Fill an empty database and data folder from a backup. It overwrites nothing."""
+    from podbay.operations.restore import restore
+
+    config, storage = _config(data_dir), _storage()
+    with _plain_file_errors():
+        manifest = restore(file, config, storage)
+    print(f"The backup of {manifest.created_at:%Y-%m-%d %H:%M} UTC is restored. Start Podbay.")
+
+
+def _choose(data_dir: Path | None) -> None:
+    if data_dir:
+        os.environ["PODBAY_DATA_DIR"] = str(data_dir.expanduser().resolve())
+
+
+def _config(data_dir: Path | None) -> "Config":
+    from podbay.config import Config
+
+    _choose(data_dir)
+    return Config()
+
+
+def _storage() -> Path:
+    from workspaces.host.config import HostConfig
+
+    return HostConfig().storage_dir.resolve()
+
+
+@contextmanager
+def _plain_file_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Conflict(
+            "file_error",
+            f"{error.filename or 'A file'} cannot be used: {error.strerror or error}.",
+            "Check the path and the room on its disk, and run this as the account that runs Podbay.",
+        ) from None

@@ -1,0 +1,1 @@
+"""What an operator does on the server itself: migrate, back up, restore and diagnose."""
