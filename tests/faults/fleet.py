@@ -1,0 +1,167 @@
+"""A fleet whose every part is a process that a test can kill: PostgreSQL, Redis, four services and a host."""
+
+import os
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import docker
+import psycopg
+import redis
+from psycopg.rows import namedtuple_row
+
+from podbay.up.broker import redis_settings
+from tests.faults.relay import Relay
+from tests.host.control_plane import eventually
+from tests.host.harness import open_folder, require
+from tests.support.installation import Client, free_ports
+from tests.support.postgres import running_postgres
+from workspaces import paths
+from workspaces.host.config import HostConfig
+from workspaces.host.files import remove_tree
+from workspaces.host.main import remove_sandboxes
+from workspaces.host.programs import find_program
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+HOST, IPUS = "pod2", 2
+CONTROL_PLANE = ["redis", "web", "gateway", "worker", "beat"]
+
+_FIRST_START = f"""
+from podbay.boot import setup_django
+setup_django()
+from django.core.management import call_command
+from podbay.accounts import people, tokens
+from workspaces.lifecycle import hosts
+call_command("migrate", verbosity=0)
+print(tokens.issue(people.first_admin()[0], "faults")[1], hosts.add({HOST!r}, actor=None)[1])
+"""
+
+
+class Fleet:
+    def __init__(self, root, postgres):
+        self.root, self.postgres, self.processes = root, postgres, {}
+        self.storage = root / "host/storage"
+        self.docker = docker.APIClient(os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock")
+        web, broker = free_ports(), free_ports()
+        self._ports = {"web": web, "gateway": web + 1, "redis": broker}
+        self.relay = Relay(web)
+        self.redis_url = f"redis://:control@127.0.0.1:{broker}"
+        self.redis = redis.Redis.from_url(self.redis_url, decode_responses=True)
+        self._database = None
+
+        settings = [f"port {broker}", "bind 127.0.0.1", f"dir {root}", *redis_settings("control", "hosts")]
+        (root / "redis.conf").write_text("\n".join(settings) + "\n")
+        podbay = [sys.executable, "-P", "-m", "podbay"]
+        self._commands = {
+            "redis": [find_program("redis-server", print), root / "redis.conf"],
+            "web": [*podbay, "serve", "web", "--port", str(web)],
+            "gateway": [*podbay, "serve", "gateway", "--port", str(web + 1)],
+            "worker": [*podbay, "serve", "worker"],
+            "beat": [*podbay, "serve", "beat"],
+            "agent": [*podbay, "host", "--runtime", "docker", "--ipus", str(IPUS), "--url", self.relay.url],
+        }
+        common = {
+            **{key: value for key, value in os.environ.items() if not key.startswith(("PODBAY_", "DJANGO_"))},
+            "PYTHONPATH": f"{CHECKOUT / 'platform'}:{CHECKOUT}",
+            "PODBAY_CACHE_DIR": str(paths.cache_dir()),
+        }
+        self.control_variables = {
+            **common,
+            "PODBAY_DATA_DIR": str(root / "data"),
+            "PODBAY_DATABASE_URL": postgres.url,
+            "PODBAY_REDIS_URL": self.redis_url,
+            "PODBAY_HOST_REDIS_URL": f"redis://host:hosts@127.0.0.1:{broker}",
+            "PODBAY_CONSOLE_URL": f"http://127.0.0.1:{web}",
+            "PODBAY_GATEWAY_URL": f"http://127.0.0.1:{web + 1}",
+            "PODBAY_SYNC_SECONDS": "1",
+            "PODBAY_HOST_SILENCE_SECONDS": "3",
+        }
+        first_start = [sys.executable, "-P", "-c", _FIRST_START]
+        token, host_token = subprocess.check_output(
+            first_start, env=self.control_variables, text=True
+        ).split()
+        self._host_variables = {
+            **common,
+            "PODBAY_HOST_DIR": str(root / "host"),
+            "PODBAY_HOST_TOKEN": host_token,
+            "PODBAY_HOST_WARM_SANDBOXES": "0",
+        }
+        self.api = Client(f"http://127.0.0.1:{web}", token)
+        self.label = self.ask("SELECT label FROM workspaces_installation")[0].label
+
+    def start(self, *names):
+        """Start those that are down, and wait until those with a port listen on it."""
+        for name in set(names) - set(self.processes):
+            variables = self._host_variables if name == "agent" else self.control_variables
+            with (self.root / f"{name}.log").open("a") as log:
+                self.processes[name] = subprocess.Popen(
+                    self._commands[name],
+                    env=variables,
+                    stdout=log,
+                    stderr=log,
+                    cwd="/",
+                    start_new_session=True,  # Ctrl-C must reach only the test, which then clears up
+                )
+        for name in set(names) & set(self._ports):
+            eventually(lambda name=name: self._listens(name), f"{name} to listen")
+
+    def kill(self, *names):
+        """With SIGKILL. Redis saves nothing, so it comes back empty."""
+        for name in names:
+            process = self.processes.pop(name)
+            process.kill()
+            process.wait()
+
+    def died(self):
+        """Services that ended though nobody killed them."""
+        return [name for name, process in self.processes.items() if process.poll() is not None]
+
+    def ask(self, query, *values):
+        """Straight from the database, which also answers while the web server is down."""
+        if self._database is None or self._database.closed:
+            self._database = psycopg.connect(self.postgres.url, autocommit=True, row_factory=namedtuple_row)
+        return self._database.execute(query, values).fetchall()
+
+    def restart_database(self):
+        """As after a crash: no checkpoint, and every connection dropped."""
+        self.postgres.stop("immediate")
+        self._database.close()
+        self.postgres.start()
+
+    def containers(self):
+        """Every sandbox of this installation that Docker has, by sandbox id."""
+        found = self.docker.containers(all=True, filters={"label": [f"podbay.installation={self.label}"]})
+        return {
+            each["Labels"]["podbay.sandbox"]: each for each in found if "podbay.sandbox" in each["Labels"]
+        }
+
+    def logs(self):
+        return "\n".join(f"--- {log.name}\n{log.read_text()[-3000:]}" for log in self.root.glob("*.log"))
+
+    def close(self):
+        self.kill(*list(self.processes))
+        self.relay.close()
+        for container in self.containers().values():
+            with suppress(docker.errors.APIError):
+                self.docker.remove_container(container["Id"], force=True)
+        remove_sandboxes(HostConfig(host_dir=self.root / "host", runtime="docker"))
+
+    def _listens(self, name):
+        assert not self.died(), self.logs()
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self._ports[name])) == 0
+
+
+@contextmanager
+def running_fleet():
+    require("docker")
+    with ExitStack() as stack:
+        root = open_folder()
+        stack.callback(remove_tree, root)
+        fleet = Fleet(root, stack.enter_context(running_postgres()))
+        stack.callback(fleet.close)
+        fleet.start(*CONTROL_PLANE, "agent")
+        eventually(lambda: fleet.ask("SELECT 1 FROM workspaces_host WHERE ready"), fleet.logs, seconds=1100)
+        yield fleet
