@@ -21,6 +21,8 @@ import httpx
 from programs import Mismatch, Program, find_root, programs
 from workspace import Workspace, WorkspaceError, new_workspace
 
+# These networks are too small to gain from threads, which spin on a busy machine.
+VARIABLES = "MPLBACKEND=agg OMP_NUM_THREADS=1 MKL_NUM_THREADS=1"
 DATA_FILES = [
     f"{split}-{kind}-ubyte" for split in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")
 ]
@@ -76,7 +78,7 @@ def run(workspace: Workspace, program: Program, data: Path) -> str:
         must(workspace, "python -m tarfile -e data.tgz ~")
     for name in program.writes:
         must(workspace, f"rm -f program/{name}")
-    output = must(workspace, f"cd program && MPLBACKEND=agg {program.command}", program.exit_status)
+    output = must(workspace, f"cd program && {VARIABLES} {program.command}", program.exit_status)
     for name in program.writes:
         must(workspace, f"test -s program/{name}")
     return "; ".join(filter(None, (check(output) for check in program.checks)))
