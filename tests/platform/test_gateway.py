@@ -150,9 +150,20 @@ def test_podbays_credentials_stay_out_and_the_rest_arrives_unchanged(given):
 
 
 def test_a_sandbox_cannot_set_podbays_cookies_or_a_whole_domains(given):
-    cookies = ["podbay8000_session=x", "=podbay_gateway=x", "mine=1; Domain=example.org; Path=/"]
+    cookies = [
+        "podbay8000_session=x",
+        "=podbay_gateway=x",
+        "\u00a0podbay_csrf=x",
+        "mine=1; Domain=example.org; Path=/",
+    ]
     answer = given.http.get("x", params={"cookie": cookies}, headers=given.bearer)
     assert answer.headers.get_list("Set-Cookie") == ["mine=1; Path=/"]
+
+
+def test_a_reply_to_a_token_in_the_address_cannot_act_as_a_page(given):
+    answer = given.http.post("x", params={"token": given.token, "cookie": "a=1"}, headers=NAVIGATION)
+    assert answer.headers["Content-Security-Policy"] == "sandbox"
+    assert "Set-Cookie" not in answer.headers
 
 
 @pytest.mark.parametrize("page", ["%2e%2e/other", "a/.%2E/b", "a%2f..%2fb", "a%5c..%5cb"])

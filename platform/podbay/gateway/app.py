@@ -88,7 +88,7 @@ async def _route(request: web.Request) -> web.StreamResponse:
     try:
         if page == f"{_OWN_ROUTES}enter":
             return await browsers.enter(request, sandbox)
-        if token and in_browser:  # a page must load on its workspace's own origin, with a cookie
+        if in_browser and headers.has_token_in_address(request):  # a page must load on its own origin
             raise problems.Unauthenticated
         grant = await request.app[ADMISSION].admit(caller)
         if not token:

@@ -14,7 +14,7 @@ _HOP_BY_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding",
 _NOT_INWARD = _HOP_BY_HOP | {"authorization", "cookie", "proxy-authorization", "forwarded", "x-real-ip"}
 # The last two would let a sandbox reach past its own path.
 _NOT_OUTWARD = _HOP_BY_HOP | {"proxy-authenticate", "set-cookie", "clear-site-data", "service-worker-allowed"}
-_PODBAY_COOKIE = re.compile(r"[\s=]*(__host-|__secure-)?podbay", re.IGNORECASE)
+_PODBAY_COOKIE = re.compile(r"[^;]*podbay\d*_", re.IGNORECASE)  # whatever padding a parser might strip
 _DOMAIN = re.compile(r";\s*domain\s*=[^;]*", re.IGNORECASE)
 
 
@@ -22,6 +22,10 @@ def token_in(request: web.Request) -> str:
     """A personal token, if there is one. Lab sends its sandbox's own token in the same places."""
     offered = (tokens.from_header(request.headers.get("Authorization", "")), request.query.get("token", ""))
     return next((token for token in offered if token.startswith(tokens.PREFIX)), "")
+
+
+def has_token_in_address(request: web.Request) -> bool:
+    return request.query.get("token", "").startswith(tokens.PREFIX)
 
 
 def passes_in(request: web.Request) -> tuple[str, ...]:
@@ -53,8 +57,13 @@ def inward(request: web.Request, jupyter_token: str, scheme: str) -> CIMultiDict
     return headers
 
 
-def outward(answer: CIMultiDictProxy[str]) -> CIMultiDict[str]:
+def outward(request: web.Request, answer: CIMultiDictProxy[str]) -> CIMultiDict[str]:
     headers = CIMultiDict((name, value) for name, value in answer.items() if name.lower() not in _NOT_OUTWARD)
+    if has_token_in_address(request):
+        # Anyone can send a browser to such an address, by a form if not a link, and it may be on the
+        # console's host name. So what comes back gets no origin, and sets nothing.
+        headers.add("Content-Security-Policy", "sandbox")
+        return headers
     for cookie in answer.getall("Set-Cookie", ()):
         if not _PODBAY_COOKIE.match(cookie):
             headers.add("Set-Cookie", _DOMAIN.sub("", cookie))

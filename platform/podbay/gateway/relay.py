@@ -54,7 +54,7 @@ async def relay(
         raise Unreachable from None
     async with answer:
         response = web.StreamResponse(
-            status=answer.status, reason=answer.reason, headers=outward(answer.headers)
+            status=answer.status, reason=answer.reason, headers=outward(request, answer.headers)
         )
         try:
             await response.prepare(request)
