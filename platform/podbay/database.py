@@ -20,3 +20,9 @@ async def query(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> 
             connection.close()
 
     return await asyncio.to_thread(run)
+
+
+def before_a_long_wait() -> None:
+    """Give back this request's connection, or enough waiting requests would drain the pool."""
+    if not connection.in_atomic_block:
+        connection.close()

@@ -7,11 +7,10 @@ from contextlib import suppress
 from uuid import UUID
 
 from django.core.serializers.json import DjangoJSONEncoder
-from django.db import connection
 from django.http import HttpRequest, StreamingHttpResponse
 
 from podbay.api.schemas import SessionOut
-from podbay.database import query
+from podbay.database import before_a_long_wait, query
 from workspaces import news
 from workspaces.lifecycle.extensions import is_confirmed
 from workspaces.models import Session
@@ -26,8 +25,7 @@ def event_stream(
     """`log` events carry new text, and `session` events the whole session. It closes when that has ended."""
     resumed = request.headers.get("Last-Event-ID", "")
     offset = int(resumed) if resumed.isascii() and resumed.isdigit() and len(resumed) < 10 else 0
-    if not connection.in_atomic_block:
-        connection.close()  # or this request would keep it until the stream ends
+    before_a_long_wait()
     return StreamingHttpResponse(
         _events(session.id, offset, still_allowed),
         content_type="text/event-stream",

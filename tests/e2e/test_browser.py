@@ -89,6 +89,7 @@ def test_a_new_user_trains_a_model_stops_and_finds_everything_again(podbay, page
     page.on("dialog", lambda dialog: dialog.accept())
     page.goto(podbay.url)
     expect(page.get_by_text(re.compile(r"5 h 5\d min left"))).to_be_visible()
+    photograph(page, "list")
     click(page, "Stop")
     expect(page.get_by_text("Stopped", exact=True)).to_be_visible()
     assert podbay.api.ipus_free() == 16

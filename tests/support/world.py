@@ -88,7 +88,14 @@ class PaperHost:
                     "port": 9,
                     "token": "t" * 32,
                 }
-                self.see(order.id, phase=Phase.READY, endpoint=endpoint, ready_at=now, deadline=now + limit)
+                self.see(
+                    order.id,
+                    phase=Phase.READY,
+                    filled=True,
+                    endpoint=endpoint,
+                    ready_at=now,
+                    deadline=now + limit,
+                )
 
     def settle(self):
         """Sync and obey until there is nothing left to do."""

@@ -246,3 +246,16 @@ def test_deleted_files_are_purged_only_after_the_trash_period(world, host, runni
     assert (chore.kind, chore.workspace_id) == ("purge", running.workspace_id)
     host.answers["chores"] = [protocol.ChoreReport(id=chore.id)]
     assert host.sync().chores == []
+
+
+def test_files_opened_after_a_failed_clone_stay_put_and_the_address_can_still_be_corrected(world, host):
+    workspace = world.workspace(repository="o/misspelt", start=False)
+    files = sessions.open_files(workspace, actor=workspace.owner)
+    host.sync()
+    host.obey()
+    host.see(files.id, filled=False)
+    host.sync()
+    sessions.stop(workspace, actor=workspace.owner)
+    world.settle()
+    workspaces.change(workspace, {"repository": "o/r"}, actor=workspace.owner, reach=Reach())
+    assert (fresh(workspace).storage_pool, fresh(workspace).repository) == ("pod16", "https://github.com/o/r")

@@ -68,7 +68,8 @@ def requeue(session: Session, cause: str) -> None:
 def _let_go(session: Session) -> None:
     session.holds.all().delete()
     # A workspace that never got any files need not stay tied to this host's storage.
-    if not Session.objects.placed().filter(workspace=session.workspace_id).exists():
+    others = Session.objects.filter(workspace=session.workspace_id)
+    if not others.placed().exists() and not others.filter(ready_at__isnull=False).exists():
         Workspace.objects.filter(pk=session.workspace_id, filled=False).update(storage_pool="")
 
 

@@ -120,7 +120,6 @@ def _take_ready(session: Session, seen: protocol.SessionReport) -> None:
         port=endpoint.port,
         jupyter_token=endpoint.token,
     )
-    Workspace.objects.filter(pk=session.workspace_id).update(filled=True)
     advance_queue()  # its deadline is known now, and with it others' latest starts
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from uuid import UUID
 
 
@@ -54,7 +55,7 @@ class Booking:
     slot: Slot
     end: datetime
 
-    @property
+    @cached_property
     def mask(self) -> int:
         return ipu_mask(self.slot.first_ipu, self.needs.ipus)
 

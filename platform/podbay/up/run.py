@@ -33,7 +33,14 @@ _NO_ISOLATION = (
     "Neither Docker nor user namespaces are in use, so a workspace can reach others and this machine. "
     "That is why Podbay listens on loopback only. Give accounts only to people you trust."
 )
-_NOT_FOR_HOSTS = ["PODBAY_DATABASE_URL", "PODBAY_REDIS_URL", "PODBAY_SECRET_KEY", "PODBAY_EMAIL_URL"]
+_NOT_FOR_HOSTS = [
+    "PODBAY_DATABASE_URL",
+    "PODBAY_REDIS_URL",
+    "PODBAY_SECRET_KEY",
+    "PODBAY_EMAIL_URL",
+    "PODBAY_OIDC_CLIENT_SECRET",
+    "PODBAY_METRICS_TOKEN",
+]
 
 console = Console(highlight=False, markup=False, soft_wrap=True)
 

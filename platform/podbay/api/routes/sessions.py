@@ -12,6 +12,7 @@ from podbay.api import idempotency
 from podbay.api.auth import Request, token_of
 from podbay.api.conventions import Pages, find
 from podbay.api.schemas import Extension, SessionOut
+from podbay.database import before_a_long_wait
 from workspaces.lifecycle import extensions, sessions
 from workspaces.models import Session, Workspace
 
@@ -62,6 +63,7 @@ def extend_session(request: Request, id: str, body: Extension) -> Session:
     """Adds time, and waits a few seconds for the host to confirm the new `deadline`."""
     session = _one(request, id)
     idempotency.once(request, lambda: extensions.extend(session, body.seconds, actor=request.auth).id)
+    before_a_long_wait()
     return async_to_sync(following.extension_confirmed)(session.id)
 
 
