@@ -43,7 +43,7 @@ class Config(BaseSettings):
     log_format: Literal["text", "json"] = "text"
     metrics_token: str = Field("", pattern=r"^(\S{16,})?$", repr=False)
 
-    oidc_issuer: str = Field("", pattern=r"^(https://\S+|http://(localhost|127\.0\.0\.1)([:/]\S*)?)?$")
+    oidc_issuer: str = Field("", pattern=r"^(https://\S+|http://(localhost|127\.0\.0\.1)(:\d+)?(/\S*)?)?$")
     oidc_client_id: str = ""
     oidc_client_secret: str = Field("", repr=False)
     oidc_name: str = "single sign-on"

@@ -1,5 +1,6 @@
 """What every change is made of: a turn at the lock, a compare-and-set, and an event."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +10,8 @@ from django.db import connection, transaction
 from workspaces import news
 from workspaces.models import Event, Host, Session, State, Workspace
 from workspaces.models.people import User
+
+audit_log = logging.getLogger("workspaces.audit")
 
 _LOCK_KEY = int.from_bytes(b"podbay")
 
@@ -64,6 +67,15 @@ def record(
     **data: object,
 ) -> None:
     workspace_id = session.workspace_id if session else workspace.id if workspace else None
-    Event.objects.create(
+    event = Event.objects.create(
         kind=kind, actor=actor, session=session, workspace_id=workspace_id, host=host, data=data
     )
+    fields = {
+        "event_id": event.pk,
+        "actor": actor and actor.get_username(),
+        "host": host and host.name,
+        "workspace_id": workspace_id,
+        "session_id": event.session_id,
+        "details": data,
+    }
+    transaction.on_commit(lambda: audit_log.info(kind, extra=fields))

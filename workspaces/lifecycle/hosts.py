@@ -2,11 +2,14 @@
 
 import re
 
+from django.utils import timezone
+
 from workspaces.errors import Conflict, Invalid, NotFound
 from workspaces.lifecycle import storage
 from workspaces.lifecycle.changes import exclusive, record
 from workspaces.lifecycle.queue import advance_queue
 from workspaces.lifecycle.release import begin_stop, end, requeue
+from workspaces.lifecycle.sessions import read_reason
 from workspaces.models import Host, Session
 from workspaces.models.people import User
 from workspaces.protocol import EndReason
@@ -63,6 +66,7 @@ def uncordon(host: Host, *, actor: User | None) -> None:
 @exclusive()
 def drain(host: Host, *, actor: User | None, why: str = "") -> None:
     """Cordon, and stop its sessions in good order."""
+    why = read_reason(why)
     message = f"An administrator took its host out of service{f': {why}' if why else '.'}"
     for session in Session.objects.placed().filter(host=host):
         if session.ordered:
@@ -70,6 +74,19 @@ def drain(host: Host, *, actor: User | None, why: str = "") -> None:
         else:
             requeue(session, "Its host was taken out of service before it started.")
     _set_mode(host, Host.Mode.DRAINING, actor)
+
+
+@exclusive()
+def retire(host: Host, *, actor: User | None) -> None:
+    """Remove, unless sandboxes are known to run there: they would go on writing to their workspaces."""
+    host.refresh_from_db()
+    if not host.is_silent(timezone.now()) and Session.objects.placed().filter(host=host).exists():
+        raise Conflict(
+            "host_in_use",
+            f"{host} still answers, and has sessions.",
+            "Drain it, and remove it once it is empty.",
+        )
+    remove(host, actor=actor)
 
 
 @exclusive()
@@ -105,8 +122,10 @@ def authenticate(token: str) -> Host | None:
 
 @exclusive()
 def _set_mode(host: Host, mode: Host.Mode, actor: User | None) -> None:
+    changes = Host.objects.filter(pk=host.pk).exclude(mode=mode).exists()
     _update(host, mode=mode)
-    record(f"host.{mode}", actor=actor, host=host)
+    if changes:
+        record(f"host.{mode}", actor=actor, host=host)
     advance_queue()
 
 

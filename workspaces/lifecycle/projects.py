@@ -1,9 +1,15 @@
 """Projects and quotas."""
 
+from dataclasses import replace
+from typing import Any
+
+from workspaces.errors import Invalid
 from workspaces.lifecycle.changes import exclusive, record
 from workspaces.limits import Limits
 from workspaces.models import Membership, Project, Quota
 from workspaces.models.people import User
+
+_LARGEST = {"ipus": 10**6, "ipu_hours": 10**9, "workspaces": 10**6, "disk_bytes": 2**60}
 
 
 @exclusive()
@@ -17,7 +23,24 @@ def personal_project(user: User) -> Project:
 @exclusive()
 def set_quota(holder: User | Project, limits: Limits, *, actor: User | None) -> None:
     """Applies to later starts; sessions that already run keep their IPUs."""
-    key = "project" if isinstance(holder, Project) else "user"
+    for field, amount in vars(limits).items():
+        if amount is not None and not 0 <= amount <= _LARGEST[field]:
+            detail = "A quota cannot be negative." if amount < 0 else "That quota is too large."
+            raise Invalid(
+                "invalid_quota", detail, "Give another amount, or none for the default.", field=field
+            )
+    key = _key(holder)
     Quota.objects.update_or_create(vars(limits), None, **{key: holder})
     details = {key: str(holder), **vars(limits)}
     record("quota.changed", actor=actor, **details)
+
+
+@exclusive()
+def change_quota(holder: User | Project, changes: dict[str, Any], *, actor: User | None) -> None:
+    """Set the amounts that are named, and keep the rest."""
+    current = Limits().overridden_by(Quota.objects.filter(**{_key(holder): holder}).first())
+    set_quota(holder, replace(current, **changes), actor=actor)
+
+
+def _key(holder: User | Project) -> str:
+    return "project" if isinstance(holder, Project) else "user"

@@ -104,6 +104,10 @@ def _check_can_move(workspace: Workspace, to_pool: str) -> None:
         raise Conflict(
             "files_out_of_reach", "No host has the workspace's present pool.", "Add that host again."
         )
+    # The workspace cannot start until the move has ended, so do not begin one that would have to wait.
+    answering = {host.storage_pool for host in Host.objects.joined() if not host.is_silent(timezone.now())}
+    for pool in {workspace.storage_pool, to_pool} - answering:
+        raise Conflict("files_out_of_reach", f"No host of {pool} answers.", "Try again when one is back.")
 
 
 def _advance(move: Move, report: protocol.ChoreReport) -> None:
@@ -115,12 +119,19 @@ def _advance(move: Move, report: protocol.ChoreReport) -> None:
     elif move.state == Move.State.EXPORTING:
         move.state, move.digest = Move.State.IMPORTING, report.digest
         _add_chore(move, Chore.Kind.IMPORT, move.to_pool)
+    elif report.digest != move.digest:
+        _end(move, Move.State.FAILED, f"The files stay in {move.from_pool}. The new copy differs from them.")
     else:
         Workspace.objects.filter(pk=move.workspace_id).update(storage_pool=move.to_pool)
         Chore.objects.filter(workspace=move.workspace_id, move=None).update(storage_pool=move.to_pool)
         move.state = Move.State.CLEANING
         _add_chore(move, Chore.Kind.PURGE, move.from_pool)
     move.save()
+    if stranded := move.chores.exclude(storage_pool__in=Host.objects.joined().values("storage_pool")).first():
+        problem = f"The last host of {stranded.storage_pool} was removed."
+        report = protocol.ChoreReport(id=stranded.id, problem=problem)
+        stranded.delete()
+        _advance(move, report)
 
 
 def _end(move: Move, state: Move.State, message: str) -> None:
