@@ -195,14 +195,13 @@ class _Doctor:
     def worker(self) -> Findings:
         if not self.has_records:
             return
-        from workspaces.lifecycle.sweep import OUTAGE
-        from workspaces.models import Installation
+        from workspaces.models.fleet import SWEEP_OUTAGE, Installation
 
         with access.direct_connection():
             swept_at = Installation.objects.values_list("swept_at", flat=True).first()
         age = swept_at and datetime.now(UTC) - swept_at
         text = f"The last sweep was {duration(age.total_seconds())} ago." if age else "No sweep has run."
-        if age and age < OUTAGE:
+        if age and age <= SWEEP_OUTAGE:
             yield Finding("ok", text)
         else:
             yield Finding("error", text, "Check that Redis, a worker and beat are running.")

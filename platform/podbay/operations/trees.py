@@ -80,7 +80,7 @@ class _Padded:
 
     descriptor: int
 
-    def read(self, count: int) -> bytes:
+    def read(self, count: int = 0, /) -> bytes:
         data = b""
         while len(data) < count and (more := os.read(self.descriptor, count - len(data))):
             data += more
