@@ -3,7 +3,7 @@
 from celery import Celery, signals
 from django.conf import settings
 
-from workspaces import wake
+from workspaces import heartbeat, wake
 from workspaces.lifecycle.sweep import SWEEP_SECONDS
 
 EVERY = {"workspaces.sweep": SWEEP_SECONDS, "podbay.announce_turns": 5, "podbay.forget_expired": 3600}
@@ -18,6 +18,17 @@ app.conf.update(
         for task, seconds in EVERY.items()
     },
 )
+
+
+@signals.task_success.connect
+def _note_a_task_done(**_: object) -> None:
+    heartbeat.beat()
+
+
+@signals.after_task_publish.connect
+def _note_a_tick_sent(sender: str, **_: object) -> None:
+    if sender in EVERY:
+        heartbeat.beat()
 
 
 @signals.setup_logging.connect

@@ -8,6 +8,7 @@ from functools import partial
 from typing import NoReturn
 from uuid import UUID
 
+from workspaces import heartbeat
 from workspaces.host import checks
 from workspaces.host.background import in_background
 from workspaces.host.chores import do_chore
@@ -81,6 +82,7 @@ class Agent:
         if self._complaint:
             logger.info("The control plane answers")
         self._complaint = ""
+        heartbeat.beat()
         return orders.sync_seconds
 
     def _report(self) -> Report:
