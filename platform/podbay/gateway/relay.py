@@ -1,20 +1,13 @@
 """Stream a request, or a WebSocket, to a sandbox and back."""
 
-import asyncio
-from contextlib import suppress
-
 import aiohttp
-from aiohttp import WSCloseCode, WSMsgType, web
+from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
 from podbay.gateway.headers import outward
+from podbay.gateway.tunnel import tunnel
 from workspaces.errors import Refusal
-
-MAX_MESSAGE_BYTES = 256 * 2**20
-HEARTBEAT_SECONDS = 30  # keeps a proxy in front from closing a quiet terminal
-
-Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
 
 class Unreachable(Refusal):
@@ -45,9 +38,9 @@ def new_client() -> aiohttp.ClientSession:
 async def relay(
     client: aiohttp.ClientSession, request: web.Request, url: URL, headers: CIMultiDict[str]
 ) -> web.StreamResponse:
-    if request.headers.get("Upgrade", "").lower() == "websocket":
-        return await _relay_socket(client, request, url, headers)
     try:
+        if request.method == "GET" and request.headers.get("Upgrade", "").lower() == "websocket":
+            return await tunnel(request, url, headers)
         body = request.content if request.body_exists else None
         answer = await client.request(request.method, url, headers=headers, data=body, allow_redirects=False)
     except (aiohttp.ClientError, OSError):
@@ -64,46 +57,3 @@ async def relay(
             if request.transport:  # so that half a download cannot pass for a whole one
                 request.transport.abort()
         return response
-
-
-async def _relay_socket(
-    client: aiohttp.ClientSession, request: web.Request, url: URL, headers: CIMultiDict[str]
-) -> web.StreamResponse:
-    offered = [
-        name.strip() for name in request.headers.get("Sec-WebSocket-Protocol", "").split(",") if name.strip()
-    ]
-    try:
-        # No heartbeat inward: Jupyter pings by itself, and must not be dropped for being too busy to answer.
-        inner = await client.ws_connect(
-            url, headers=headers, protocols=offered, max_msg_size=MAX_MESSAGE_BYTES
-        )
-    except aiohttp.WSServerHandshakeError as error:
-        return web.Response(status=error.status if error.status >= 400 else 502)
-    except (aiohttp.ClientError, OSError):
-        raise Unreachable from None
-
-    outer = web.WebSocketResponse(
-        protocols=[inner.protocol] if inner.protocol else [],
-        max_msg_size=MAX_MESSAGE_BYTES,
-        heartbeat=HEARTBEAT_SECONDS,
-        compress=False,
-    )
-    async with inner:
-        await outer.prepare(request)
-        async with asyncio.TaskGroup() as group:
-            group.create_task(_pump(outer, inner))
-            group.create_task(_pump(inner, outer))
-    return outer
-
-
-async def _pump(source: Socket, sink: Socket) -> None:
-    with suppress(aiohttp.ClientError, OSError):
-        async for message in source:
-            if message.type is WSMsgType.TEXT:
-                await sink.send_str(message.data)
-            elif message.type is WSMsgType.BINARY:
-                await sink.send_bytes(message.data)
-    code = source.close_code or WSCloseCode.OK
-    await sink.close(
-        code=WSCloseCode.GOING_AWAY if code in (1005, 1006, 1015) else code
-    )  # these cannot be sent
