@@ -12,7 +12,7 @@ hypothesis.settings.load_profile("seeded")
 
 
 def _refill_catalogue():
-    """A test with real transactions empties every table afterwards, and with them what migrations put there."""
+    """A test with real transactions empties every table afterwards, even those that migrations filled."""
     if not apps.get_model("workspaces", "MachineType").objects.exists():
         apps.get_model("workspaces", "Installation").objects.all().delete()
         importlib.import_module("workspaces.migrations.0002_catalogue").fill(apps, None)

@@ -39,9 +39,10 @@ def worker(*, with_beat: bool) -> None:
     warnings.filterwarnings("ignore", "You're running the worker with superuser")  # it accepts JSON only
 
     if with_beat:  # a thread, where Celery's own --beat would cost a process
-        from celery.beat import EmbeddedService
+        from celery.beat import Service
 
-        threading.Thread(target=EmbeddedService(app, thread=True).run, daemon=True).start()
+        timetable = Service(app, scheduler_cls=app.conf.beat_scheduler)
+        threading.Thread(target=timetable.start, daemon=True).start()
     # Workers have nothing to tell each other, and their talk can block recovery after Redis restarts.
     quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
     app.worker_main(["--quiet", "worker", "--pool=threads", "--concurrency=3", "--loglevel=warning", *quiet])

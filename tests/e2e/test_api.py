@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime
+from pathlib import Path
 
 import httpx
 import pytest
@@ -125,3 +126,8 @@ def test_a_failed_pip_is_a_warning_and_the_events_tell_the_story(api):
     assert states[-1] == "stopped"
     assert "missing-1.0" in log
     assert log == api("GET", f"/sessions/{session_id}/logs")
+
+
+def test_the_timetable_runs_and_keeps_no_file(podbay):
+    eventually(lambda: podbay.recorded("swept_at"), "the first sweep")
+    assert not list(Path(podbay.service("worker").cwd()).glob("celerybeat*"))

@@ -171,10 +171,15 @@ class Installation:
                 return child
         return None
 
+    def recorded(self, column):
+        """Of the installation's own row. Read-only, or root would leave files that the owner cannot write."""
+        address = f"file:{self.data}/control/podbay.sqlite3?mode=ro"
+        with closing(sqlite3.connect(address, uri=True)) as database:
+            return database.execute(f"SELECT {column} FROM workspaces_installation").fetchone()[0]
+
     def sandboxes(self):
         """What really runs, asked of Docker or of Linux."""
-        with closing(sqlite3.connect(self.data / "control/podbay.sqlite3")) as database:
-            [label] = database.execute("SELECT label FROM workspaces_installation").fetchone()
+        label = self.recorded("label")
         host = Host.__new__(Host)
         host.mode, host.plane = self.mode, SimpleNamespace(installation=label)
         return host.sandboxes()
