@@ -28,9 +28,7 @@ def measure() -> list[str]:
         json.loads(subprocess.check_output([sys.executable, "-m", __spec__.name, str(hosts)], timeout=900))
         for hosts in (HOSTS // 10, HOSTS)
     )
-    lines = [
-        f"{HOSTS} hosts with {HOSTS * SESSIONS_PER_HOST:,} live and as many queued sessions:"
-    ]
+    lines = [f"{HOSTS} hosts with {HOSTS * SESSIONS_PER_HOST:,} live and as many queued sessions:"]
     for name, value in large.items():
         lines.append(
             f"  {name:48} {value:8.1f}   at a tenth {small[name]:7.1f}   {value / small[name]:4.1f} x"
