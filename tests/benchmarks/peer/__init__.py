@@ -1,0 +1,1 @@
+"""What Podbay is compared with: JupyterHub, DockerSpawner and configurable-http-proxy."""

@@ -1,0 +1,41 @@
+"""The peer's programs, installed into Podbay's cache folder."""
+
+import json
+import sys
+from pathlib import Path
+
+from workspaces.host.builds.cache import built_folder, fingerprint, link_tree, run_logged
+from workspaces.host.builds.dockerfiles import PYTHON_PREFIX
+from workspaces.host.builds.environments import conda_environment
+from workspaces.paths import bundled
+
+HERE = Path(__file__).parent
+KERNEL = {
+    "argv": [f"{PYTHON_PREFIX}/bin/python", "-m", "ipykernel_launcher", "-f", "{connection_file}"],
+    "display_name": "Python 3",
+    "language": "python",
+    "metadata": {"debugger": True},
+}
+
+
+def log(line):
+    print(line, file=sys.stderr)
+
+
+def proxy_programs():
+    """The folder that has configurable-http-proxy and its Node."""
+    return conda_environment(HERE, log) / "bin"
+
+
+def hub_programs():
+    """The toolkit's very Python and Jupyter packages, with JupyterHub on top in place of Podbay's code."""
+    jupyter, requirements = conda_environment(bundled("images") / "toolkit", log), HERE / "requirements.txt"
+
+    def build(prefix):
+        link_tree(jupyter, prefix)
+        pip = [sys.executable, "-m", "pip", "--python", prefix / "bin/python", "install", "-q", "--no-deps"]
+        run_logged([*pip, "--root-user-action=ignore", "-r", requirements], log, what="JupyterHub")
+        (kernel := prefix / "share/jupyter/kernels/python3").mkdir(parents=True)
+        (kernel / "kernel.json").write_text(json.dumps(KERNEL))
+
+    return built_folder("peer-hub", fingerprint(jupyter.name, requirements, str(KERNEL)), build, log) / "bin"
