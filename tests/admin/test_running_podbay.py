@@ -83,13 +83,14 @@ def test_losing_access_closes_a_kernels_socket_and_an_event_stream(podbay, how):
         frozen(podbay.service("host")),
         api.http.stream("GET", f"/sessions/{session['id']}/events") as stream,
     ):
-        assert stream.status_code == 200
+        lines = stream.raise_for_status().iter_lines()
+        next(lines)  # the stream is under way
         if how == "revoke":
             api("DELETE", f"/tokens/{api('GET', '/tokens')['items'][0]['id']}")
         else:
             admin(podbay, "users", "suspend", "to-suspend")
         assert closes(kernel.socket)
-        assert last_state(stream.iter_lines()) in ("running", "stopping")
+        assert last_state(lines) in ("running", "stopping")
         assert kernel.jupyter.http.get("api/kernels").status_code == 401
         assert podbay.sandboxes()
 

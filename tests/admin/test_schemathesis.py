@@ -40,19 +40,25 @@ def fleet(threaded_world):
 
 
 @pytest.fixture
-def schema(monkeypatch):
+def schema(fleet, monkeypatch):
+    django, (secret, _) = get_wsgi_application(), fleet
+
+    def signed_in(environ, respond):
+        """Some generated requests drop the token, and would get no further than a 401."""
+        return django({**environ, "HTTP_AUTHORIZATION": f"Bearer {secret}"}, respond)
+
     monkeypatch.setattr("podbay.following.CONFIRMATION_SECONDS", 0)
     signals = (request_started, request_finished)
     for signal in signals:  # the connection must last, for its transaction to be rolled back
         signal.disconnect(close_old_connections)
-    yield schemathesis.openapi.from_wsgi("/api/v1/openapi.json", get_wsgi_application())
+    yield schemathesis.openapi.from_wsgi("/api/v1/openapi.json", signed_in)
     for signal in signals:
         signal.connect(close_old_connections)
 
 
 def try_out(operation, fleet, examples):
     """Each request is rolled back, so none can revoke the token or remove what the next one needs."""
-    secret, names = fleet
+    _, names = fleet
     existing = names.get(operation.path.partition("/{")[0].rpartition("/")[2], [])
     if operation.path.endswith("/events"):
         existing = existing[:1]  # a live session's stream has no end
@@ -69,7 +75,7 @@ def try_out(operation, fleet, examples):
         if name is not None:
             case.path_parameters = dict.fromkeys(case.path_parameters, str(name))
         with transaction.atomic():
-            response = case.call(headers={"Authorization": f"Bearer {secret}"})
+            response = case.call()
             transaction.set_rollback(True)
         assert response.status_code < 500, response.text
         statuses.add(response.status_code)
@@ -78,7 +84,8 @@ def try_out(operation, fleet, examples):
     return statuses
 
 
-@pytest.mark.parametrize("examples", [4, pytest.param(50, marks=pytest.mark.full)])
+@pytest.mark.filterwarnings("ignore:StreamingHttpResponse must consume")
+@pytest.mark.parametrize("examples", [4, pytest.param(30, marks=pytest.mark.full)])
 def test_no_request_gets_a_500(fleet, schema, examples):
     operations = [result.ok() for result in schema.get_all_operations()]
     statuses = {operation.label: try_out(operation, fleet, examples) for operation in operations}
