@@ -71,6 +71,7 @@ def user_variables(layout: Layout, image: Image) -> dict[str, str]:
         "IPUSIM_SDK_DIR": str(image.sdk),
         "POPLAR_SDK_ENABLED": str(image.sdk / "poplar"),
         "POPTORCH_LOG_LEVEL": "ERR",
+        "OMP_WAIT_POLICY": "PASSIVE",  # sessions share cores, and threads that spin starve each other
         "RDMAV_FORK_SAFE": "1",
         "TF_POPLAR_FLAGS": f"--executable_cache_path={folders['POPLAR_EXECUTABLE_CACHE_DIR']}",
     }

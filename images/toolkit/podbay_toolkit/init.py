@@ -19,7 +19,7 @@ from podbay_toolkit import control, memory
 
 # The agent stops a session at its deadline. This process steps in only if that has not happened.
 DEADLINE_GRACE_SECONDS = 3
-COMMAND_STOP_SECONDS = 9
+COMMAND_STOP_SECONDS = 13
 OTHERS_STOP_SECONDS = 2
 LOOK_SECONDS = 0.5
 

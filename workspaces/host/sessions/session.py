@@ -16,7 +16,7 @@ from workspaces.protocol import EndReason, Phase, SessionOrder, SessionReport, S
 
 logger = logging.getLogger(__name__)
 
-STOP_SECONDS = 15  # more than the sandbox's first process allows for saving and shutting down
+STOP_SECONDS = 18  # more than the sandbox's first process allows for saving and shutting down
 
 
 class Session:

@@ -9,6 +9,7 @@ from traitlets.config import Config
 from podbay_toolkit import control, enter
 
 MAX_MESSAGE_BYTES = 256 * 2**20
+KERNEL_STOP_SECONDS = 8  # half of it to exit by itself, which flushes its open files, then SIGTERM
 
 
 def configuration() -> Config:
@@ -36,7 +37,7 @@ def configuration() -> Config:
     config.FileContentsManager.update(delete_to_trash=False, always_delete_dir=True)  # deleting frees space
     config.MappingKernelManager.kernel_manager_class = "podbay_toolkit.server.kernels.SessionKernelManager"
     # Sockets in the sandbox's own folder: ports could be reached by neighbours that share the network.
-    config.KernelManager.update(transport="ipc", shutdown_wait_time=2)
+    config.KernelManager.update(transport="ipc", shutdown_wait_time=KERNEL_STOP_SECONDS)
     # The toolkit's win. The workspace's are for packages that bring their own widgets.
     extensions = [str(prefix / "share/jupyter/labextensions") for prefix in (toolkit, control.path("venv"))]
     for front_end in (config.LabApp, config.JupyterNotebookApp):
