@@ -18,7 +18,7 @@ NOTE_READY = """
 const watch = setInterval(() => {
   const has = (selector) => document.querySelector(selector);
   const shown = has(".jp-Notebook .cm-content") && !has("#jupyterlab-splash");
-  if (shown && has(".jp-Notebook-ExecutionIndicator[data-status=idle]")) {
+  if (shown && has("#jp-main-statusbar")?.textContent.includes("| Idle")) {
     window.readyAt = Date.now() / 1000;
     clearInterval(watch);
   }

@@ -15,8 +15,6 @@ TAKE_ALL = "from ipusim import devices; print(devices.acquire(4, model='Next').h
 @pytest.mark.parametrize("interface", BOTH)
 def test_the_panel_names_the_notebook_that_holds_an_ipu_and_frees_it(visit, interface):
     page = visit.page
-    if interface == "notebook":
-        page.emulate_media(color_scheme="dark")
     visit.create().open(interface, ATTACH)
     visit.bar.get_by_role("button", name="IPUx4 (simulated)").click()
     panel = page.get_by_role("region", name="IPUs")

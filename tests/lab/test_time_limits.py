@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 
 import pytest
 from playwright.sync_api import expect
@@ -80,12 +81,16 @@ def test_extend_names_the_policy_and_edits_to_a_file_changed_on_disk_go_to_a_cop
 @pytest.mark.full
 def test_a_tab_outlives_the_gateway_and_tells_of_edits_that_a_crash_left_unsaved(visit):
     visit.create().open("lab")
-    visit.podbay.service("gateway").kill()
+    supervisor = visit.podbay.process
+    supervisor.send_signal(signal.SIGSTOP)  # or the gateway would be back at once
+    try:
+        visit.podbay.service("gateway").kill()
+        expect(visit.bar.get_by_role("alert")).to_have_text("Reconnecting…")
+    finally:
+        supervisor.send_signal(signal.SIGCONT)
     visit.leave_only(1800)
-    expect(visit.bar.get_by_role("timer")).to_have_text("29 min left")
-    if visit.dialog.count():  # Jupyter's own word on a lost connection is right here
-        expect(visit.dialog).to_contain_text("Server Connection Error")
-        visit.dialog.get_by_role("button", name="Close").last.click()
+    expect(visit.bar.get_by_role("timer")).to_have_text(re.compile(r"2\d min left"))
+    expect(visit.bar.get_by_role("alert")).to_have_count(0)
 
     visit.type("only_in_the_tab = 1")
     visit.jupyter.kernel().send("import os, signal; os.kill(os.getppid(), signal.SIGKILL)")

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from tests.host.control_plane import eventually
 from tests.support.installation import SessionJupyter
 
 NOTEBOOK = "work.ipynb"
@@ -56,8 +57,11 @@ class Visit:
         self.jupyter.write(NOTEBOOK, notebook_with(source))
         self.page.goto(self.session["url"] + PAGES[interface])
         expect(self.bar.get_by_role("timer")).to_contain_text("left")
-        expect(self.page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]")).to_be_attached()
+        eventually(self._has_kernel, "the notebook's kernel", seconds=120)
         expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+    def _has_kernel(self):
+        return any(kernel["connections"] for kernel in self.jupyter.http.get("api/kernels").json())
 
     def notice(self, text):
         return self.page.locator(".Toastify__toast", has_text=text)

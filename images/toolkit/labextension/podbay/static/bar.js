@@ -7,6 +7,8 @@ import { urgency } from "./time-limit.js";
 import { currentWarnings } from "./warnings.js";
 import { clockTimeIn, counted, duration } from "./wording.js";
 
+const CUT_OFF = "The session cannot be reached, or you were signed out. This tab still holds your edits.";
+
 export class Bar extends Widget {
   #session;
   #parts;
@@ -21,6 +23,8 @@ export class Bar extends Widget {
       warnings: button("podbay-mod-warning", "Read the warnings", actions.showWarnings),
       queue: element("span", { role: "status" }),
       turn: button("podbay-mod-accent", "Save, and restart the workspace with IPUs", actions.takeTurn),
+      // Not a notification: Jupyter fetches the code for those when it first needs it.
+      cutOff: element("span", { role: "alert", className: "podbay-mod-error", title: CUT_OFF }),
       countdown: element("span", { role: "timer" }),
       extend: button("podbay-mod-outlined", "Ask for more time", actions.extend),
     };
@@ -33,7 +37,7 @@ export class Bar extends Widget {
 
   #draw() {
     const { status, record, hasEnded, secondsLeft, consoleUrl } = this.#session;
-    const { workspace, machine, warnings, queue, turn, countdown, extend } = this.#parts;
+    const { workspace, machine, warnings, queue, turn, cutOff, countdown, extend } = this.#parts;
     const running = !hasEnded && !status.stopping;
     const queued = running && record?.queued;
     const warningCount = currentWarnings(status).length;
@@ -45,6 +49,7 @@ export class Bar extends Widget {
     showText(queue, queued && !queued.turn_offered && placeInQueue(queued));
     queue.title = queued?.message ?? "";
     showText(turn, queued?.turn_offered && `Switch to ${queued.machine_type}`);
+    showText(cutOff, this.#session.isCutOff && "Reconnecting…");
     showText(extend, running && "Extend");
 
     const timed = running && Number.isFinite(secondsLeft);

@@ -4,6 +4,7 @@ export class Documents {
   #contents;
   #contexts = new Set();
   #rescued = new Map();
+  #saving = Promise.resolve();
   #tab = Math.random().toString(16).slice(2, 6);
 
   constructor(contents, opener) {
@@ -27,8 +28,10 @@ export class Documents {
     return [...this.#rescued.values()].map((copy) => copy.path);
   }
 
-  async saveAll() {
-    await Promise.allSettled(this.#edited.map((context) => this.#save(context)));
+  /** One round at a time, or a save under way would look like somebody else's change to the file. */
+  saveAll() {
+    const round = () => Promise.allSettled(this.#edited.map((context) => this.#save(context)));
+    return (this.#saving = this.#saving.then(round));
   }
 
   get #edited() {
@@ -37,8 +40,8 @@ export class Documents {
 
   // Over a file that has changed, Jupyter would ask what to do, and nobody may be there to answer.
   async #save(context) {
-    const { hash, writable } = context.contentsModel;
     const onDisk = await this.#contents.get(context.path, { content: false, hash: true }).catch(() => null);
+    const { hash, writable } = context.contentsModel;
     const conflicts = hash && onDisk?.hash && onDisk.hash !== hash;
     return conflicts || !writable ? this.#saveCopy(context) : context.save();
   }

@@ -2,7 +2,7 @@
 
 const { shared } = window._JUPYTERLAB.podbay;
 
-export const { ConnectionLost, IConnectionLost } = await shared("@jupyterlab/application");
+export const { IConnectionLost } = await shared("@jupyterlab/application");
 export const { Dialog, ICommandPalette, Notification, showDialog } = await shared("@jupyterlab/apputils");
 export const { IDocumentManager, IDocumentWidgetOpener } = await shared("@jupyterlab/docmanager");
 export const { IConnectionStatus, ServerConnection } = await shared("@jupyterlab/services");

@@ -6,7 +6,6 @@ import { Documents } from "./documents.js";
 import { explainEnd } from "./ending.js";
 import { IpuPanel } from "./ipu-panel.js";
 import {
-  ConnectionLost,
   ICommandPalette,
   IConnectionLost,
   IConnectionStatus,
@@ -67,14 +66,9 @@ const sessionPlugin = {
 
 const connectionLostPlugin = {
   id: "podbay:connection-lost",
-  description: "Keeps Jupyter's connection error for sessions that have not ended.",
+  description: "Replaces Jupyter's connection error, which cannot tell an end from an outage.",
   provides: IConnectionLost,
-  activate:
-    () =>
-    async (...failure) => {
-      await session.refresh();
-      if (!session.hasEnded && !session.status?.stopping) await ConnectionLost(...failure);
-    },
+  activate: () => () => session.refresh(),
 };
 
 export default [sessionPlugin, connectionLostPlugin];

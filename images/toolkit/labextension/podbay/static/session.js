@@ -5,7 +5,7 @@ import { openSocket, request } from "./requests.js";
 
 const QUEUE_POLL_MS = 4000;
 const RECONNECT_MS = [250, 500, 1000, 1000, 2000, 5000];
-const TRIES_FOR_A_REASON = 4;
+const TRIES_BEFORE_SAYING = 4;
 
 export class Session {
   status = null;
@@ -47,6 +47,10 @@ export class Session {
     return this.secondsUntil(this.status.deadline);
   }
 
+  get isCutOff() {
+    return this.#failedConnections >= TRIES_BEFORE_SAYING && !this.hasEnded && !this.status.stopping;
+  }
+
   get consoleUrl() {
     // The gateway sends a browser that opens this address on to the console.
     return this.record?.workspace.console_url ?? location.href;
@@ -85,7 +89,7 @@ export class Session {
       const pause = RECONNECT_MS[this.#failedConnections++] ?? RECONNECT_MS.at(-1);
       await this.refresh();
       // A sandbox keeps its deadline even when nobody is there to record the end.
-      if (this.status?.stopping && this.#failedConnections > TRIES_FOR_A_REASON) {
+      if (this.status?.stopping && this.#failedConnections > TRIES_BEFORE_SAYING) {
         this.#end(this.secondsLeft ? "It was stopped." : "It reached its time limit.");
       }
       if (!this.hasEnded) setTimeout(() => this.#connect(beforeStop), pause);
