@@ -194,6 +194,17 @@ def test_anchors():
     assert anchored == [[2, 4], [7], [60]]
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"), [("Gradient___model.w", 1), ("UpdatedVar___model.w", 9), ("model.w", 10)]
+)
+def test_anchors_may_have_the_names_of_sdk_2(name, expected):
+    opts = options()
+    opts.anchorTensor("old", name)
+    _, wrapped = counting_down(opts)
+    wrapped(ONE)
+    assert wrapped.getAnchoredTensor("old") == expected
+
+
 def test_an_unknown_anchor_suggests_names():
     opts = options()
     opts.anchorTensor("typo", "Gradient__w")

@@ -121,7 +121,7 @@ def _check_graph(
     for name, mode, period in options.anchored_tensors.values():
         batching.check_period(mode, period)
         known = executable.tensor_names()
-        if name not in known:
+        if executable.current_name(name) not in known:
             nearest = ", ".join(difflib.get_close_matches(name, known, cutoff=0))
             raise Error(
                 f"Cannot anchor {name!r}: the graph has no such tensor. The nearest names are {nearest}. "

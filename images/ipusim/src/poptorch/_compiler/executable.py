@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -49,6 +50,12 @@ class Executable:
     def tensor_names(self) -> list[str]:
         derived = [prefix + name for prefix in (GRADIENT, UPDATED) for name in self.trained]
         return [*self.graph.state, *derived, *self.activation_names()]
+
+    def current_name(self, name: str) -> str:
+        """SDK 2 put "model." before the name of every weight, and programs of that time still do."""
+        known = self.tensor_names()
+        shorter = re.sub(rf"^({GRADIENT}|{UPDATED}|)model\.", r"\1", name)
+        return shorter if name not in known and shorter in known else name
 
     def archive(self) -> Archive:
         document = {

@@ -41,9 +41,13 @@ class Session:
         self._graph = graph
         self._written = graph.written_storages()
         named = {**graph.state, **executable.activation_names()} if options.anchored_tensors else {}
+        self._anchors = {
+            short: (executable.current_name(name), mode, period)
+            for short, (name, mode, period) in options.anchored_tensors.items()
+        }
         self._anchor_values = {
             name: named[name.removeprefix(GRADIENT).removeprefix(UPDATED)]
-            for name, _, _ in options.anchored_tensors.values()
+            for name, _, _ in self._anchors.values()
         }
         self._program = Program(
             graph,
@@ -58,7 +62,7 @@ class Session:
         outputs = [self._collector(options.output_mode, options.output_return_period) for _ in graph.outputs]
         anchors = {
             short: (name, self._collector(mode, period))
-            for short, (name, mode, period) in options.anchored_tensors.items()
+            for short, (name, mode, period) in self._anchors.items()
         }
         with (
             torch.inference_mode(False),
