@@ -80,7 +80,9 @@ def test_extend_names_the_policy_and_edits_to_a_file_changed_on_disk_go_to_a_cop
 
 @pytest.mark.full
 def test_a_tab_outlives_the_gateway_and_tells_of_edits_that_a_crash_left_unsaved(visit):
-    visit.create().open("lab")
+    visit.create().open("lab", "print(6 * 7)")
+    visit.run_cell()  # an outage while Lab is still starting its kernel gets Lab's own error
+    expect(visit.page.locator(".jp-OutputArea")).to_contain_text("42")
     supervisor = visit.podbay.process
     supervisor.send_signal(signal.SIGSTOP)  # or the gateway would be back at once
     try:
@@ -92,6 +94,7 @@ def test_a_tab_outlives_the_gateway_and_tells_of_edits_that_a_crash_left_unsaved
     expect(visit.bar.get_by_role("timer")).to_have_text(re.compile(r"2\d min left"))
     expect(visit.bar.get_by_role("alert")).to_have_count(0)
 
+    assert visit.dialog.all_inner_texts() == []
     visit.type("only_in_the_tab = 1")
     visit.jupyter.kernel().send("import os, signal; os.kill(os.getppid(), signal.SIGKILL)")
     expect(visit.dialog).to_contain_text(re.compile(f"This session has ended.*{NOTEBOOK} were not saved"))
