@@ -15,7 +15,8 @@ def _refill_catalogue():
     """A test with real transactions empties every table afterwards, even those that migrations filled."""
     if not apps.get_model("workspaces", "MachineType").objects.exists():
         apps.get_model("workspaces", "Installation").objects.all().delete()
-        importlib.import_module("workspaces.migrations.0002_catalogue").fill(apps, None)
+        for name in ("0002_catalogue", "0003_tensorflow_image"):
+            importlib.import_module(f"workspaces.migrations.{name}").fill(apps, None)
 
 
 @pytest.fixture
