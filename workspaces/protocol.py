@@ -15,9 +15,10 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 
 VERSION = 1
 SYNC_PATH = "/host/v1/sync"
-TRANSFER_PATH = "/host/v1/transfers/{move_id}"
+TRANSFER_PATH = "/host/v1/transfers/{id}"
 MAX_LOG_CHUNK = 64_000
 MAX_LOG = 1_000_000
+SHARED_MEMORY_BYTES = 8 * 2**30
 
 
 def _storable(text: str) -> str:
@@ -29,6 +30,7 @@ Text = Annotated[str, AfterValidator(_storable)]
 Sentence = Annotated[str, AfterValidator(lambda text: _storable(text)[:1000])]
 Slug = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")]
 Count = Annotated[int, Field(ge=0, lt=2**62)]
+Folder = Literal["notebooks", "home", "state", "outputs"]
 
 
 class EndReason(StrEnum):
@@ -75,6 +77,31 @@ class Source(Message):
     kind: Literal["empty", "git", "folder", "template"] = "empty"
     location: str = ""  # a clone address, an absolute path on the host, or a template's slug
     ref: str = ""  # a branch, tag or commit; blank for the remote's default
+    link: str = ""  # from a browser's address: a ref and then a path, which only the remote can tell apart
+    max_bytes: int | None = None
+
+
+class GitCredential(Message):
+    url: str  # of a server, a group or one repository
+    username: str
+    token: str = Field(repr=False)
+
+
+class Author(Message):
+    """Whom commits name, until the user's own Git settings say otherwise."""
+
+    name: str = "podbay"
+    email: str = ""
+
+
+class Command(Message):
+    """What a job's worker runs in place of Jupyter. As in Kubernetes, `command` replaces an entry point."""
+
+    command: list[str] = []
+    args: list[str] = []
+    working_dir: str = ""  # relative to the workspace's files
+    environment: dict[str, str] = {}
+    fresh: bool = False  # nothing of an earlier attempt is kept but its outputs
 
 
 class Partition(Message):
@@ -84,7 +111,10 @@ class Partition(Message):
 
 class SessionSpec(Message):
     workspace_id: UUID
-    image: str
+    project_id: UUID
+    image: str  # one of Podbay's own, or a registry's full name for it
+    image_version: str = ""  # as an earlier session reported it; blank for the newest
+    environment_epoch: int = 0  # when it grows, the installed packages are removed
     source: Source = Source()
     requirements_file: str = ""  # blank: requirements.txt, if there is one
     pip_packages: list[str] = []
@@ -95,10 +125,17 @@ class SessionSpec(Message):
     environment: dict[str, str] = {}
     # For the owner who only wants their files, perhaps while over quota: install nothing.
     files_only: bool = False
+    secrets: dict[str, str] = Field({}, repr=False)
+    git_credentials: list[GitCredential] = []
+    author: Author = Author()
+    command: Command | None = None
 
 
 class SessionOrder(Message):
-    """`start` may create a sandbox; `run` only keeps one, and reports `gone` if there is none."""
+    """`start` may create a sandbox; `run` only keeps one, and reports `gone` if there is none.
+
+    A job's command waits for `run`, so no repeat of `start` can run it twice.
+    """
 
     id: UUID
     wanted: Literal["start", "run", "stop"]
@@ -114,21 +151,28 @@ class CheckOrder(Message):
 
     session_id: UUID
     source: Source
+    git_credentials: list[GitCredential] = []
 
 
 class ChoreOrder(Message):
-    """Work on the files of a workspace that has no session. Each kind is safe to repeat.
+    """Work on a workspace's files, which but for `pack` waits until it has no session. All may be repeated.
 
-    `purge` removes the files. `export` PUTs them as a tar stream to `TRANSFER_PATH`, and reports the digest
-    of the tree. `import` GETs that stream, unpacks it aside, and puts it in place only if the unpacked tree
-    has `digest`.
+    `purge` removes the files, and `trim` only `folders`. `export` PUTs them as a tar stream to
+    `TRANSFER_PATH` with the move's id, and reports the digest of the tree. `import` GETs that stream, unpacks
+    it aside, and puts it in place only if the unpacked tree has `digest`. `copy` makes the workspace from
+    `folders` of the one called `source_id`. `pack` PUTs one folder, renamed `title`, as a gzipped tar with
+    the chore's own id.
     """
 
     id: UUID
-    kind: Literal["purge", "export", "import"]
+    kind: Literal["purge", "trim", "export", "import", "copy", "pack"]
     workspace_id: UUID
     move_id: UUID | None = None
     digest: str = ""
+    source_id: UUID | None = None
+    folders: list[Folder] = []
+    title: Slug = "files"
+    max_bytes: int | None = None
 
 
 class Orders(Message):
@@ -179,6 +223,10 @@ class LogChunk(Message):
 class Usage(Message):
     memory_bytes: Count | None = None
     disk_bytes: Count | None = None
+    project_bytes: Count | None = None  # of the project's storage, in this host's pool
+    project_has_files: bool = False  # in /storage, beside its cache
+    cpu_seconds: float = Field(0, ge=0, lt=1e12)  # since it began
+    ipus_attached: int = Field(0, ge=0, le=64)
     out_of_memory_kills: int = Field(0, ge=0, lt=2**31)
 
 
@@ -190,7 +238,12 @@ class SessionReport(Message):
     warnings: list[Sentence] = Field([], max_length=50)  # about this start's set-up
     commit: str = Field("", pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})?$")
     filled: bool = False  # the workspace's folder holds its source, so the source is not needed again
-    endpoint: Endpoint | None = None  # with `ready`
+    ref: Sentence = ""  # what the source's link turned out to name
+    path: Sentence = ""  # likewise
+    image: Sentence = ""
+    image_version: str = Field("", pattern=r"^[\w:.-]{0,100}$")
+    newer_image: bool = False  # than `image_version`
+    endpoint: Endpoint | None = None  # with `ready`, unless it runs a command
     ready_at: AwareDatetime | None = None
     deadline: AwareDatetime | None = None  # as the sandbox itself now has it
     usage: Usage = Usage()
@@ -199,6 +252,10 @@ class SessionReport(Message):
     message: Sentence = ""
     # With `gone`: this host's fault, not the user's, and nothing ran, so the session may be placed again.
     place_again: bool = False
+    # Of a command.
+    output_offset: int = Field(0, ge=0, le=MAX_LOG)  # where in the log the set-up ends
+    exit_code: int | None = Field(None, ge=0, le=255)
+    outputs: list[Sentence] = Field([], max_length=50)  # names at the top of /outputs, once it has ended
 
 
 class CheckReport(Message):
@@ -210,6 +267,7 @@ class ChoreReport(Message):
     id: UUID
     problem: Sentence = ""  # blank if it was done
     digest: str = Field("", pattern=r"^[0-9a-f]{0,64}$")
+    disk_bytes: Count = 0  # what is left after a trim
 
 
 class Report(Message):

@@ -1,11 +1,14 @@
+from urllib.parse import quote
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from workspaces.errors import Invalid
 from workspaces.recipes.durations import read_duration, write_duration
+from workspaces.recipes.images import is_allowed, read_image
 from workspaces.recipes.packages import read_packages, read_requirements_path, split_packages
-from workspaces.recipes.repository import Reach, Repository, read_repository
+from workspaces.recipes.repository import Credential, Reach, Repository, read_repository, without_credentials
 from workspaces.recipes.text import read_name
 
 ANYONE = Reach()
@@ -18,8 +21,17 @@ ANYONE = Reach()
         (" o/r ", "https://github.com/o/r", ""),
         ("o/r/", "https://github.com/o/r", ""),
         ("o/o.github.io", "https://github.com/o/o.github.io", ""),
-        ("github.com/o/r.git", "https://github.com/o/r.git", ""),
-        ("git clone https://GitHub.com/o/r.git\n", "https://github.com/o/r.git", ""),
+        ("o/r.git", "https://github.com/o/r", ""),
+        ("www.github.com/o/r.git", "https://github.com/o/r", ""),
+        ("git clone https://GitHub.com/o/r.git\n", "https://github.com/o/r", ""),
+        ("ssh://git@git.example.org:2222/o/r.git", "https://git.example.org/o/r.git", ""),
+        ("https://me@bitbucket.org/o/r.git", "https://bitbucket.org/o/r.git", ""),
+        ("https://github.com/o/r/pulls", "https://github.com/o/r", ""),
+        ("https://github.com/o/r/releases/tag/v2", "https://github.com/o/r", "v2"),
+        ("https://github.com/o/r/commit/0123abc", "https://github.com/o/r", "0123abc"),
+        ("https://github.com/o/tree/tree/main", "https://github.com/o/tree", "main"),
+        ("https://gitlab.com/g/sub/tree/r", "https://gitlab.com/g/sub/tree/r", ""),
+        ("https://git.example.org/g/sub/tree/r.git", "https://git.example.org/g/sub/tree/r.git", ""),
         ("git@gitlab.com:g/sub/r.git", "https://gitlab.com/g/sub/r.git", ""),
         ("https://github.com/o/r?tab=readme#top", "https://github.com/o/r", ""),
         ("https://github.com/o/r/tree/v1.0", "https://github.com/o/r", "v1.0"),
@@ -32,6 +44,88 @@ def test_addresses_as_people_paste_them(typed, address, ref):
 
 
 @pytest.mark.parametrize(
+    ("typed", "address", "link"),
+    [
+        ("https://github.com/o/r/tree/feature/add-reqs/nb", "https://github.com/o/r", "feature/add-reqs/nb"),
+        (
+            "https://github.com/o/r/blob/main/a%20b/x.ipynb?plain=1#L3",
+            "https://github.com/o/r",
+            "main/a b/x.ipynb",
+        ),
+        (
+            "https://raw.githubusercontent.com/o/r/refs/heads/main/x.ipynb",
+            "https://github.com/o/r",
+            "main/x.ipynb",
+        ),
+        (
+            "https://gitlab.com/g/sub/r/-/blob/main/x.ipynb?ref_type=heads",
+            "https://gitlab.com/g/sub/r",
+            "main/x.ipynb",
+        ),
+        ("https://git.example.org/o/r/tree/main/nb/", "https://git.example.org/o/r", "main/nb"),
+        ("https://codeberg.org/o/r/src/branch/main/nb", "https://codeberg.org/o/r", "main/nb"),
+        ("https://bitbucket.org/o/r/src/main/nb", "https://bitbucket.org/o/r", "main/nb"),
+    ],
+)
+def test_a_link_into_a_repository_leaves_ref_and_path_to_the_remote(typed, address, link):
+    assert read_repository(typed, "", ANYONE) == Repository(address, "", link)
+
+
+SEGMENT = st.text("ab é#?%+-", min_size=1, max_size=6).map(lambda text: f"x{text}x")
+
+
+@given(
+    st.sampled_from(
+        ["https://github.com/o/r/tree", "http://h.example:81/o/r/blob", "https://h.example/a/b/c/-/tree"]
+    ),
+    st.lists(SEGMENT, min_size=2, max_size=4).map("/".join),
+    st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1),
+)
+def test_a_link_and_a_token_come_out_whole_and_apart(page, link, token):
+    typed = page.replace("://", f"://me:{quote(token, safe='')}@") + f"/{quote(link)}?plain=1#L3"
+    read = read_repository(typed, "", ANYONE)
+    assert (read.link, read.credential) == (link, Credential("me", token))
+    assert page.startswith(read.address) and "@" not in without_credentials(typed)
+
+
+@pytest.mark.parametrize("userinfo", ["{}", "{}:x-oauth-basic", ":{}", "oauth2:{}"])
+def test_a_token_is_found_wherever_git_would_take_it(userinfo):
+    token = "ghp_" + "x" * 36
+    read = read_repository(f"https://{userinfo.format(token)}@github.com/o/r", "", ANYONE)
+    assert read == Repository("https://github.com/o/r", credential=Credential("oauth2", token))
+    assert token not in repr(read)
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [
+        ("graphcore/pytorch", "pytorch"),
+        ("docker.io/graphcore/pytorch-jupyter:3.3.0-ubuntu-20.04-20230703", "pytorch"),
+        ("graphcore/tensorflow:2-amd-3.1.0-ubuntu-20.04-20230224", "tensorflow"),
+        ("graphcore/popart:latest", "poplar"),
+        ("docker pull python:3.12-slim", "docker.io/library/python:3.12-slim"),
+        ("localhost:5000/lab/base", "localhost:5000/lab/base:latest"),
+        ("registry.example.org/graphcore/pytorch", "registry.example.org/graphcore/pytorch:latest"),
+    ],
+)
+def test_image_names_resolve(typed, name):
+    assert read_image(typed, ["pytorch"]).name == name == read_image(name, [name]).name
+
+
+def test_the_allow_list_matches_whole_names():
+    patterns = "docker.io/library/python, registry.example.org/lab/*"
+    allowed = {"python:3", "registry.example.org/lab/a/b:1"}
+    for name in [
+        *allowed,
+        "pythons",
+        "x/python",
+        "registry.example.org.evil.example/lab/a",
+        "registry.example.org/a",
+    ]:
+        assert is_allowed(read_image(name, []).name, patterns) == (name in allowed)
+
+
+@pytest.mark.parametrize(
     ("typed", "cause"),
     [
         ("not an address", "not a Git address"),
@@ -41,8 +135,9 @@ def test_addresses_as_people_paste_them(typed, address, ref):
         ("https://example.org:99999/r", "not a Git address"),
         ("https://-oProxyCommand/r", "no valid server name"),
         ("https://example.org", "no repository"),
-        ("https://me:hunter2@example.org/r", "password"),
-        ("https://github.com/o/r/tree/feature/x", "branch's name"),
+        ("https://me:hunter2@example.org", "no repository"),
+        ("https://me:hunter2/x@example.org/r", "not a Git address"),
+        ("https://github.com/o/r/tree/main/%2E%2E/x", "not one inside"),
         ("/etc", "only by an administrator"),
         ("file:///etc", "only by an administrator"),
         ("http://169.254.0.1/r", "cannot reach"),
@@ -87,7 +182,7 @@ def test_any_text_is_refused_or_read_to_an_address_that_reads_the_same_again(sta
     except Invalid:
         return
     assert read.address == "" or read.address.startswith(("https://", "http://", "git://"))
-    assert read_repository(read.address, read.ref, ANYONE) == read
+    assert read_repository(read.address, read.ref, ANYONE) == Repository(read.address, read.ref)
 
 
 @pytest.mark.parametrize("name", ["my test/2", "实验 🚀", "👩‍🔬", "<b>&", "=1+1"])

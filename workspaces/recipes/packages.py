@@ -2,16 +2,14 @@
 
 import re
 import shlex
-from pathlib import PurePosixPath
 
 from packaging.requirements import InvalidRequirement, Requirement
 
 from workspaces.errors import Invalid
-from workspaces.recipes.text import read_line
+from workspaces.recipes.text import read_line, read_path
 
 MAX_PACKAGES = 100
 MAX_PACKAGE_LENGTH = 500
-MAX_PATH_LENGTH = 500
 
 _URL_OR_PATH = re.compile(r"(git\+)?https?://\S+|\.(/\S*)?(\[[\w,-]+\])?")
 _PIP_COMMAND = re.compile(r"^[!%]?(python3? -m )?pip3? install\s+")
@@ -20,18 +18,7 @@ _CREDENTIALS = re.compile(r"://[^/\s]*@")
 
 
 def read_requirements_path(text: str) -> str:
-    text = read_line(text, field="requirements_file", limit=MAX_PATH_LENGTH)
-    if not text:
-        return ""
-    path = PurePosixPath(text.replace("\\", "/"))
-    if path.is_absolute() or ".." in path.parts or not path.parts or "://" in text:
-        raise Invalid(
-            "invalid_requirements_file",
-            f"“{text}” is not a file inside the repository.",
-            "Write its path from the top of the repository, as in docs/requirements.txt.",
-            field="requirements_file",
-        )
-    return str(path)
+    return read_path(text, field="requirements_file", example="docs/requirements.txt")
 
 
 def read_packages(items: list[str]) -> list[str]:
@@ -41,8 +28,8 @@ def read_packages(items: list[str]) -> list[str]:
     for package in filter(None, packages):
         if _CREDENTIALS.search(package):
             raise _bad(
-                "A package's address holds a user name or password, which Podbay does not store.",
-                "Install that package in the workspace's terminal.",
+                "A package's address holds a user name or password, which everyone in the project would see.",
+                "Leave it out, and store it as a secret of the project for that Git server.",
             )
         if package.startswith("-"):
             raise _bad(f"“{package}” is one of pip's options.", "Put options in a requirements file.")

@@ -3,7 +3,7 @@
 import ipaddress
 import re
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import SplitResult, unquote, urlsplit, urlunsplit
 
 from workspaces.errors import Invalid
@@ -11,22 +11,38 @@ from workspaces.recipes.text import read_line
 
 MAX_ADDRESS_LENGTH = 1000
 MAX_REF_LENGTH = 250
+SHORTEST_TOKEN = 20
+TOKEN_USER = "oauth2"  # GitLab wants this name with a token, and GitHub takes any
 
 _EXAMPLE = "Paste the address you would give to git clone, such as https://github.com/graphcore/examples."
 _OWNER_AND_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*/[\w.-]*\w[\w.-]*/?", re.ASCII)
 _NO_SCHEME = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*(\.[A-Za-z0-9-]+)+/.+")
 _SSH = re.compile(r"(?:ssh://git@([\w.-]+)(?::\d+)?/|git@([\w.-]+):/?)(.+)", re.ASCII)
 _HOST_NAME = re.compile(r"[a-z0-9_]([a-z0-9_.-]*[a-z0-9])?")
-_GITLAB_PAGE = re.compile(r"(?P<repository>/.+?)/-/(?:tree|blob|commit|tags)/(?P<rest>.+)")
-_GITHUB_PAGE = re.compile(r"(?P<repository>/[^/]+/[^/]+)/(?:tree|blob|commit|releases/tag)/(?P<rest>.+)")
+_GITLAB_PAGE = re.compile(r"(?P<repository>/.+?)/-/(?:(?:tree|blob|raw|commits?|tags)/(?P<rest>.+)|.*)")
+# GitHub's, Gitea's and Bitbucket's, where a repository has exactly one owner.
+_OWNERS_PAGE = re.compile(
+    r"(?P<repository>/[^/]+/[^/]+)/(?:tree|blob|raw|commits?|releases/tag|src/(?:branch|tag|commit)|src)"
+    r"/(?P<rest>.+)"
+)
+_ANY_GITHUB_PAGE = re.compile(r"(?P<repository>/[^/]+/[^/]+)/(?P<rest>).+")
+_RAW_FILE = re.compile(r"https://raw\.githubusercontent\.com(/[^/]+/[^/]+)/(?:refs/(?:heads|tags)/)?")
 # What git check-ref-format forbids, and a leading dash, which git would read as an option.
 _BAD_REF = re.compile(r"^[-/.]|[ ~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$|^@$")
+
+
+@dataclass(frozen=True)
+class Credential:
+    username: str
+    token: str = field(repr=False)
 
 
 @dataclass(frozen=True)
 class Repository:
     address: str = ""
     ref: str = ""
+    link: str = ""  # a ref and then a path. Both may hold slashes, so only the remote can tell them apart.
+    credential: Credential | None = None  # that was inside the address, and is no longer
 
 
 @dataclass(frozen=True)
@@ -47,8 +63,29 @@ def read_repository(address: str, ref: str, reach: Reach) -> Repository:
     if address.startswith(("/", "file://")):
         return Repository(_read_folder(address, reach), ref)
     url = _read_url(address, reach)
-    path, linked_ref = _split_page(url, ref)
-    return Repository(urlunsplit((url.scheme, url.netloc.lower(), path, "", "")), linked_ref or ref)
+    path, link = _split_page(url)
+    if link and "/" not in link:
+        ref, link = ref or _read_ref(link), ""
+    return Repository(urlunsplit((url.scheme, _server(url), path, "", "")), ref, link, _credential(url))
+
+
+def read_git_server(text: str) -> str:
+    """Where a stored token is good: a server, a group on it, or one repository."""
+    text = read_line(text, field="git_url", limit=MAX_ADDRESS_LENGTH)
+    try:
+        url = urlsplit(text if "://" in text else f"https://{text}")
+        usable = url.scheme in ("http", "https") and url.port != 0 and "@" not in url.netloc
+        usable = usable and bool(_HOST_NAME.fullmatch(url.hostname or "")) and " " not in text
+    except ValueError:
+        usable = False
+    if not usable:
+        raise Invalid(
+            "invalid_git_url",
+            "This is not the address of a Git server.",
+            "Write it like github.com, or gitlab.example.org/group, with no user name or token.",
+            field="git_url",
+        )
+    return urlunsplit((url.scheme, _server(url), url.path.rstrip("/"), "", ""))
 
 
 def is_folder(address: str) -> bool:
@@ -57,7 +94,7 @@ def is_folder(address: str) -> bool:
 
 def without_credentials(address: str) -> str:
     """What may be shown again of an address that was refused."""
-    return re.sub(r"(?<=://)[^/]*@", "", address)
+    return re.sub(r"(?<=://)(?:[^/]*|[^/]*:\D\S*)@", "", address)  # a password may hold a slash
 
 
 def _read_ref(text: str) -> str:
@@ -89,6 +126,9 @@ def _read_url(address: str, reach: Reach) -> SplitResult:
         address = f"https://github.com/{address}"
     elif _NO_SCHEME.fullmatch(address):
         address = f"https://{address}"
+    address = _RAW_FILE.sub(
+        r"https://github.com\1/blob/", address.replace("://www.github.com/", "://github.com/")
+    )
     try:
         url = urlsplit(address)
         host, port = (url.hostname or "").rstrip("."), url.port
@@ -96,11 +136,6 @@ def _read_url(address: str, reach: Reach) -> SplitResult:
         raise _bad("This is not a Git address.", _EXAMPLE) from None
     if url.scheme not in ("https", "http", "git") or port == 0 or re.search(r"[\s\\]", address):
         raise _bad("This is not a Git address.", _EXAMPLE)
-    if "@" in url.netloc:
-        raise _bad(
-            "The address holds a user name or password, which Podbay does not store.",
-            "Leave it out. For a private repository, create an empty workspace and clone in its terminal.",
-        )
     _check_host(host, reach)
     if not url.path.strip("/"):
         raise _bad("The address names a server but no repository.", _EXAMPLE)
@@ -131,21 +166,37 @@ def _as_ip(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return None
 
 
-def _split_page(url: SplitResult, ref: str) -> tuple[str, str]:
-    """The repository's path, and the ref if the address is a browser's link to one."""
+def _server(url: SplitResult) -> str:
+    return url.netloc.rpartition("@")[2].lower()
+
+
+def _credential(url: SplitResult) -> Credential | None:
+    """GitHub takes a token in the user's place. Bitbucket and Azure show a name there that is no secret."""
+    user, password = (
+        read_line(unquote(part or ""), field="repository", limit=MAX_ADDRESS_LENGTH)
+        for part in (url.username, url.password)
+    )
+    if password and password != "x-oauth-basic":
+        return Credential(user or TOKEN_USER, password)
+    return Credential(TOKEN_USER, user) if password or len(user) >= SHORTEST_TOKEN else None
+
+
+def _split_page(url: SplitResult) -> tuple[str, str]:
+    """The repository's path, and what follows it if the address is a browser's link into it."""
     path = url.path.rstrip("/")
-    page = _GITLAB_PAGE.fullmatch(path) or (url.hostname == "github.com" and _GITHUB_PAGE.fullmatch(path))
-    if not page:
-        return path, ""
-    rest = unquote(page["rest"])
-    if ref:
-        return page["repository"], ""
-    if "/" in rest:
-        raise _bad(
-            "This link leads inside a repository, and does not show where the branch's name ends.",
-            f"Give the branch as the ref, or use {url.scheme}://{url.netloc}{page['repository']}.",
-        )
-    return page["repository"], _read_ref(rest)
+    forms = [_GITLAB_PAGE]
+    if "gitlab" not in (url.hostname or "") and not path.endswith(".git"):  # a subgroup may be called tree
+        forms.append(_OWNERS_PAGE)
+    if url.hostname == "github.com":
+        forms.append(_ANY_GITHUB_PAGE)
+    page = next(filter(None, (form.fullmatch(path) for form in forms)), None)
+    link = read_line(
+        unquote(page["rest"] or "") if page else "", field="repository", limit=MAX_ADDRESS_LENGTH
+    )
+    if {"", ".", ".."} & set(link.split("/")) and link:
+        raise _bad("The link's path is not one inside a repository.", _EXAMPLE)
+    path = page["repository"] if page else path
+    return re.sub(r"(?<=\w)(\.git)+$", "", path) if url.hostname == "github.com" else path, link
 
 
 def _bad(detail: str, remedy: str) -> Invalid:

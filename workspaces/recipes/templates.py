@@ -4,7 +4,6 @@ import tomllib
 from dataclasses import dataclass
 from functools import cache
 
-from workspaces.errors import Invalid
 from workspaces.paths import bundled
 
 
@@ -28,15 +27,3 @@ def all_templates() -> dict[str, Template]:
         for file in bundled("notebooks").glob("*/template.toml")
     ]
     return {template.slug: template for template in sorted(found, key=lambda template: template.order)}
-
-
-def read_template(slug: str) -> Template:
-    try:
-        return all_templates()[slug]
-    except KeyError:
-        raise Invalid(
-            "unknown_template",
-            "There is no such template.",
-            f"Choose one of: {', '.join(all_templates())}.",
-            field="template",
-        ) from None

@@ -1,10 +1,12 @@
 """Names and other one-line texts. They are for display only, and never become identifiers."""
 
 import unicodedata
+from pathlib import PurePosixPath
 
 from workspaces.errors import Invalid
 
 MAX_NAME_LENGTH = 100
+MAX_PATH_LENGTH = 500
 _UNPRINTABLE = {"Cc", "Cs", "Zl", "Zp"}
 _PASTED_BLANKS = " \t\r\n\u00a0\u200b\ufeff"
 
@@ -34,3 +36,19 @@ def read_name(text: str) -> str:
     if not name:
         raise Invalid("invalid_name", "The name is empty.", "Type any name you like.", field="name")
     return name
+
+
+def read_path(text: str, *, field: str, example: str) -> str:
+    """Of a file in a workspace, from its top. Blank stays blank."""
+    text = read_line(text, field=field, limit=MAX_PATH_LENGTH)
+    if not text:
+        return ""
+    path = PurePosixPath(text.replace("\\", "/").removeprefix("/notebooks/"))
+    if path.is_absolute() or ".." in path.parts or not path.parts or "://" in text:
+        raise Invalid(
+            f"invalid_{field}",
+            f"“{text}” is not a file inside the repository.",
+            f"Write its path from the top of the repository, as in {example}.",
+            field=field,
+        )
+    return str(path)

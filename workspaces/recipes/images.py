@@ -1,0 +1,66 @@
+"""Image names: Podbay's own, Graphcore's for them, and those of a registry."""
+
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from workspaces.errors import Invalid
+from workspaces.recipes.text import read_line
+
+MAX_NAME_LENGTH = 230
+DEFAULT_REGISTRY = "docker.io"
+
+_STAND_INS = {"pytorch": "pytorch", "tensorflow": "tensorflow"} | dict.fromkeys(
+    ("poplar", "popart", "tools"), "poplar"
+)
+_PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
+_REFERENCE = re.compile(
+    r"(?:(?P<registry>localhost(?::\d{1,5})?|[a-z0-9-]+(?:(?:\.[a-z0-9-]+)+(?::\d{1,5})?|:\d{1,5}))/)?"
+    rf"(?P<path>{_PART}(?:/{_PART})*)(?P<version>(?::\w[\w.-]{{0,127}})?(?:@sha256:[0-9a-f]{{64}})?)",
+    re.ASCII,
+)
+
+
+@dataclass(frozen=True)
+class ImageName:
+    name: str  # one of Podbay's own, or else in full: registry, path, and tag or digest
+    alias: str = ""  # Graphcore's name, if that is what was given
+
+    @property
+    def is_custom(self) -> bool:
+        return "/" in self.name
+
+
+def read_image(text: str, own: list[str]) -> ImageName:
+    text = read_line(text, field="image", limit=MAX_NAME_LENGTH).removeprefix("docker pull ")
+    if text in own:
+        return ImageName(text)
+    if not (found := _REFERENCE.fullmatch(text)):
+        raise Invalid(
+            "unknown_image",
+            "That is not the name of an image.",
+            f"Choose one of: {', '.join(own)}; or write a registry's name, as in python:3.12-slim.",
+            field="image",
+        )
+    registry, path = found["registry"] or DEFAULT_REGISTRY, found["path"]
+    if registry == DEFAULT_REGISTRY:
+        owner, _, rest = path.partition("/")
+        if owner == "graphcore" and (stand_in := _STAND_INS.get(rest.partition("-")[0])):
+            return ImageName(stand_in, alias=text)
+        path = path if rest else f"library/{path}"
+    return ImageName(f"{registry}/{path}{found['version'] or ':latest'}")
+
+
+def is_allowed(name: str, patterns: str) -> bool:
+    """A pattern may name a tag, or leave it out for all tags."""
+    untagged = re.sub(r"(:[^/@]+)?(@.*)?$", "", name)
+    return any(
+        fnmatchcase(name, pattern) or fnmatchcase(untagged, pattern)
+        for pattern in patterns.replace(",", " ").split()
+    )
+
+
+def stand_in_note(alias: str, name: str) -> str:
+    return (
+        f"The IPUs here are simulated, so {alias} means Podbay's own {name} image, with SDK 3.3's behaviour."
+    )

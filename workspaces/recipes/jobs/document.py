@@ -1,0 +1,153 @@
+"""YAML or JSON as plain data that remembers its lines. Every scalar stays text, so `1.10` is not `1.1`."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from workspaces.errors import Invalid
+
+MAX_BYTES = 256 * 2**10
+MAX_DEPTH = 30
+MAX_VALUES = 10_000  # with aliases written out
+MAX_CHARACTERS = 2 * MAX_BYTES  # likewise
+
+Path = tuple[str | int, ...]
+_NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+
+
+@dataclass
+class Document:
+    data: object = None
+    lines: dict[Path, int] = field(default_factory=dict)
+
+    def line_of(self, path: Path) -> int:
+        """Or of the nearest thing around it, if it is missing."""
+        return next((self.lines[path[:n]] for n in range(len(path), -1, -1) if path[:n] in self.lines), 1)
+
+    def refusal(self, path: Path, problem: str, remedy: str, code: str = "invalid_job") -> Invalid:
+        return Invalid(code, f"Line {self.line_of(path)}: {problem}", remedy, field=dotted(path) or None)
+
+
+def dotted(path: Path) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
+
+
+def decode(content: bytes) -> str:
+    if len(content) > MAX_BYTES:
+        raise _too_large(f"The file is over {MAX_BYTES // 1024} KiB.")
+    try:
+        text = content.decode(json.detect_encoding(content))  # by its byte order mark, or its zeros
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", "replace")
+    with suppress(ValueError, RecursionError):
+        json.loads(text)
+        return text.replace("\t", " ")  # JSON may be indented with tabs, and YAML may not
+    return text
+
+
+def split(text: str) -> list[str]:
+    """Each document that is not empty, with blank lines before it so that its line numbers stay."""
+    documents, depth, values = [], 0, 0
+    events: Iterator[Any] = yaml.parse(text, yaml.SafeLoader)
+    try:
+        for event in events:
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise _too_deep()
+            start_mark, end_mark = event.start_mark, event.end_mark
+            if isinstance(event, yaml.DocumentStartEvent):
+                start, values = start_mark, 0
+            elif isinstance(event, yaml.NodeEvent):
+                values += getattr(event, "value", True) != ""
+            elif isinstance(event, yaml.DocumentEndEvent) and values:
+                documents.append("\n" * start.line + text[start.index - start.column : end_mark.index])
+    except yaml.YAMLError as error:
+        raise _not_yaml(error) from None
+    return documents
+
+
+def load(content: bytes) -> Document:
+    documents = split(decode(content))
+    if len(documents) != 1:
+        raise Invalid(
+            "invalid_job",
+            f"The file holds {len(documents)} documents." if documents else "The file is empty.",
+            "Send one IPUJob at a time; podbay job create takes a file with several.",
+        )
+    try:
+        reader = _Reader()
+        root = yaml.compose(documents[0], yaml.SafeLoader)
+        reader.document.data = root and reader.read(root, (), 0)
+    except yaml.YAMLError as error:
+        raise _not_yaml(error) from None
+    return reader.document
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.document = Document()
+        self._values = self._characters = 0
+
+    def read(self, node: yaml.Node, path: Path, depth: int) -> object:
+        self._values += 1
+        self.document.lines.setdefault(path, node.start_mark.line + 1)
+        if depth > MAX_DEPTH:
+            raise _too_deep()
+        if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
+            raise _too_large(
+                f"With its aliases written out, the file has over {MAX_VALUES:,} values "
+                f"or {MAX_CHARACTERS // 1024} KiB of text."
+            )
+        if isinstance(node, yaml.SequenceNode):
+            return [self.read(item, (*path, index), depth + 1) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, path, depth)
+        return None if node.tag == _NULL else self._text(node, path)
+
+    def _mapping(self, node: yaml.MappingNode, path: Path, depth: int) -> dict[str, object]:
+        merged: dict[str, object] = {}
+        own: dict[str, object] = {}
+        for key, value in node.value:
+            if key.tag == _MERGE:
+                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if not isinstance(more := self.read(source, path, depth + 1), dict):
+                        raise self.document.refusal(
+                            path, "<< is not given a mapping.", "Give it an alias of one."
+                        )
+                    merged = more | merged
+                continue
+            name = self._text(key, path) if isinstance(key, yaml.ScalarNode) else "?"
+            self.document.lines[*path, name] = key.start_mark.line + 1
+            if name in own:
+                raise self.document.refusal((*path, name), f"{name} is given twice.", "Remove one of them.")
+            own[name] = self.read(value, (*path, name), depth + 1)
+        return {name: value for name, value in (merged | own).items() if value is not None}
+
+    def _text(self, node: yaml.Node, path: Path) -> str:
+        self._characters += len(node.value)
+        if "\0" in node.value:
+            raise self.document.refusal(path, "a value holds a NUL character.", "Remove it.")
+        # JSON writes an emoji as two escapes, which YAML leaves apart.
+        return node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _not_yaml(error: yaml.YAMLError) -> Invalid:
+    mark = getattr(error, "problem_mark", None)
+    cause = getattr(error, "problem", None) or getattr(error, "reason", "it cannot be read")
+    return Invalid(
+        "invalid_yaml",
+        f"{f'Line {mark.line + 1}: this' if mark else 'This'} is neither YAML nor JSON ({cause}).",
+        "Check the quotes and the indentation, which must be spaces.",
+    )
+
+
+def _too_deep() -> Invalid:
+    return _too_large(f"The file is nested more than {MAX_DEPTH} deep.")
+
+
+def _too_large(detail: str) -> Invalid:
+    return Invalid("job_too_large", detail, "Keep long scripts and data in a repository, and clone that.")

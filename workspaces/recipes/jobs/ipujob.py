@@ -1,0 +1,203 @@
+"""From an IPUJob file to a plan, with a warning for each thing that is not done as the file asks."""
+
+import re
+from dataclasses import dataclass
+
+from workspaces.protocol import SHARED_MEMORY_BYTES, Command
+from workspaces.recipes.jobs import document, schema
+from workspaces.recipes.jobs.document import Path
+from workspaces.recipes.jobs.names import NAME_RULE, generated, is_name
+from workspaces.recipes.jobs.plan import Plan, Restarts
+from workspaces.wording import counted, duration, size
+
+LEAST_CORES = 0.1
+LEAST_MEMORY_BYTES = 128 * 2**20
+MAX_COMMAND_LENGTH = 100_000  # Linux takes no argument that is much longer
+
+POD: Path = ("spec", "workers", "template", "spec")
+CONTAINER: Path = (*POD, "containers", 0)
+_REFERENCE = re.compile(r"\$\$|\$\(([\w.-]+)\)")
+_NO_EFFECT = (
+    *("node_selector", "affinity", "tolerations", "dns_policy", "image_pull_secrets", "service_account_name"),
+    *("termination_grace_period_seconds", "ports", "run_as_user", "run_as_group", "fs_group"),
+    *("namespace", "strategy", "ephemeral_storage", "model_replicas_per_worker"),
+)
+_PRIVILEGES = ("host_ipc", "host_pid", "host_network", "allow_privilege_escalation")
+
+
+@dataclass(frozen=True)
+class Share:
+    """Of a host, for one partition."""
+
+    cores: float
+    memory_bytes: int
+
+
+class JobFile:
+    def __init__(self, content: bytes) -> None:
+        self.document = document.load(content)
+        self._job = schema.validate(self.document)
+        self._spec = self._job.spec
+        self._pod = self._spec.workers.template.spec
+        self._container = self._pod.containers[0]
+        self._length = 0
+        self.warnings: list[str] = []
+        self.ipus = int(self._spec.ipus_per_job_instance)
+        self.image = self._container.image
+        self.name = self._read_name()
+        self._refuse_what_cannot_be()
+        self._warn_of_what_is_left_out(self._job, ())
+
+    def plan(self, *, image: str, share: Share, longest_seconds: int) -> Plan:
+        limits, requests = self._container.resources.limits, self._container.resources.requests
+        cores = limits.cpu or max(requests.cpu or 0, share.cores)
+        memory = limits.memory or max(requests.memory or 0, share.memory_bytes)
+        asked_seconds = (self._spec.active_deadline_seconds, self._pod.active_deadline_seconds)
+        seconds = min(filter(None, asked_seconds), default=longest_seconds)
+        whose = f"which is the share of its host that goes with {counted(self.ipus, 'IPU')}"
+        if cores > share.cores:
+            self.warnings.append(f"cpu was lowered from {cores:g} to {share.cores:g}, {whose}.")
+        if memory > share.memory_bytes:
+            self.warnings.append(
+                f"memory was lowered from {size(memory)} to {size(share.memory_bytes)}, {whose}."
+            )
+        if memory < LEAST_MEMORY_BYTES:
+            self.warnings.append(
+                f"memory was raised from {size(memory)} to {size(LEAST_MEMORY_BYTES)}, the least that works."
+            )
+        if seconds > longest_seconds:
+            self.warnings.append(
+                f"activeDeadlineSeconds was lowered to the operator's limit, {duration(longest_seconds)}."
+            )
+        policy = self._spec.restart_policy
+        return Plan(
+            instances=self._spec.job_instances,
+            ipus=self.ipus,
+            cores=min(max(cores, LEAST_CORES), share.cores),
+            memory_bytes=int(min(max(memory, LEAST_MEMORY_BYTES), share.memory_bytes)),
+            time_limit_seconds=min(seconds, longest_seconds),
+            image=image,
+            command=self._command(),
+            has_launcher=self._spec.launcher is not None,
+            restarts=Restarts(policy=policy.type, limit=policy.back_off_limit, exit_codes=policy.exit_codes),
+            clean_up=self._spec.clean_pod_policy,
+        )
+
+    def _read_name(self) -> str:
+        metadata = self._job.metadata
+        if not metadata.name and not metadata.generate_name:
+            raise self.document.refusal(("metadata",), "the job has no name.", "Add name or generateName.")
+        name = metadata.name or generated(metadata.generate_name)
+        if not is_name(name):
+            path = ("metadata", "name" if metadata.name else "generateName")
+            raise self.document.refusal(path, "that cannot be a job's name.", NAME_RULE)
+        return name
+
+    def _refuse_what_cannot_be(self) -> None:
+        spec, pod, container = self._spec, self._pod, self._container
+        one_worker = "more than one worker for an instance is not supported yet."
+        use_poprun = "Leave it at 1; poprun can start several processes in the one worker."
+        no_privilege = (
+            "Podbay does not allow privileged containers.",
+            "Remove it: a simulated IPU needs no privilege.",
+        )
+        checks: list[tuple[object, Path, str, str]] = [
+            (
+                spec.workers.replicas > 1,
+                ("spec", "workers", "replicas"),
+                f"replicas: {one_worker}",
+                use_poprun,
+            ),
+            (
+                spec.workers_per_job_instance > 1,
+                ("spec", "workersPerJobInstance"),
+                f"workersPerJobInstance: {one_worker}",
+                use_poprun,
+            ),
+            (
+                pod.containers[1:],
+                (*POD, "containers", 1),
+                "a worker has one container.",
+                "Join their commands.",
+            ),
+            (pod.security_context.privileged, (*POD, "securityContext", "privileged"), *no_privilege),
+            (
+                container.security_context.privileged,
+                (*CONTAINER, "securityContext", "privileged"),
+                *no_privilege,
+            ),
+            (
+                spec.restart_policy.type == "ExitCode" and not spec.restart_policy.exit_codes,
+                ("spec", "restartPolicy"),
+                "the policy ExitCode has no exitCodes.",
+                'List those that restart a worker, as in exitCodes: "1-3,137".',
+            ),
+        ]
+        volumes = {volume.name for volume in pod.volumes}
+        for index, mount in enumerate(container.volume_mounts):
+            path = (*CONTAINER, "volumeMounts", index)
+            checks += [
+                (
+                    mount.name not in volumes,
+                    (*path, "name"),
+                    "no volume has that name.",
+                    "Add it to volumes.",
+                ),
+                (
+                    mount.mount_path.rstrip("/") not in ("/dev/shm", "/tmp"),
+                    (*path, "mountPath"),
+                    "a volume can be mounted only at /dev/shm or /tmp.",
+                    "Write scratch to /tmp, results to /outputs, and what the project shares to /storage.",
+                ),
+            ]
+        for wrong, path, problem, remedy in checks:
+            if wrong:
+                raise self.document.refusal(path, problem, remedy, "refused_field")
+
+    def _warn_of_what_is_left_out(self, part: schema.Part, path: Path) -> None:
+        for name, field in type(part).model_fields.items():
+            value, here = getattr(part, name), (*path, field.alias or name)
+            if problem := self._left_out(part, name, value, str(here[-1])):
+                self.warnings.append(f"Line {self.document.line_of(here)}: {problem}")
+            children = enumerate(value) if isinstance(value, list) else [(None, value)]
+            for index, child in children:
+                if isinstance(child, schema.Part):
+                    self._warn_of_what_is_left_out(child, here if index is None else (*here, index))
+
+    def _left_out(self, part: schema.Part, name: str, value: object, shown: str) -> str:
+        if not value:
+            return ""
+        if name in _PRIVILEGES or name == "add":
+            what = f"the capability {', '.join(value)[:200]}" if isinstance(value, list) else shown
+            return f"{what} was left out, since a simulated IPU does not need it."
+        if name == "size_limit" and isinstance(value, float) and value > SHARED_MEMORY_BYTES:
+            return f"sizeLimit was lowered to {size(SHARED_MEMORY_BYTES)}, the size of every /dev/shm here."
+        if part is self._pod and name == "restart_policy" and value != self._spec.restart_policy.type:
+            return f"the job's own restartPolicy, {self._spec.restart_policy.type}, overrides this one."
+        if part is self._container and name in ("command", "args") and self._spec.launcher:
+            return f"the launcher's command runs in this worker, in place of its {name}."
+        return f"{shown} has no effect here." if name in _NO_EFFECT else ""
+
+    def _command(self) -> Command:
+        container, launcher = self._container, self._spec.launcher
+        variables: dict[str, str] = {}
+        for variable in [*container.env, *(launcher.env if launcher else [])]:
+            variables[variable.name] = self._expand(variable.value, variables)
+        command, args = (launcher.command, []) if launcher else (container.command, container.args)
+        return Command(
+            command=[self._expand(word, variables) for word in command],
+            args=[self._expand(word, variables) for word in args],
+            working_dir=container.working_dir,
+            environment=variables,
+            fresh=True,
+        )
+
+    def _expand(self, text: str, variables: dict[str, str]) -> str:
+        """As Kubernetes does: `$(NAME)` is a variable given above it, and `$$` is one dollar."""
+        self._length += len(text) + sum(len(variables.get(name, "")) for name in _REFERENCE.findall(text))
+        if self._length > MAX_COMMAND_LENGTH:
+            problem = f"the command and its variables come to over {MAX_COMMAND_LENGTH:,} characters."
+            raise self.document.refusal(
+                CONTAINER, problem, "Keep long scripts in a repository.", "job_too_large"
+            )
+        return _REFERENCE.sub(lambda found: variables.get(found[1], found[0]) if found[1] else "$", text)

@@ -1,0 +1,39 @@
+"""A job as Podbay runs it. It is stored as JSON, so a new field needs a default."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from workspaces.protocol import Command
+
+KILLED = 137  # what a worker that was lost or deleted counts as having exited with
+
+
+class Restarts(BaseModel, frozen=True):
+    policy: Literal["Always", "OnFailure", "Never", "ExitCode"] = "Never"
+    limit: int = 3
+    exit_codes: list[int] = []
+
+    def wanted_after(self, exit_code: int | None) -> bool:
+        """None is a failure before the command began."""
+        if self.policy == "ExitCode":
+            return exit_code in self.exit_codes
+        return self.policy == "Always" or (self.policy == "OnFailure" and exit_code != 0)
+
+
+class Plan(BaseModel, frozen=True):
+    instances: int = 1
+    ipus: int
+    cores: float
+    memory_bytes: int
+    time_limit_seconds: int  # for each worker, its restarts included
+    image: str
+    command: Command
+    has_launcher: bool = False
+    restarts: Restarts = Restarts()
+    clean_up: Literal["None", "Workers", "All"] = "None"
+
+    @property
+    def removes_workers(self) -> bool:
+        """A launcher runs in its worker's sandbox, so `Workers`, which keeps launchers, keeps that worker."""
+        return self.clean_up == "All" or (self.clean_up == "Workers" and not self.has_launcher)

@@ -1,0 +1,71 @@
+"""The command that runs a notebook or a script of a workspace, with its parameters."""
+
+import json
+import keyword
+from pathlib import PurePosixPath
+
+from workspaces.errors import Invalid
+from workspaces.protocol import Command
+from workspaces.recipes.text import read_path
+
+MAX_PARAMETERS_LENGTH = 20_000
+
+_INTERPRETERS = {".py": "python", ".sh": "bash"}
+
+
+def command_for(path: str, parameters: dict[str, object]) -> Command:
+    """A notebook gets its parameters from papermill, and a script as `--name=value`."""
+    file = PurePosixPath(read_path(path, field="path", example="experiments/train.ipynb"))
+    _check(parameters, for_notebook=file.suffix == ".ipynb")
+    if file.suffix == ".ipynb":
+        words = ["podbay-run-notebook", file.name, json.dumps(parameters)]
+    elif file.suffix in _INTERPRETERS:
+        options = [
+            f"--{name}={value if isinstance(value, str) else json.dumps(value)}"
+            for name, value in parameters.items()
+        ]
+        words = [_INTERPRETERS[file.suffix], f"./{file.name}", *options]
+    else:
+        raise Invalid(
+            "invalid_path",
+            "That is not a notebook or a script.",
+            "Name a .ipynb, .py or .sh file.",
+            field="path",
+        )
+    return Command(command=words, working_dir=str(file.parent))
+
+
+def read_parameters(lines: list[str]) -> dict[str, object]:
+    """From `name=value`. A value is read as JSON or as Python's True, False or None, or else is text."""
+    parameters = {}
+    for line in filter(None, (each.strip().lstrip("\ufeff") for each in lines)):
+        name, equals, text = (part.strip() for part in line.partition("="))
+        if not equals:
+            raise _bad(f"“{line[:100]}” gives no value.", "Write each parameter as name=value.")
+        try:
+            value = json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
+            json.dumps(value, allow_nan=False)
+        except (ValueError, RecursionError):
+            value = text
+        parameters[name] = value
+    return parameters
+
+
+def _check(parameters: dict[str, object], *, for_notebook: bool) -> None:
+    text = json.dumps(parameters)
+    if len(text) > MAX_PARAMETERS_LENGTH:
+        raise _bad(
+            f"The parameters are over {MAX_PARAMETERS_LENGTH:,} characters long.", "Keep them in a file."
+        )
+    for name, value in parameters.items():
+        usable = name.isidentifier() and not keyword.iskeyword(name)
+        if not (usable if for_notebook else name.replace("-", "_").isidentifier()):
+            raise _bad(
+                f"{name[:100]!r} cannot be a parameter's name.", "Use a Python name, as in batch_size."
+            )
+        if isinstance(value, str) and any(each == "\0" or "\ud800" <= each <= "\udfff" for each in value):
+            raise _bad(f"The value of {name} is not plain text.", "Remove its NUL or broken characters.")
+
+
+def _bad(detail: str, remedy: str) -> Invalid:
+    return Invalid("invalid_parameters", detail, remedy, field="parameters")
