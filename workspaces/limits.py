@@ -1,15 +1,18 @@
 """Quotas. Each applies twice: to the person, and to the project."""
 
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db.models import Q, Sum
+from django.utils import timezone
 
 from workspaces.errors import OverQuota
-from workspaces.models import Project, Quota, Session, State, Workspace
+from workspaces.models import Membership, Project, Quota, Role, Session, State, Workspace
 from workspaces.models.people import User
+from workspaces.models.project import ProjectQuerySet
 from workspaces.models.session import SessionQuerySet
 from workspaces.models.workspace import WorkspaceQuerySet
 from workspaces.policy import MIN_TIME_LIMIT_SECONDS, policy
@@ -46,18 +49,20 @@ class Allowance:
     whose: str
     limits: Limits
     sessions: SessionQuerySet
-    workspaces: WorkspaceQuerySet
+    stored: WorkspaceQuerySet
+    projects: ProjectQuerySet  # those whose /storage counts
 
     def used(self, now: datetime) -> Limits:
         return Limits(
-            self.ipus_in_use(), self.ipu_hours_used(now), self.workspaces.count(), self.disk_in_use()
+            self.ipus_in_use(), self.ipu_hours_used(now), self.stored.kept().count(), self.disk_in_use()
         )
 
     def ipus_in_use(self) -> int:
         return self._active().aggregate(total=Sum("ipu_count", default=0))["total"]
 
     def disk_in_use(self) -> int:
-        return self.workspaces.aggregate(total=Sum("disk_bytes", default=0))["total"]
+        total = Sum("disk_bytes", default=0)
+        return sum(rows.aggregate(total=total)["total"] for rows in (self.stored, self.projects))
 
     def ipu_hours_used(self, now: datetime) -> float:
         return sum(charge.ipu_hours for charge in charges(self.sessions, now - WEEK, now))
@@ -79,26 +84,46 @@ class Allowance:
 
 def user_allowance(user: User) -> Allowance:
     limits = default_user_limits().overridden_by(Quota.objects.filter(user=user).first())
-    return Allowance(
-        "Your", limits, Session.objects.filter(user=user), Workspace.objects.kept().filter(owner=user)
-    )
+    sessions, stored = Session.objects.filter(user=user), Workspace.objects.stored().filter(owner=user)
+    return Allowance("Your", limits, sessions, stored, Project.objects.open_to(user, Role.OWNER))
 
 
 def project_allowance(project: Project) -> Allowance:
     limits = Limits().overridden_by(Quota.objects.filter(project=project).first())
     sessions = Session.objects.filter(workspace__project=project)
-    return Allowance("The project's", limits, sessions, Workspace.objects.kept().filter(project=project))
+    stored = Workspace.objects.stored().filter(project=project)
+    return Allowance("The project's", limits, sessions, stored, Project.objects.filter(pk=project.pk))
 
 
 def check_new_workspace(user: User, project: Project) -> None:
     for allowance in (user_allowance(user), project_allowance(project)):
         limit = allowance.limits.workspaces
-        if limit is not None and allowance.workspaces.count() >= limit:
+        if limit is not None and allowance.stored.kept().count() >= limit:
             raise OverQuota(
                 "workspace_quota_exceeded",
                 f"{allowance.whose} quota of {counted(limit, 'workspace')} is used up.",
                 f"Delete a workspace, {_ASK}.",
             )
+
+
+def check_room_for(disk_bytes: int, user: User, project: Project) -> None:
+    for allowance in (user_allowance(user), project_allowance(project)):
+        limit = allowance.limits.disk_bytes
+        if limit is not None and (used := allowance.disk_in_use()) + disk_bytes > limit:
+            raise OverQuota(
+                "disk_quota_exceeded",
+                f"{allowance.whose} files take {size(used)} of {size(limit)}, "
+                f"and a copy needs {size(disk_bytes)}.",
+                f"Delete files or a workspace, {_ASK}.",
+            )
+
+
+def check_possible(user: User, project: Project, *, ipus: int, seconds: int) -> None:
+    """For a job, which waits for its share of a quota: whether that share could ever be had."""
+    for allowance in (user_allowance(user), project_allowance(project)):
+        unused = replace(allowance, sessions=allowance.sessions.none())
+        _check_ipus(unused, ipus)
+        _check_ipu_hours(unused, ipus, seconds, timezone.now())
 
 
 def check_new_session(user: User, project: Project, *, ipus: int, seconds: int, now: datetime) -> None:
@@ -115,7 +140,7 @@ def seconds_left_to_extend(session: Session, now: datetime) -> float | None:
 
 
 def disk_quotas(workspaces: Iterable[Workspace]) -> dict[UUID, int]:
-    """How large each workspace may grow, given what its owner's and its project's others take."""
+    """How large each workspace and its project's storage may grow together, given what the others take."""
     wanted = list(workspaces)
     owners, projects = {each.owner_id for each in wanted}, {each.project_id for each in wanted}
     quotas = list(
@@ -125,10 +150,13 @@ def disk_quotas(workspaces: Iterable[Workspace]) -> dict[UUID, int]:
     if not quotas and default is None:
         return {}
     limits = {quota.user_id or quota.project_id: quota.disk_bytes for quota in quotas}
-    used: dict[object, int] = {}
+    used: Counter[object] = Counter()
     for field, holders in (("owner", owners), ("project", projects)):
-        rows = Workspace.objects.kept().filter(**{f"{field}__in": holders}).order_by().values_list(field)
-        used.update(rows.annotate(total=Sum("disk_bytes")))
+        rows = Workspace.objects.stored().filter(**{f"{field}__in": holders}).order_by().values_list(field)
+        used.update(dict(rows.annotate(total=Sum("disk_bytes"))))
+    owned = Membership.objects.filter(user__in=owners, role=Role.OWNER).order_by().values_list("user")
+    used.update(dict(owned.annotate(total=Sum("project__disk_bytes"))))
+    used.update({each.project_id: each.project.disk_bytes for each in wanted})
 
     allowed = {}
     for each in wanted:
@@ -137,7 +165,7 @@ def disk_quotas(workspaces: Iterable[Workspace]) -> dict[UUID, int]:
             (each.project_id, limits.get(each.project_id)),
         )
         if room := [limit - used.get(holder, 0) for holder, limit in both if limit is not None]:
-            allowed[each.id] = max(0, min(room) + each.disk_bytes)
+            allowed[each.id] = max(0, min(room) + each.disk_bytes + each.project.disk_bytes)
     return allowed
 
 
@@ -146,7 +174,7 @@ def _check_disk(allowance: Allowance) -> None:
     if limit is not None and (used := allowance.disk_in_use()) > limit:
         raise OverQuota(
             "disk_quota_exceeded",
-            f"{allowance.whose} workspaces take {size(used)}, and the quota is {size(limit)}.",
+            f"{allowance.whose} files take {size(used)}, and the quota is {size(limit)}.",
             f"Use Open without IPUs to delete files, delete a workspace, {_ASK}.",
         )
 

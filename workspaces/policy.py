@@ -24,6 +24,12 @@ class Policy(BaseSettings):
     host_silence_seconds: int = Field(20, ge=1)
     sync_seconds: float = Field(3, gt=0)
     trash_days: float = Field(7, ge=0)
+    max_repository_gib: float = Field(5, gt=0, lt=1e6)
+    max_download_gib: float = Field(20, gt=0, lt=1e6)
+    allowed_images: str = ""
+
+    job_limit_seconds: int = Field(24 * 3600, ge=MIN_TIME_LIMIT_SECONDS, lt=2**31)
+    job_backoff_seconds: float = Field(2, ge=0)
 
     quota_ipus: int | None = Field(None, ge=0)
     quota_ipu_hours: float | None = Field(None, ge=0)

@@ -1,4 +1,4 @@
-"""IPU-hours. A session is charged from the moment it is ready until it has ended."""
+"""What sessions have used. IPU-hours are charged from the moment one is ready until it has ended."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from datetime import datetime
 
 from django.db.models import Q
 
-from workspaces.models.session import SessionQuerySet
+from workspaces.models.session import Session, SessionQuerySet
 
 
 @dataclass(frozen=True)
@@ -29,3 +29,24 @@ def charges(sessions: SessionQuerySet, since: datetime, until: datetime) -> Iter
         start, end = max(ready_at or since, since), min(ended_at or until, until)
         if start < end:
             yield Charge(user_id, ipus, start, end)
+
+
+@dataclass(frozen=True)
+class Reading:
+    at: datetime
+    cores: float  # the mean since the reading before
+    memory_bytes: int
+    disk_bytes: int
+    ipus_attached: int
+
+
+def readings(session: Session) -> list[Reading]:
+    found, before = [], None
+    for sample in session.samples.all():
+        seconds = (sample.at - before.at).total_seconds() if before else 0
+        cores = max(0, sample.cpu_seconds - before.cpu_seconds) / seconds if before and seconds else 0
+        found.append(
+            Reading(sample.at, round(cores, 3), sample.memory_bytes, sample.disk_bytes, sample.ipus_attached)
+        )
+        before = sample
+    return found

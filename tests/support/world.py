@@ -15,7 +15,7 @@ from workspaces.lifecycle import hosts, workspaces
 from workspaces.lifecycle.orders import orders_for
 from workspaces.lifecycle.reports import take_report
 from workspaces.lifecycle.sweep import SWEEP_SECONDS, sweep
-from workspaces.models import Host, Installation, Workspace
+from workspaces.models import Host, Installation, Session, Workspace
 from workspaces.protocol import EndReason, Phase
 from workspaces.recipes.repository import Reach
 
@@ -147,9 +147,11 @@ class World:
             client.force_login(user)
         return client
 
-    def workspace(self, user=None, *, start=True, **recipe):
+    def workspace(self, user=None, *, start=True, project="", **recipe):
         recipe = {"name": "Test", **recipe}
-        return workspaces.create(recipe, actor=user or self.user(), reach=Reach(), start=start)
+        return workspaces.create(
+            recipe, actor=user or self.user(), reach=Reach(), project=project, start=start
+        )
 
     def session(self, user=None, **recipe):
         return self.workspace(user, **recipe).sessions.get()
@@ -157,6 +159,27 @@ class World:
     def settle(self):
         for host in self.hosts * 2:
             host.settle()
+
+    def end_workers(self, exit_code, reason=EndReason.EXITED, **fields):
+        """Every job's command that is running ends."""
+        for host in self.hosts:
+            for id in Session.objects.filter(
+                host=host.row, state="running", worker__isnull=False
+            ).values_list("id", flat=True):
+                message = f"It exited with status {exit_code}."
+                host.see(
+                    id, phase=Phase.GONE, end_reason=reason, exit_code=exit_code, message=message, **fields
+                )
+            host.sync()
+
+    def finish_chores(self, problem=""):
+        """Returns the orders that were carried out."""
+        done = []
+        for host in self.hosts:
+            done += (orders := host.sync().chores)
+            host.answers["chores"] = [protocol.ChoreReport(id=order.id, problem=problem) for order in orders]
+            host.sync()
+        return done
 
     def pass_time(self, clock, **span):
         """As if hosts had been reporting, and the sweep running, all along."""

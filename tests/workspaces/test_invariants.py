@@ -17,7 +17,7 @@ from hypothesis.stateful import (
 
 from tests.support.world import World
 from workspaces.errors import Refusal
-from workspaces.lifecycle import extensions, hosts, sessions, workspaces
+from workspaces.lifecycle import extensions, hosts, sessions, trash
 from workspaces.lifecycle.reports import take_report
 from workspaces.models import IpuHold, Session, Workspace
 from workspaces.policy import PRESUMED_GONE_AFTER
@@ -68,7 +68,7 @@ class Fleet(RuleBasedStateMachine):
     @rule(
         workspace=made,
         verb=st.sampled_from(
-            [sessions.start, sessions.stop, sessions.open_files, sessions.switch, workspaces.delete]
+            [sessions.start, sessions.stop, sessions.open_files, sessions.switch, trash.delete]
         ),
     )
     def act(self, workspace, verb):

@@ -6,7 +6,7 @@ from django.db import IntegrityError, transaction
 from tests.support.world import fresh
 from workspaces import protocol
 from workspaces.errors import Conflict, Invalid
-from workspaces.lifecycle import hosts, sessions, workspaces
+from workspaces.lifecycle import hosts, sessions, trash, workspaces
 from workspaces.lifecycle.reports import take_report
 from workspaces.lifecycle.sweep import sweep
 from workspaces.models import IpuHold, MachineType, Session, Workspace
@@ -169,7 +169,7 @@ def test_a_start_that_never_ends_is_given_up(world, host, clock):
     assert outcome(session) == ("failed", "setup_failed")
 
 
-@pytest.mark.parametrize("verb", [sessions.stop, workspaces.delete])
+@pytest.mark.parametrize("verb", [sessions.stop, trash.delete])
 @pytest.mark.parametrize("state", ["queued", "starting", "running", "stopping"])
 def test_stop_and_delete_are_accepted_in_every_state(world, host, state, verb):
     if state == "queued":
@@ -238,7 +238,7 @@ def test_the_repository_can_be_corrected_until_it_has_been_cloned(world, host):
 
 
 def test_deleted_files_are_purged_only_after_the_trash_period(world, host, running, clock):
-    workspaces.delete(running.workspace, actor=running.user)
+    trash.delete(running.workspace, actor=running.user)
     world.pass_time(clock, days=6)
     assert host.sync().chores == []
     world.pass_time(clock, days=1)

@@ -8,7 +8,7 @@ from tests.support.world import GIB, fresh
 from workspaces import protocol
 from workspaces.errors import Conflict, OverQuota
 from workspaces.lifecycle import extensions, sessions
-from workspaces.lifecycle.projects import set_quota
+from workspaces.lifecycle.quotas import set_quota
 from workspaces.limits import Limits
 from workspaces.models import IpuHold
 from workspaces.policy import policy
@@ -200,7 +200,10 @@ def test_a_long_queue_is_planned_by_the_sweep_and_its_tail_has_no_booking(world,
     monkeypatch.setattr("workspaces.lifecycle.queue.BOOKED_DEPTH", 2)
     monkeypatch.setattr("workspaces.scheduling.planner.BOOKED_DEPTH", 2)
     world.pass_time(clock, seconds=1)
-    queue = [world.session(world.user(f"user{n}")) for n in range(4)]
+    queue = []
+    for n in range(4):
+        queue.append(world.session(world.user(f"user{n}")))
+        clock.advance(milliseconds=1)  # or their ids would decide who came first
     cpu = world.session(machine_type="CPU")
     assert [session.queue_position for session in [*queue, cpu]] == [1, 2, 3, 4, 5]
     assert sessions.open_files(queue[3].workspace, actor=queue[3].user).state == "starting"

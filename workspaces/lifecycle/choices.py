@@ -4,15 +4,27 @@ from django.utils import timezone
 
 from workspaces.errors import Invalid
 from workspaces.models import Host, Image, MachineType
-from workspaces.policy import MIN_TIME_LIMIT_SECONDS
+from workspaces.policy import MIN_TIME_LIMIT_SECONDS, policy
+from workspaces.recipes.images import is_allowed, read_image
 from workspaces.wording import counted, duration, size
 
 
-def choose_image(name: str) -> Image:
-    offered = {image.name: image for image in Image.objects.filter(enabled=True)}
-    if name not in offered:
-        raise Invalid("unknown_image", "That image is not offered here.", _one_of(offered), field="image")
-    return offered[name]
+def choose_image(text: str) -> tuple[Image, str]:
+    """The image, and Graphcore's name for it if that is what was given."""
+    listed = {image.name: image for image in Image.objects.listed()}
+    offered = {name: image for name, image in listed.items() if image.enabled}
+    named = read_image(text, list(listed))
+    if named.is_custom and is_allowed(named.name, policy.allowed_images):
+        return Image.objects.get_or_create({"custom": True}, name=named.name)[0], ""
+    if named.name not in offered:
+        patterns = ", ".join(policy.allowed_images.replace(",", " ").split())
+        others = (
+            f"Registries' images must match: {patterns}." if patterns else "The operator allows no others."
+        )
+        raise Invalid(
+            "unknown_image", "That image is not offered here.", f"{_one_of(offered)} {others}", field="image"
+        )
+    return offered[named.name], named.alias
 
 
 def choose_machine_type(name: str, storage_pool: str = "") -> MachineType:

@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from workspaces import limits, news, scheduling
 from workspaces.errors import Conflict, Invalid
+from workspaces.lifecycle import access
 from workspaces.lifecycle.changes import amend, exclusive, record
 from workspaces.lifecycle.fleet import STOP_ALLOWANCE, Fleet
 from workspaces.lifecycle.queue import advance_queue
@@ -20,6 +21,7 @@ USUAL_EXTENSION_SECONDS = 3600
 @exclusive()
 def extend(session: Session, seconds: int, *, actor: User) -> Session:
     """Grant the time. The session's `deadline` moves only when its host has confirmed it."""
+    access.require(actor, session.workspace.project_id)
     if seconds < 1:
         raise Invalid(
             "invalid_seconds", "An extension must add time.", "Ask for 1 s or more.", field="seconds"

@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import F
 
 from workspaces import scheduling
-from workspaces.models import Host, Session, State
+from workspaces.models import Chore, Host, Session, State
 from workspaces.policy import policy
 
 # What a plan allows beside a session's time limit. One that takes longer moves latest starts by as much.
@@ -29,7 +29,10 @@ class Fleet:
         self.hosts = {host.name: host for host in Host.objects.joined()}
         placed = Session.objects.placed().annotate(host_name=F("host__name"))
         self._placed: list[Row] = list(placed.order_by().values_list(*_ASKED, *_PLACED, named=True))
-        waiting = Session.objects.waiting().filter(leaving_host=None).order_by()
+        being_copied = Chore.objects.filter(kind=Chore.Kind.COPY).values("workspace")
+        waiting = (
+            Session.objects.waiting().filter(leaving_host=None).exclude(workspace__in=being_copied).order_by()
+        )
         joined = waiting.annotate(
             pool=F("workspace__storage_pool"), usual_ipus=F("workspace__machine_type__ipus")
         )

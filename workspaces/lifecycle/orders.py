@@ -4,7 +4,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from workspaces import limits, protocol
-from workspaces.lifecycle import storage
+from workspaces.lifecycle import chores, secrets
 from workspaces.lifecycle.changes import exclusive
 from workspaces.models import Host, Installation, Session, State
 from workspaces.policy import policy
@@ -15,12 +15,12 @@ REPORTS_A_SECOND = 20
 
 def orders_for(host: Host) -> protocol.Orders:
     placed = Session.objects.with_sandbox().filter(host=host)
-    sessions = list(placed.select_related("workspace").order_by())
+    sessions = list(placed.select_related("workspace__project").order_by())
     if not all(session.ordered for session in sessions):
         # Marked before it is sent: from here on, only this host can say that it has no such sandbox.
         with exclusive():
             placed.update(ordered=True)
-            sessions = list(placed.select_related("workspace"))
+            sessions = list(placed.select_related("workspace__project"))
     disk_quotas = limits.disk_quotas(session.workspace for session in sessions) if sessions else {}
     return protocol.Orders(
         installation=Installation.current().label,
@@ -29,7 +29,7 @@ def orders_for(host: Host) -> protocol.Orders:
         sync_seconds=_sync_seconds(),
         sessions=[_order(session, disk_quotas.get(session.workspace_id)) for session in sessions],
         checks=_checks(host),
-        chores=storage.chores_for(host),
+        chores=chores.chores_for(host),
     )
 
 
@@ -46,16 +46,20 @@ def _order(session: Session, disk_quota: int | None) -> protocol.SessionOrder:
         wanted="start" if starting else "run" if session.state == State.RUNNING else "stop",
         spec=_spec(session) if starting else None,
         time_limit_seconds=session.time_limit_seconds,
-        idle_limit_seconds=policy.idle_limit_seconds or None,
+        idle_limit_seconds=None if session.worker_id else policy.idle_limit_seconds or None,
         disk_quota_bytes=disk_quota,
     )
 
 
 def _spec(session: Session) -> protocol.SessionSpec:
     workspace = session.workspace
+    hidden = secrets.opened(workspace.project_id)
     return protocol.SessionSpec(
         workspace_id=workspace.id,
+        project_id=workspace.project_id,
         image=workspace.image_id,
+        image_version=workspace.image_version,
+        environment_epoch=workspace.environment_epoch,
         source=workspace.source,
         requirements_file=workspace.requirements_file,
         pip_packages=workspace.pip_packages,
@@ -64,6 +68,10 @@ def _spec(session: Session) -> protocol.SessionSpec:
         cores=session.cores,
         memory_bytes=session.memory_bytes,
         files_only=session.files_only,
+        secrets=hidden.variables,
+        git_credentials=hidden.git_credentials,
+        author=protocol.Author(name=session.user.get_username(), email=session.user.email),
+        command=session.worker.job.plan.command if session.worker else None,
     )
 
 
@@ -76,4 +84,11 @@ def _checks(host: Host) -> list[protocol.CheckOrder]:
         for session in unchecked.filter(checking_host=None)[: max(0, CHECKS_AT_ONCE - len(mine))]:
             if Session.objects.filter(pk=session.pk, checking_host=None).update(checking_host=host):
                 mine.append(session)
-    return [protocol.CheckOrder(session_id=session.id, source=session.workspace.source) for session in mine]
+    return [
+        protocol.CheckOrder(
+            session_id=session.id,
+            source=session.workspace.source,
+            git_credentials=secrets.opened(session.workspace.project_id).git_credentials,
+        )
+        for session in mine
+    ]

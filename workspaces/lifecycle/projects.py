@@ -1,46 +1,94 @@
-"""Projects and quotas."""
+"""Projects and their members."""
 
-from dataclasses import replace
-from typing import Any
+from django.contrib.auth import get_user_model
 
-from workspaces.errors import Invalid
+from workspaces.errors import Conflict, Invalid, OverQuota
+from workspaces.lifecycle import access, jobs, sessions
 from workspaces.lifecycle.changes import exclusive, record
-from workspaces.limits import Limits
-from workspaces.models import Membership, Project, Quota
+from workspaces.models import Membership, Project, Role, Session
 from workspaces.models.people import User
+from workspaces.protocol import EndReason
+from workspaces.recipes.text import read_name
 
-_LARGEST = {"ipus": 10**6, "ipu_hours": 10**9, "workspaces": 10**6, "disk_bytes": 2**60}
+MAX_OWNED = 100
 
 
 @exclusive()
-def personal_project(user: User) -> Project:
-    project, made = Project.objects.get_or_create(personal_for=user, defaults={"name": user.get_username()})
-    if made:
-        Membership.objects.create(project=project, user=user)
+def create(name: str, *, actor: User) -> Project:
+    if Project.objects.open_to(actor, Role.OWNER).count() >= MAX_OWNED:
+        raise OverQuota("too_many_projects", f"You own {MAX_OWNED} projects.", "Use one of those.")
+    project = Project.objects.create(name=_free_name(name, actor))
+    Membership.objects.create(project=project, user=actor, role=Role.OWNER)
+    record("project.created", actor=actor, project=project.name)
     return project
 
 
 @exclusive()
-def set_quota(holder: User | Project, limits: Limits, *, actor: User | None) -> None:
-    """Applies to later starts; sessions that already run keep their IPUs."""
-    for field, amount in vars(limits).items():
-        if amount is not None and not 0 <= amount <= _LARGEST[field]:
-            detail = "A quota cannot be negative." if amount < 0 else "That quota is too large."
-            raise Invalid(
-                "invalid_quota", detail, "Give another amount, or none for the default.", field=field
-            )
-    key = _key(holder)
-    Quota.objects.update_or_create(vars(limits), None, **{key: holder})
-    details = {key: str(holder), **vars(limits)}
-    record("quota.changed", actor=actor, **details)
+def rename(project: Project, name: str, *, actor: User) -> None:
+    access.require(actor, project.id, Role.OWNER)
+    _require_shared(project, "A personal project has its owner's name.")
+    if read_name(name) != project.name:
+        old, project.name = project.name, _free_name(name, actor)
+        project.save(update_fields=["name"])
+        record("project.renamed", actor=actor, project=project.name, was=old)
 
 
 @exclusive()
-def change_quota(holder: User | Project, changes: dict[str, Any], *, actor: User | None) -> None:
-    """Set the amounts that are named, and keep the rest."""
-    current = Limits().overridden_by(Quota.objects.filter(**{_key(holder): holder}).first())
-    set_quota(holder, replace(current, **changes), actor=actor)
+def set_member(project: Project, username: str, role: Role, *, actor: User) -> Membership:
+    """Add somebody, or change their role."""
+    access.require(actor, project.id, Role.OWNER)
+    _require_shared(project, "A personal project has no other members.")
+    user = get_user_model().objects.filter(username__iexact=username.strip(), is_active=True).first()
+    if user is None:
+        raise Invalid(
+            "unknown_user",
+            "Nobody has that username.",
+            "Ask them what their account is called.",
+            field="username",
+        )
+    member, _ = Membership.objects.update_or_create({"role": role}, project=project, user=user)
+    _require_an_owner(project)
+    if role is Role.VIEWER:
+        _hand_over(project, user, actor)
+    record("project.member_set", actor=actor, project=project.name, user=user.get_username(), role=role)
+    return member
 
 
-def _key(holder: User | Project) -> str:
-    return "project" if isinstance(holder, Project) else "user"
+@exclusive()
+def remove_member(member: Membership, *, actor: User) -> None:
+    """Anybody may leave. What they made stays in the project."""
+    project, user = member.project, member.user
+    if user != actor:
+        access.require(actor, project.id, Role.OWNER)
+    Membership.objects.filter(pk=member.pk).delete()
+    _require_an_owner(project)
+    _hand_over(project, user, actor)
+    record("project.member_removed", actor=actor, project=project.name, user=user.get_username())
+
+
+def _hand_over(project: Project, user: User, actor: User) -> None:
+    """They can no longer stop or delete anything there, so nothing there may count against their quota."""
+    message = f"{user.get_username()} started it, and can no longer use this project."
+    for job in project.jobs.filter(owner=user):
+        jobs.give_up(job, message, actor=actor)
+    theirs = Session.objects.filter(workspace__project=project, user=user)
+    sessions.stop_all(theirs, EndReason.USER, message, actor=actor)
+    heir = project.memberships.filter(role=Role.OWNER)[0].user
+    project.workspaces.filter(owner=user).update(owner=heir)
+
+
+def _free_name(text: str, actor: User) -> str:
+    name = read_name(text)
+    if Project.objects.visible_to(actor).filter(name=name).exists():
+        raise Conflict("name_taken", "You have a project of that name.", "Choose another name.", field="name")
+    return name
+
+
+def _require_shared(project: Project, detail: str) -> None:
+    if project.personal_for_id:
+        raise Conflict("personal_project", detail, "Create another project, and fork workspaces into it.")
+
+
+def _require_an_owner(project: Project) -> None:
+    if not project.memberships.filter(role=Role.OWNER).exists():
+        raise Conflict("last_owner", "A project needs an owner.", "Make somebody else an owner first.")

@@ -70,7 +70,7 @@ def _let_go(session: Session) -> None:
     # A workspace that never got any files need not stay tied to this host's storage.
     others = Session.objects.filter(workspace=session.workspace_id)
     if not others.placed().exists() and not others.filter(ready_at__isnull=False).exists():
-        Workspace.objects.filter(pk=session.workspace_id, filled=False).update(storage_pool="")
+        Workspace.objects.filter(pk=session.workspace_id, filled=False, copied=False).update(storage_pool="")
 
 
 def _explain(session: Session, reason: EndReason) -> str:
@@ -84,5 +84,5 @@ def _explain(session: Session, reason: EndReason) -> str:
         EndReason.DISK_QUOTA: "It went past its disk quota; use Open without IPUs to delete files.",
         EndReason.HOST_LOST: "Its host stopped answering; your files stay in that host's storage.",
         EndReason.SETUP_FAILED: "It could not be set up; its log has the details.",
-        EndReason.EXITED: "Its Jupyter server exited.",
+        EndReason.EXITED: "Its command ended." if session.worker_id else "Its Jupyter server exited.",
     }[reason]

@@ -7,13 +7,14 @@ from django.db import InterfaceError, OperationalError
 from django.utils import timezone
 
 from workspaces import protocol
-from workspaces.lifecycle import storage
+from workspaces.lifecycle import chores, samples, workers
 from workspaces.lifecycle.changes import amend, change_state, exclusive, record
 from workspaces.lifecycle.queue import advance_queue
 from workspaces.lifecycle.release import begin_stop, end, requeue
-from workspaces.models import Host, LogChunk, Session, State, Workspace
+from workspaces.models import Host, LogChunk, Project, Session, State, Workspace
 from workspaces.models.session import SessionQuerySet
 from workspaces.protocol import EndReason, Phase
+from workspaces.recipes.repository import MAX_REF_LENGTH
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,8 @@ def take_report(host: Host, report: protocol.Report) -> None:
     for check in report.checks:
         _take_check(host, check)
     for chore in report.chores:
-        storage.finish_chore(host, chore)
+        chores.finish(host, chore)
+    samples.take([(sessions[seen.id], seen.usage) for seen in report.sessions if seen.id in sessions])
     forgotten = Session.objects.filter(leaving_host=host).exclude(
         pk__in=[seen.id for seen in report.sessions]
     )
@@ -46,7 +48,11 @@ def take_report(host: Host, report: protocol.Report) -> None:
 
 
 def _ordered_on(host: Host) -> SessionQuerySet:
-    return Session.objects.with_sandbox().filter(host=host, ordered=True).select_related("workspace", "host")
+    return (
+        Session.objects.with_sandbox()
+        .filter(host=host, ordered=True)
+        .select_related("workspace__project", "host")
+    )
 
 
 def _take_facts(host: Host, report: protocol.Report, now: datetime) -> bool:
@@ -72,6 +78,7 @@ def _is_news(session: Session, seen: protocol.SessionReport) -> bool:
     return bool(
         _session_news(session, seen)
         or _workspace_news(session, seen)
+        or _project_news(session, seen)
         or _new_log(session, seen)
         or seen.phase is Phase.GONE
         or (seen.phase is Phase.READY and session.state == State.STARTING)
@@ -90,6 +97,8 @@ def _take_session(host: Host, seen: protocol.SessionReport) -> None:
         LogChunk.objects.create(session=session, end=session.log_length + len(text), text=text)
     if workspace_fields := _workspace_news(session, seen):
         Workspace.objects.filter(pk=session.workspace_id).update(**workspace_fields)
+    if project_fields := _project_news(session, seen):
+        Project.objects.filter(pk=session.workspace.project_id).update(**project_fields)
     if fields or workspace_fields:
         amend(session, **fields)
 
@@ -102,24 +111,26 @@ def _take_session(host: Host, seen: protocol.SessionReport) -> None:
             requeue(session, seen.message or "Its host could not start it.")
         else:
             end(session, seen.end_reason or EndReason.EXITED, seen.message)
+        if session.worker_id:
+            workers.note_outputs(session, seen.outputs)
+            workers.advance()
         advance_queue()
 
 
 def _take_ready(session: Session, seen: protocol.SessionReport) -> None:
     endpoint = seen.endpoint
-    if not endpoint or not seen.ready_at or Session.objects.filter(sandbox=endpoint.sandbox).exists():
+    fields: Fields = {}
+    if session.worker_id:
+        fields = {"output_offset": seen.output_offset}
+    elif endpoint and not Session.objects.filter(sandbox=endpoint.sandbox).exists():
+        fields = {"jupyter_token": endpoint.token, **endpoint.model_dump(exclude={"token"})}
+    if not fields or not seen.ready_at:
         begin_stop(session, EndReason.SETUP_FAILED, "Its host gave no usable address; tell an administrator.")
         return
-    change_state(
-        session,
-        State.RUNNING,
-        ready_at=seen.ready_at,
-        deadline=seen.deadline or seen.ready_at + session.time_limit,
-        sandbox=endpoint.sandbox,
-        address=endpoint.address,
-        port=endpoint.port,
-        jupyter_token=endpoint.token,
-    )
+    deadline = seen.deadline or seen.ready_at + session.time_limit
+    change_state(session, State.RUNNING, actor=None, ready_at=seen.ready_at, deadline=deadline, **fields)
+    if session.worker_id:
+        workers.note_running(session)
     advance_queue()  # its deadline is known now, and with it others' latest starts
 
 
@@ -130,6 +141,8 @@ def _session_news(session: Session, seen: protocol.SessionReport) -> Fields:
         "unobservable": seen.phase is Phase.UNKNOWN,
         "out_of_memory_kills": max(session.out_of_memory_kills, seen.usage.out_of_memory_kills),
     }
+    if seen.exit_code is not None:
+        fields["exit_code"] = seen.exit_code
     if session.deadline and seen.deadline:
         fields["deadline"] = max(session.deadline, seen.deadline)
     return _changed(session, fields)
@@ -141,6 +154,11 @@ def _workspace_news(session: Session, seen: protocol.SessionReport) -> Fields:
         fields["filled"] = True
     if seen.commit:
         fields["commit"] = seen.commit
+    if seen.filled and session.workspace.link and seen.ref:
+        fields |= {"link": "", "ref": seen.ref[:MAX_REF_LENGTH], "open_path": seen.path}
+    # Only as it starts, and for the recipe's image: a later report must not undo an upgrade or a change.
+    if seen.image == session.workspace.image_id and session.state == State.STARTING:
+        fields |= {"image_version": seen.image_version, "newer_image": seen.newer_image}
     if seen.usage.disk_bytes is not None:
         fields["disk_bytes"] = seen.usage.disk_bytes
     if seen.warnings or (seen.phase is Phase.READY and not session.files_only):
@@ -148,7 +166,18 @@ def _workspace_news(session: Session, seen: protocol.SessionReport) -> Fields:
     return _changed(session.workspace, fields)
 
 
-def _changed(row: Session | Workspace, fields: Fields) -> Fields:
+def _project_news(session: Session, seen: protocol.SessionReport) -> Fields:
+    project, pool = session.workspace.project, session.workspace.storage_pool
+    if seen.usage.project_bytes is None or project.storage_pool not in ("", pool):
+        return {}
+    fields = {
+        "disk_bytes": seen.usage.project_bytes,
+        "storage_pool": pool if seen.usage.project_has_files else "",
+    }
+    return _changed(project, fields)
+
+
+def _changed(row: Session | Workspace | Project, fields: Fields) -> Fields:
     return {name: value for name, value in fields.items() if getattr(row, name) != value}
 
 

@@ -4,17 +4,20 @@ from django.utils import timezone
 
 from workspaces import limits
 from workspaces.errors import Conflict, NotFound
+from workspaces.lifecycle import access
 from workspaces.lifecycle.changes import amend, exclusive, record
 from workspaces.lifecycle.choices import choose_image, choose_machine_type, choose_time_limit
 from workspaces.lifecycle.queue import advance_queue, plan_queue
 from workspaces.lifecycle.release import begin_stop
-from workspaces.models import Session, State, Workspace
+from workspaces.models import Chore, Host, Session, State, Workspace
 from workspaces.models.people import User
 from workspaces.models.session import SessionQuerySet
 from workspaces.protocol import EndReason
 from workspaces.recipes.text import read_line
+from workspaces.scheduling import Needs
 from workspaces.wording import GIB, duration
 
+BEING_COPIED = "Its files are still being copied."
 FILES_ONLY = {
     "files_only": True,
     "machine_type": "files",
@@ -34,7 +37,7 @@ def start(
     time_limit_seconds: int | None = None,
 ) -> Session:
     """Start or queue. If the workspace is open without IPUs and need not wait, it switches at once."""
-    workspace = _startable(workspace)
+    workspace = _startable(workspace, actor)
     if current := _active(workspace).filter(files_only=False).first():
         _check_alike(current, machine_type, time_limit_seconds)
         return current
@@ -64,9 +67,11 @@ def start(
 @exclusive()
 def open_files(workspace: Workspace, *, actor: User) -> Session:
     """Open without IPUs, whatever the quota. A session that is queued keeps its place."""
-    workspace = _startable(workspace)
+    workspace = _startable(workspace, actor)
     if current := _active(workspace).exclude(state=State.QUEUED, files_only=False).first():
         return current
+    if workspace.chores.filter(kind=Chore.Kind.COPY).exists():
+        raise Conflict("workspace_copying", BEING_COPIED, "Try again in a moment.")
     session = _enqueue(workspace, actor, **FILES_ONLY)
     if not session.host:
         raise Conflict(
@@ -80,6 +85,7 @@ def open_files(workspace: Workspace, *, actor: User) -> Session:
 @exclusive()
 def switch(workspace: Workspace, *, actor: User) -> None:
     """Take up a turn: stop the session without IPUs, so that the one with them can start."""
+    access.require(actor, workspace.project_id)
     offered = _active(workspace).filter(files_only=False).placed().first()
     if offered is None:
         raise Conflict(
@@ -91,10 +97,12 @@ def switch(workspace: Workspace, *, actor: User) -> None:
 
 
 def stop(workspace: Workspace, *, actor: User) -> None:
+    access.require(actor, workspace.project_id)
     stop_all(Session.objects.filter(workspace=workspace), EndReason.USER, actor=actor)
 
 
 def stop_session(session: Session, *, actor: User) -> None:
+    access.require(actor, session.workspace.project_id)
     stop_all(Session.objects.filter(pk=session.pk), EndReason.USER, actor=actor)
 
 
@@ -120,10 +128,32 @@ def claim(session: Session) -> None:
     Session.objects.filter(pk=session.pk, claimed_at__isnull=True).update(claimed_at=timezone.now())
 
 
-def _startable(workspace: Workspace) -> Workspace:
+def join_queue(workspace: Workspace, user: User, **fields: object) -> Session:
+    """The caller advances the queue."""
+    copying = workspace.chores.filter(kind=Chore.Kind.COPY).exists()
+    session = Session.objects.create(workspace=workspace, user=user, message=BEING_COPIED * copying, **fields)
+    _follow_project(workspace, session)
+    record("session.queued", actor=user, session=session, machine_type=session.machine_type)
+    return session
+
+
+def _follow_project(workspace: Workspace, session: Session) -> None:
+    """A workspace with no files yet goes where its project's /storage is, if it can start there."""
+    pool, now = workspace.project.storage_pool, timezone.now()
+    if pool and not workspace.storage_pool:
+        needs = Needs(
+            session.ipu_count, session.cores, session.memory_bytes, pod_size=workspace.machine_type.ipus
+        )
+        machines = (host.as_machine(now) for host in Host.objects.joined().filter(storage_pool=pool))
+        if any(machine.could_hold(needs) and not machine.unavailable for machine in machines):
+            Workspace.objects.filter(pk=workspace.pk).update(storage_pool=pool)
+
+
+def _startable(workspace: Workspace, actor: User) -> Workspace:
     current = Workspace.objects.kept().select_related("project").filter(pk=workspace.pk).first()
     if current is None:
         raise NotFound("workspace")
+    access.require(actor, current.project_id)
     if current.moves.filter(ended_at__isnull=True).exists():
         raise Conflict(
             "workspace_moving", "The workspace's files are being moved.", "Start it when the move has ended."
@@ -148,8 +178,7 @@ def _check_alike(current: Session, machine_type: str | None, seconds: int | None
 
 
 def _enqueue(workspace: Workspace, actor: User, **fields: object) -> Session:
-    session = Session.objects.create(workspace=workspace, user=actor, **fields)
-    record("session.queued", actor=actor, session=session, machine_type=session.machine_type)
+    session = join_queue(workspace, actor, **fields)
     if session.files_only:
         plan_queue()
     else:

@@ -1,13 +1,10 @@
-"""Chores on hosts' storage: emptying the trash, and moving a workspace to another pool.
+"""Moving a workspace to another storage pool.
 
 A move exports the files, imports them elsewhere, and purges the old copy only after the new one has been
 found to have the same digest.
 """
 
-from datetime import timedelta
-
 from django.db import transaction
-from django.db.models import Q
 from django.utils import timezone
 
 from workspaces import news, protocol
@@ -15,9 +12,6 @@ from workspaces.errors import Conflict, Invalid, NotFound
 from workspaces.lifecycle.changes import exclusive, record
 from workspaces.models import Chore, Host, Move, Session, Workspace
 from workspaces.models.people import User
-
-RETRY_PURGE_AFTER = timedelta(hours=1)
-CHORES_AT_ONCE = 10
 
 
 @exclusive()
@@ -32,55 +26,6 @@ def move(workspace: Workspace, to_pool: str, *, actor: User | None) -> Move:
         "workspace.move_started", actor=actor, workspace=current, from_pool=started.from_pool, to_pool=to_pool
     )
     return started
-
-
-def chores_for(host: Host) -> list[protocol.ChoreOrder]:
-    due = Chore.objects.filter(storage_pool=host.storage_pool, not_before__lte=timezone.now())
-    chores = list(due.filter(Q(host=host) | Q(host=None)).select_related("move").order_by("not_before"))
-    return [
-        protocol.ChoreOrder(
-            id=chore.id,
-            kind=chore.kind,  # type: ignore[arg-type]
-            workspace_id=chore.workspace_id,
-            move_id=chore.move_id,
-            digest=chore.move.digest if chore.move else "",
-        )
-        for chore in chores[:CHORES_AT_ONCE]
-        if chore.host_id or _take(chore, host)
-    ]
-
-
-@exclusive()
-def finish_chore(host: Host, report: protocol.ChoreReport) -> None:
-    chore = Chore.objects.filter(pk=report.id, host=host).select_related("move", "workspace").first()
-    if chore is None:
-        return
-    Chore.objects.filter(pk=chore.pk).delete()
-    if chore.move:
-        _advance(chore.move, report)
-    elif report.problem:
-        _add_purge(chore.workspace, chore.storage_pool)
-        record("workspace.purge_failed", workspace=chore.workspace, host=host, message=report.problem)
-    else:
-        record("workspace.purged", workspace=chore.workspace, host=host, storage_pool=chore.storage_pool)
-
-
-def release_chores(host: Host) -> None:
-    """Leave a removed host's chores to the rest of its pool, and give up the moves that nobody can finish."""
-    host.chores.update(host=None)
-    if Host.objects.joined().filter(storage_pool=host.storage_pool).exists():
-        return
-    for chore in Chore.objects.filter(storage_pool=host.storage_pool, move__isnull=False):
-        problem = f"Host {host} was removed."
-        Chore.objects.filter(pk=chore.pk).update(host=host)
-        finish_chore(host, protocol.ChoreReport(id=chore.id, problem=problem))
-
-
-@exclusive()
-def _take(chore: Chore, host: Host) -> bool:
-    in_use = Session.objects.live().filter(workspace=chore.workspace_id).exists()
-    moving = not chore.move and Move.objects.filter(workspace=chore.workspace_id, ended_at=None).exists()
-    return not in_use and not moving and bool(Chore.objects.filter(pk=chore.pk, host=None).update(host=host))
 
 
 def _check_can_move(workspace: Workspace, to_pool: str) -> None:
@@ -98,6 +43,8 @@ def _check_can_move(workspace: Workspace, to_pool: str) -> None:
         raise Conflict(
             "workspace_moving", "The workspace is already being moved.", "Wait for that move to end."
         )
+    if workspace.copy_chores.exists() or workspace.chores.exists():
+        raise Conflict("workspace_copying", "The workspace's files are being copied.", "Try again shortly.")
     if workspace.storage_pool in ("", to_pool):
         raise Conflict("nothing_to_move", "The workspace has no files in another pool.", "Start it as it is.")
     if workspace.storage_pool not in pools:
@@ -110,7 +57,7 @@ def _check_can_move(workspace: Workspace, to_pool: str) -> None:
         raise Conflict("files_out_of_reach", f"No host of {pool} answers.", "Try again when one is back.")
 
 
-def _advance(move: Move, report: protocol.ChoreReport) -> None:
+def advance(move: Move, report: protocol.ChoreReport) -> None:
     if move.state == Move.State.CLEANING:
         left = report.problem and f"The old copy is still in {move.from_pool}: {report.problem}"
         _end(move, Move.State.DONE, left)
@@ -131,7 +78,7 @@ def _advance(move: Move, report: protocol.ChoreReport) -> None:
         problem = f"The last host of {stranded.storage_pool} was removed."
         report = protocol.ChoreReport(id=stranded.id, problem=problem)
         stranded.delete()
-        _advance(move, report)
+        advance(move, report)
 
 
 def _end(move: Move, state: Move.State, message: str) -> None:
@@ -144,8 +91,3 @@ def _add_chore(move: Move, kind: Chore.Kind, pool: str) -> None:
     chore = Chore.objects.create(kind=kind, workspace_id=move.workspace_id, storage_pool=pool, move=move)
     for host in Host.objects.joined().filter(storage_pool=pool):
         news.wake_host(host.name, chore.id)
-
-
-def _add_purge(workspace: Workspace, pool: str) -> None:
-    later = timezone.now() + RETRY_PURGE_AFTER
-    Chore.objects.create(kind=Chore.Kind.PURGE, workspace=workspace, storage_pool=pool, not_before=later)

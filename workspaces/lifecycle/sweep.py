@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from django.db.models import Q
 from django.utils import timezone
 
+from workspaces.lifecycle import workers
 from workspaces.lifecycle.changes import exclusive
 from workspaces.lifecycle.fleet import STOP_ALLOWANCE
 from workspaces.lifecycle.queue import begin_offered, plan_queue
@@ -34,6 +35,7 @@ def sweep() -> None:
     waiting = Session.objects.waiting()
     waiting.filter(checking_host__in=silent).update(checking_host=None)
     waiting.filter(leaving_host__in=silent).update(leaving_host=None)
+    workers.advance()
     begin_offered()
     plan_queue()
 

@@ -1,23 +1,17 @@
-"""Creating, changing and deleting workspaces."""
+"""Creating and changing workspaces."""
 
-from datetime import timedelta
 from typing import TypedDict
-from uuid import UUID
-
-from django.utils import timezone
 
 from workspaces import limits
 from workspaces.errors import Conflict, Invalid, NotFound
-from workspaces.lifecycle import sessions
+from workspaces.lifecycle import access, gallery, secrets, sessions
 from workspaces.lifecycle.changes import exclusive, record
 from workspaces.lifecycle.choices import choose_image, choose_machine_type, choose_time_limit
-from workspaces.lifecycle.projects import personal_project
-from workspaces.models import Chore, Project, Session, Workspace
+from workspaces.models import Session, Workspace
 from workspaces.models.people import User
 from workspaces.policy import policy
 from workspaces.recipes.packages import read_packages, read_requirements_path
 from workspaces.recipes.repository import Reach, read_repository
-from workspaces.recipes.templates import read_template
 from workspaces.recipes.text import read_name
 
 
@@ -40,7 +34,7 @@ def create(
     recipe: Recipe, *, actor: User, reach: Reach, project: str = "", template: str = "", start: bool = True
 ) -> Workspace:
     """All or nothing: if the start is refused, no workspace is left behind."""
-    workspace = Workspace(owner=actor, project=_choose_project(actor, project))
+    workspace = Workspace(owner=actor, project=access.choose_project(actor, project))
     defaults = Recipe(name="", image=policy.default_image, machine_type=policy.default_machine_type)
     if template:
         if recipe.get("repository", "").strip():
@@ -50,11 +44,11 @@ def create(
                 "Give a template or a repository.",
                 field="template",
             )
-        chosen = read_template(template)
+        chosen = gallery.choose(template)
         workspace.template = chosen.slug
         defaults |= Recipe(image=chosen.image, machine_type=chosen.machine_type)
         recipe = recipe | Recipe(repository=chosen.repository, ref=chosen.ref)
-    _apply(workspace, defaults | recipe, reach)
+    _apply(workspace, defaults | recipe, reach, actor)
     limits.check_new_workspace(actor, workspace.project)
     workspace.save()
     record("workspace.created", actor=actor, workspace=workspace, name=workspace.name)
@@ -66,9 +60,9 @@ def create(
 @exclusive()
 def change(workspace: Workspace, recipe: Recipe, *, actor: User, reach: Reach) -> None:
     """A new name shows at once; the rest applies from the next start."""
-    workspace = _current(workspace)
+    workspace = _current(workspace, actor)
     source = workspace.repository, workspace.ref
-    _apply(workspace, recipe, reach)
+    _apply(workspace, recipe, reach, actor)
     if source != (workspace.repository, workspace.ref):
         _check_source_can_change(workspace)
         workspace.template = ""
@@ -77,37 +71,45 @@ def change(workspace: Workspace, recipe: Recipe, *, actor: User, reach: Reach) -
 
 
 @exclusive()
-def delete(workspace: Workspace, *, actor: User) -> None:
-    """Accepted in every state. The files stay where they are until the trash period is over."""
-    workspace = _current(workspace)
-    workspace.deleted_at = timezone.now()
-    workspace.save(update_fields=["deleted_at"])
-    if workspace.storage_pool:
-        Chore.objects.create(
-            kind=Chore.Kind.PURGE,
-            workspace=workspace,
-            storage_pool=workspace.storage_pool,
-            not_before=workspace.deleted_at + timedelta(days=policy.trash_days),
-        )
-    record("workspace.deleted", actor=actor, workspace=workspace, name=workspace.name)
-    sessions.stop(workspace, actor=actor)
+def reset_environment(workspace: Workspace, *, actor: User) -> None:
+    """The next start removes the installed packages, and installs the recipe's afresh. Files stay."""
+    workspace = _current(workspace, actor)
+    workspace.environment_epoch += 1
+    workspace.save(update_fields=["environment_epoch"])
+    record("workspace.environment_reset", actor=actor, workspace=workspace)
 
 
-def _current(workspace: Workspace) -> Workspace:
+@exclusive()
+def upgrade_image(workspace: Workspace, *, actor: User) -> None:
+    """The next start takes the image's newest version, and later ones keep that."""
+    workspace = _current(workspace, actor)
+    workspace.image_version, workspace.newer_image = "", False
+    workspace.save(update_fields=["image_version", "newer_image"])
+    record("workspace.image_upgraded", actor=actor, workspace=workspace)
+
+
+def _current(workspace: Workspace, actor: User) -> Workspace:
+    access.require(actor, workspace.project_id)
     if current := Workspace.objects.kept().filter(pk=workspace.pk).first():
         return current
     raise NotFound("workspace")
 
 
-def _apply(workspace: Workspace, recipe: Recipe, reach: Reach) -> None:
+def _apply(workspace: Workspace, recipe: Recipe, reach: Reach, actor: User) -> None:
     if "name" in recipe:
         workspace.name = read_name(recipe["name"])
     address, ref = recipe.get("repository", workspace.repository), recipe.get("ref", workspace.ref)
     if (address, ref) != (workspace.repository, workspace.ref):
         repository = read_repository(address, ref, reach)
+        if not workspace.filled and (repository.link or repository.address != workspace.repository):
+            workspace.link = repository.link
         workspace.repository, workspace.ref = repository.address, repository.ref
+        if repository.credential:
+            secrets.store_pasted(workspace.project, repository.address, repository.credential, actor=actor)
     if "image" in recipe and (workspace._state.adding or recipe["image"] != workspace.image_id):
-        workspace.image = choose_image(recipe["image"])
+        image, workspace.image_alias = choose_image(recipe["image"])
+        if image.name != workspace.image_id:
+            workspace.image, workspace.image_version, workspace.newer_image = image, "", False
     if "machine_type" in recipe and (
         workspace._state.adding or recipe["machine_type"] != workspace.machine_type_id
     ):
@@ -146,22 +148,3 @@ def _check_source_can_change(workspace: Workspace) -> None:
             "Stop it first.",
             field="repository",
         )
-
-
-def _choose_project(user: User, id_or_name: str) -> Project:
-    personal = personal_project(user)
-    if not id_or_name:
-        return personal
-    projects = list(Project.objects.visible_to(user))
-    for project in projects:
-        if id_or_name == project.name or _as_uuid(id_or_name) == project.id:
-            return project
-    names = ", ".join(project.name for project in projects)
-    raise Invalid("unknown_project", "You have no such project.", f"Choose one of: {names}.", field="project")
-
-
-def _as_uuid(text: str) -> UUID | None:
-    try:
-        return UUID(text)
-    except ValueError:
-        return None

@@ -28,13 +28,42 @@ class MachineType(models.Model):
         return Needs(self.ipus, self.cores, self.memory_bytes, storage_pool)
 
 
+class ImageQuerySet(models.QuerySet["Image"]):
+    def listed(self) -> "ImageQuerySet":
+        return self.filter(custom=False)
+
+    def offered(self) -> "ImageQuerySet":
+        return self.listed().filter(enabled=True)
+
+
 class Image(models.Model):
     name = models.CharField(primary_key=True, max_length=255)
     description = models.CharField(max_length=200)
     enabled = models.BooleanField(default=True)
+    custom = models.BooleanField(default=False)  # somebody named it, from a registry; it is not listed
+
+    objects = ImageQuerySet.as_manager()
 
     class Meta:
         ordering = ["name"]
 
     def __str__(self) -> str:
         return self.name
+
+
+class GalleryEntry(models.Model):
+    """A repository that the operator offers beside the templates."""
+
+    slug = models.CharField(primary_key=True, max_length=100)
+    title = models.CharField(max_length=100)
+    summary = models.CharField(max_length=300)
+    repository = models.CharField(max_length=1100)
+    ref = models.CharField(max_length=250)
+    image = models.CharField(max_length=255)
+    machine_type = models.CharField(max_length=40)
+
+    class Meta:
+        ordering = ["title", "slug"]
+
+    def __str__(self) -> str:
+        return self.slug

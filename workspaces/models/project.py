@@ -1,4 +1,4 @@
-"""Projects, their members, and quotas."""
+"""Projects, their members and secrets, and quotas."""
 
 import uuid
 
@@ -7,11 +7,26 @@ from django.db import models
 from django.utils import timezone
 
 from workspaces.models.people import User
+from workspaces.sealing import unseal
+
+
+class Role(models.TextChoices):
+    VIEWER = "viewer"
+    EDITOR = "editor"
+    OWNER = "owner"
+
+    @property
+    def and_above(self) -> "list[Role]":
+        return list(Role)[list(Role).index(self) :]
 
 
 class ProjectQuerySet(models.QuerySet["Project"]):
     def visible_to(self, user: User) -> "ProjectQuerySet":
-        return self.filter(memberships__user=user)
+        """Each with the user's `role` in it."""
+        return self.filter(memberships__user=user).annotate(role=models.F("memberships__role"))
+
+    def open_to(self, user: User, role: Role) -> "ProjectQuerySet":
+        return self.filter(memberships__user=user, memberships__role__in=role.and_above)
 
 
 class Project(models.Model):
@@ -21,6 +36,10 @@ class Project(models.Model):
         settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="personal_project"
     )
     created_at = models.DateTimeField(default=timezone.now)
+
+    # Of its /storage. The pool is blank until something has been put there.
+    storage_pool = models.CharField(max_length=63, default="")
+    disk_bytes = models.PositiveBigIntegerField(default=0)
 
     objects = ProjectQuerySet.as_manager()
 
@@ -34,9 +53,29 @@ class Project(models.Model):
 class Membership(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="memberships")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")
+    role = models.CharField(max_length=16, choices=Role, default=Role.OWNER)
 
     class Meta:
+        ordering = ["id"]
         constraints = [models.UniqueConstraint(fields=["project", "user"], name="one_membership")]
+
+
+class Secret(models.Model):
+    """A variable of the project's sessions. With `git_url`, Git also signs in there with it."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="secrets")
+    name = models.CharField(max_length=100)
+    sealed = models.TextField()
+    git_url = models.CharField(max_length=1100, default="")
+    changed_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_secret_per_name")]
+
+    @property
+    def is_readable(self) -> bool:
+        return unseal(self.sealed) is not None
 
 
 class Quota(models.Model):

@@ -1,4 +1,4 @@
-"""One run of a workspace, the IPUs it holds, and its log."""
+"""One run of a workspace, the IPUs it holds, what it used, and its log."""
 
 import uuid
 from datetime import datetime, timedelta
@@ -28,7 +28,9 @@ LIVE = [State.QUEUED, *HAS_SANDBOX]
 
 class SessionQuerySet(models.QuerySet["Session"]):
     def visible_to(self, user: User) -> "SessionQuerySet":
-        return self.filter(workspace__deleted_at__isnull=True, workspace__project__memberships__user=user)
+        return self.filter(
+            worker=None, workspace__deleted_at=None, workspace__project__memberships__user=user
+        )
 
     def live(self) -> "SessionQuerySet":
         return self.filter(state__in=LIVE)
@@ -51,6 +53,11 @@ class Session(models.Model):
     state = models.CharField(max_length=16, choices=State, default=State.QUEUED, db_index=True)
     message = models.TextField(default="")
     end_reason = models.CharField(max_length=32, default="")
+
+    # If it runs a job's command in place of Jupyter.
+    worker = models.ForeignKey("Worker", models.PROTECT, null=True, related_name="sessions")
+    output_offset = models.PositiveIntegerField(default=0)  # where in the log the set-up ends
+    exit_code = models.PositiveSmallIntegerField(null=True)
 
     # What was asked for, copied so that editing a workspace or a machine type leaves it as it was.
     machine_type = models.CharField(max_length=40)
@@ -94,6 +101,7 @@ class Session(models.Model):
     claimed_at = models.DateTimeField(null=True)
     deadline = models.DateTimeField(null=True)  # as the host confirmed it
     ended_at = models.DateTimeField(null=True, db_index=True)
+    sampled_at = models.DateTimeField(null=True)
 
     objects = SessionQuerySet.as_manager()
 
@@ -142,6 +150,13 @@ class Session(models.Model):
         return self.ready_at + self.time_limit if self.ready_at else None
 
     @property
+    def seconds_run(self) -> float:
+        """Once it has ended."""
+        return (
+            max(0, (self.ended_at - self.ready_at).total_seconds()) if self.ended_at and self.ready_at else 0
+        )
+
+    @property
     def memory_notice(self) -> str:
         if not self.out_of_memory_kills:
             return ""
@@ -164,6 +179,20 @@ class IpuHold(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["host", "ipu"], name="one_holder_per_ipu")]
+
+
+class Sample(models.Model):
+    """What a session was using at one moment."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="samples")
+    at = models.DateTimeField(db_index=True)
+    cpu_seconds = models.FloatField()  # since it began, so that any two samples give a true mean
+    memory_bytes = models.PositiveBigIntegerField()
+    disk_bytes = models.PositiveBigIntegerField()
+    ipus_attached = models.PositiveSmallIntegerField()
+
+    class Meta:
+        ordering = ["at", "id"]
 
 
 class LogChunk(models.Model):

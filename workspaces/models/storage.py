@@ -1,4 +1,4 @@
-"""Work on the files of workspaces that have no session."""
+"""Work on workspaces' files that hosts do outside any session."""
 
 import uuid
 from pathlib import Path
@@ -44,6 +44,21 @@ class Move(models.Model):
         return Path(settings.TRANSFER_DIR) / f"{self.id}.tar"
 
 
+class Download(models.Model):
+    """A folder that a host is packing, or has packed, for somebody to fetch. Its chore has the same id."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="downloads")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    folder = models.CharField(max_length=16)
+    problem = models.TextField(default="")
+    ended_at = models.DateTimeField(null=True)
+
+    @property
+    def archive(self) -> Path:
+        return Path(settings.TRANSFER_DIR) / f"{self.id}.tar.gz"
+
+
 class Chore(models.Model):
     """Taken by the first host of its pool that asks, and deleted when that host reports on it."""
 
@@ -51,11 +66,17 @@ class Chore(models.Model):
         PURGE = "purge"
         EXPORT = "export"
         IMPORT = "import"
+        TRIM = "trim"
+        COPY = "copy"
+        PACK = "pack"
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     kind = models.CharField(max_length=16, choices=Kind)
     workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="chores")
     storage_pool = models.CharField(max_length=63)
     move = models.ForeignKey(Move, models.PROTECT, null=True, related_name="chores")
+    source = models.ForeignKey(Workspace, models.PROTECT, null=True, related_name="copy_chores")
+    folders = models.JSONField(default=list)
+    title = models.CharField(max_length=63, default="files")
     host = models.ForeignKey(Host, models.PROTECT, null=True, related_name="chores")
     not_before = models.DateTimeField(default=timezone.now)

@@ -1,6 +1,7 @@
 """A workspace: a recipe, and where its files are."""
 
 import uuid
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from django.conf import settings
@@ -12,18 +13,30 @@ from workspaces import protocol
 from workspaces.models.catalog import Image, MachineType
 from workspaces.models.people import User
 from workspaces.models.project import Project
+from workspaces.policy import policy
+from workspaces.recipes.images import stand_in_note
 from workspaces.recipes.repository import is_folder
+from workspaces.wording import GIB
 
 if TYPE_CHECKING:
     from workspaces.models.session import Session
 
 
 class WorkspaceQuerySet(models.QuerySet["Workspace"]):
-    def kept(self) -> "WorkspaceQuerySet":
+    def stored(self) -> "WorkspaceQuerySet":
+        """Those whose files count, the folders of jobs' workers among them."""
         return self.filter(deleted_at__isnull=True)
+
+    def kept(self) -> "WorkspaceQuerySet":
+        return self.stored().filter(for_job=False)
 
     def visible_to(self, user: User) -> "WorkspaceQuerySet":
         return self.kept().filter(project__memberships__user=user)
+
+    def in_trash_of(self, user: User) -> "WorkspaceQuerySet":
+        since = timezone.now() - timedelta(days=policy.trash_days)
+        deleted = self.filter(deleted_at__gt=since, for_job=False, project__memberships__user=user)
+        return deleted.order_by("-deleted_at", "id")
 
     def with_sessions(self) -> "WorkspaceQuerySet":
         """Loads what `session` and `files_session` need, in one more query however many there are."""
@@ -56,11 +69,18 @@ class Workspace(models.Model):
     name = models.CharField(max_length=100)
     created_at = models.DateTimeField(default=timezone.now)
     deleted_at = models.DateTimeField(null=True)
+    for_job = models.BooleanField(default=False)  # only a worker's folder, which no list shows
 
     repository = models.CharField(max_length=1100, default="")
     ref = models.CharField(max_length=250, default="")
+    link = models.CharField(max_length=1000, default="")  # a ref and a path, until a host tells them apart
+    open_path = models.CharField(max_length=1000, default="")
     template = models.CharField(max_length=100, default="")
     image = models.ForeignKey(Image, models.PROTECT, related_name="workspaces")
+    image_alias = models.CharField(max_length=255, default="")  # Graphcore's name, if that was given
+    image_version = models.CharField(max_length=100, default="")
+    newer_image = models.BooleanField(default=False)
+    environment_epoch = models.PositiveIntegerField(default=0)
     machine_type = models.ForeignKey(MachineType, models.PROTECT, related_name="workspaces")
     requirements_file = models.CharField(max_length=500, default="")
     pip_packages = models.JSONField(default=list)
@@ -69,6 +89,7 @@ class Workspace(models.Model):
 
     storage_pool = models.CharField(max_length=63, default="")  # blank while it has no files anywhere
     filled = models.BooleanField(default=False)
+    copied = models.BooleanField(default=False)  # so it has files, though no session of its own made them
     commit = models.CharField(max_length=64, default="")
     disk_bytes = models.PositiveBigIntegerField(default=0)
     warnings = models.JSONField(default=list)
@@ -94,10 +115,32 @@ class Workspace(models.Model):
         )
 
     @property
+    def removed_at(self) -> datetime | None:
+        """When a deleted one leaves the trash."""
+        return self.deleted_at and self.deleted_at + timedelta(days=policy.trash_days)
+
+    @property
+    def image_note(self) -> str:
+        return self.image_alias and stand_in_note(self.image_alias, self.image_id)
+
+    @property
+    def storage_note(self) -> str:
+        if len({self.storage_pool, self.project.storage_pool} - {""}) < 2:
+            return ""
+        return (
+            "This workspace is in another storage pool than the project's /storage, so it has its own. "
+            "An administrator can move the workspace."
+        )
+
+    @property
     def source(self) -> protocol.Source:
         if self.repository:
             return protocol.Source(
-                kind="folder" if is_folder(self.repository) else "git", location=self.repository, ref=self.ref
+                kind="folder" if is_folder(self.repository) else "git",
+                location=self.repository,
+                ref=self.ref,
+                link=self.link,
+                max_bytes=int(policy.max_repository_gib * GIB),
             )
         return (
             protocol.Source(kind="template", location=self.template) if self.template else protocol.Source()

@@ -1,0 +1,188 @@
+"""Projects, secrets, forks, images and the trash, with hosts that start nothing."""
+
+import pytest
+from django.core import serializers
+
+from tests.support.jobs import ipujob
+from tests.support.world import GIB, fresh
+from workspaces import limits
+from workspaces.errors import Conflict, Forbidden, Invalid, NotFound, OverQuota
+from workspaces.lifecycle import copies, jobs, projects, secrets, sessions, trash, workspaces
+from workspaces.lifecycle.quotas import set_quota
+from workspaces.models import Event, Role, Secret, Workspace
+from workspaces.policy import policy
+from workspaces.protocol import Usage
+from workspaces.recipes.repository import Reach
+
+
+@pytest.fixture
+def host(world):
+    return world.host()
+
+
+@pytest.fixture
+def team(world, host):
+    project = projects.create("Team", actor=world.user())
+    for role in (Role.EDITOR, Role.VIEWER):
+        projects.set_member(project, world.user(role.value).username, role, actor=world.user())
+    return project
+
+
+def spec_of(host, workspace):
+    return next(
+        each.spec for each in host.sync().sessions if each.spec and each.spec.workspace_id == workspace.id
+    )
+
+
+def test_a_secret_is_stored_sealed_and_reaches_only_its_projects_sessions(world, host, team, settings):
+    secrets.store(team, "HF_TOKEN", " hunter2-hunter2\r\n", actor=world.user("editor"))
+    shared, own = world.workspace(project="Team"), world.workspace()
+    assert (spec_of(host, shared).secrets, spec_of(host, own).secrets) == (
+        {"HF_TOKEN": "hunter2-hunter2"},
+        {},
+    )
+    assert "hunter2" not in serializers.serialize("json", [*Secret.objects.all(), *Event.objects.all()])
+    assert "hunter2" not in repr(host.orders)
+    for name, value in [("1A", "x"), ("PATH", "x"), ("PODBAY_CONTROL", "x"), ("A", " "), ("A", "x" * 20_000)]:
+        with pytest.raises(Invalid):
+            secrets.store(team, name, value, actor=world.user())
+
+    settings.SECRET_KEY = "another"
+    assert spec_of(host, shared).secrets == {} and not Secret.objects.get().is_readable
+
+
+def test_a_pasted_token_becomes_a_secret_and_replaces_no_other_repositorys(world, host):
+    for token, name in [("old-token", "a"), ("new-token", "a"), ("other-token", "b")]:
+        workspace = world.workspace(repository=f"https://me:{token}@git.example.org/o/{name}")
+    assert workspace.repository == "https://git.example.org/o/b"
+    spec = spec_of(host, workspace)
+    assert {each.url[-1]: each.token for each in spec.git_credentials} == {
+        "a": "new-token",
+        "b": "other-token",
+    }
+    assert sorted(spec.secrets) == ["GIT_TOKEN_GIT_EXAMPLE_ORG", "GIT_TOKEN_GIT_EXAMPLE_ORG_2"]
+    with pytest.raises(Invalid):
+        world.workspace(repository="https://me:lost@git.example.org/o/c", machine_type="none")
+    assert Secret.objects.count() == 2
+
+    waiting = world.workspace(repository="https://git.example.org/o/a", machine_type="IPUx16")
+    [check] = host.sync().checks
+    assert check.session_id == waiting.sessions.get().id and len(check.git_credentials) == 2
+
+
+def test_a_member_who_goes_takes_no_work_along_and_keeps_nothing_running(world, team):
+    owner, editor = world.user(), world.user("editor")
+    theirs, ours = world.workspace(editor, project="Team"), world.workspace(project=str(team.id))
+    job = jobs.create(ipujob(restartPolicy={"type": "Always"}), actor=editor, project="Team")
+    world.settle()
+    with pytest.raises(Forbidden):
+        trash.delete(ours, actor=editor)
+    with pytest.raises(Forbidden):
+        projects.set_member(team, "editor", Role.OWNER, actor=editor)
+    with pytest.raises(Conflict, match="needs an owner"):
+        projects.remove_member(team.memberships.get(user=owner), actor=owner)
+    with pytest.raises(Conflict, match="personal"):
+        projects.set_member(owner.personal_project, "editor", Role.EDITOR, actor=owner)
+
+    projects.remove_member(team.memberships.get(user=editor), actor=owner)
+    world.settle()
+    assert (fresh(theirs).session.state, fresh(theirs).owner, fresh(job).status) == (
+        "stopped",
+        owner,
+        "Failed",
+    )
+    assert fresh(ours).session.state == "running" and not Workspace.objects.visible_to(editor).exists()
+
+
+def test_somebody_elses_fork_gets_neither_secrets_nor_the_home_folder(world, host, team):
+    secrets.store(team, "TOKEN", "hunter2", actor=world.user())
+    source = world.workspace(project="Team", pip_packages=["tqdm"], machine_type="IPUx1")
+    world.settle()
+    own, other = (copies.fork(source, actor=world.user(name)) for name in ("researcher", "viewer"))
+    assert not [order for order in host.sync().sessions if order.spec]
+    folders = {order.workspace_id: order.folders for order in world.finish_chores()}
+    assert folders == {own.id: ["notebooks", "state", "home"], other.id: ["notebooks", "state"]}
+    assert (spec_of(host, own).secrets, spec_of(host, other).secrets) == ({"TOKEN": "hunter2"}, {})
+    assert (other.name, other.pip_packages, other.project.personal_for.username) == (
+        "Test (fork)",
+        ["tqdm"],
+        "viewer",
+    )
+
+
+def test_a_fork_needs_room_and_its_original_is_not_purged_before_it_is_copied(world, host, monkeypatch):
+    monkeypatch.setattr(policy, "trash_days", 0)
+    source = world.workspace()
+    world.settle()
+    host.see(source.sessions.get().id, usage=Usage(disk_bytes=2 * GIB))
+    world.settle()
+    set_quota(world.user(), limits.Limits(disk_bytes=3 * GIB), actor=None)
+    with pytest.raises(OverQuota, match="a copy needs 2 GiB"):
+        copies.fork(source, actor=world.user())
+    set_quota(world.user(), limits.Limits(), actor=None)
+    copies.fork(source, actor=world.user(), start=False)
+    trash.delete(source, actor=world.user())
+    world.settle()
+    assert [order.kind for order in world.finish_chores()] == ["copy"]
+    assert [order.kind for order in world.finish_chores()] == ["purge"]
+
+
+def test_a_projects_storage_counts_against_quota_and_draws_new_workspaces_to_its_pool(world, host, team):
+    first = world.workspace(project="Team", machine_type="IPUx1")
+    world.settle()
+    small = world.host("small", ipus=4)
+    apart = world.workspace(project="Team", machine_type="IPUx4")
+    assert fresh(apart).session.host.name == "small" and not fresh(apart).storage_note
+
+    set_quota(team, limits.Limits(disk_bytes=10 * GIB), actor=None)
+    host.see(
+        first.sessions.get().id, usage=Usage(disk_bytes=GIB, project_bytes=3 * GIB, project_has_files=True)
+    )
+    world.settle()
+    sessions.stop(apart, actor=world.user())
+    small.settle()
+    assert fresh(world.workspace(project="Team", machine_type="IPUx4")).session.host.name == "pod16"
+    assert "another storage pool" in fresh(apart).storage_note
+    assert limits.user_allowance(world.user()).disk_in_use() == 4 * GIB
+    assert sorted(order.disk_quota_bytes // GIB for order in host.sync().sessions) == [9, 10]
+
+
+def test_a_workspace_keeps_its_image_until_it_is_upgraded_or_changed(world, host, monkeypatch):
+    def next_start(**seen):
+        sessions.stop(workspace, actor=user)
+        world.settle()
+        session = sessions.start(workspace, actor=user)
+        version = spec_of(host, workspace).image_version
+        host.see(session.id, **seen)
+        world.settle()
+        return version
+
+    user, workspace = world.user(), world.workspace(image="graphcore/pytorch:3.3.0", start=False)
+    assert workspace.image_id == "pytorch" and "graphcore/pytorch:3.3.0 means" in workspace.image_note
+    assert next_start(image="pytorch", image_version="one") == ""
+    assert next_start(image="pytorch", image_version="one", newer_image=True) == "one"
+    assert fresh(workspace).newer_image
+    workspaces.upgrade_image(workspace, actor=user)
+    assert next_start(image="pytorch", image_version="two") == ""
+
+    with pytest.raises(Invalid, match="allows no others"):
+        workspaces.change(workspace, {"image": "python:3"}, actor=user, reach=Reach())
+    monkeypatch.setattr(policy, "allowed_images", "docker.io/library/*")
+    workspaces.change(workspace, {"image": "python:3"}, actor=user, reach=Reach())
+    assert (next_start(), fresh(workspace).image_note) == ("", "")
+    assert len(world.api(user)("GET", "/images")["items"]) == 3
+
+
+def test_a_workspace_comes_back_from_the_trash_until_its_time_there_is_over(world, host, clock):
+    user, workspace = world.user(), world.workspace()
+    world.settle()
+    trash.delete(workspace, actor=user)
+    world.pass_time(clock, days=6)
+    trash.restore(workspace, actor=user)
+    world.pass_time(clock, days=2)
+    assert not world.finish_chores() and sessions.start(workspace, actor=user).state == "starting"
+
+    trash.delete(workspace, actor=user)
+    world.pass_time(clock, days=7, seconds=1)
+    with pytest.raises(NotFound):
+        trash.restore(workspace, actor=user)

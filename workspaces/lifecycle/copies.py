@@ -1,0 +1,59 @@
+"""A workspace made from another: a fork, or the folder of a job that runs one of its files."""
+
+from workspaces import limits
+from workspaces.errors import Conflict, NotFound
+from workspaces.lifecycle import access, chores, sessions
+from workspaces.lifecycle.changes import exclusive, record
+from workspaces.models import Chore, Project, Role, Workspace
+from workspaces.models.people import User
+from workspaces.recipes.text import MAX_NAME_LENGTH, read_name
+
+_INHERITED = (
+    *("repository", "ref", "link", "open_path", "template", "requirements_file", "pip_packages", "interface"),
+    *("image_id", "image_alias", "image_version", "newer_image", "environment_epoch"),
+    *("machine_type_id", "time_limit_seconds", "storage_pool", "filled", "commit", "disk_bytes"),
+)
+
+
+@exclusive()
+def fork(
+    source: Workspace, *, actor: User, name: str = "", project: str = "", start: bool = True
+) -> Workspace:
+    """Its owner's fork stays in its project. Anybody else's goes to their own, away from its secrets."""
+    access.require(actor, source.project_id, Role.VIEWER)
+    stays = not project and source.owner_id == actor.pk
+    target = access.choose_project(actor, str(source.project_id) if stays else project)
+    limits.check_new_workspace(actor, target)
+    name = read_name(name or f"{source.name[: MAX_NAME_LENGTH - 7]} (fork)")
+    workspace = copy(source, owner=actor, project=target, name=name)
+    record("workspace.forked", actor=actor, workspace=workspace, name=name, source=source.id)
+    if start:
+        sessions.start(workspace, actor=actor)
+    return workspace
+
+
+def copy(source: Workspace, *, owner: User, project: Project, name: str, for_job: bool = False) -> Workspace:
+    """A host copies the files at once, and no session of the copy starts until it has."""
+    current = Workspace.objects.kept().filter(pk=source.pk).first()
+    if current is None:
+        raise NotFound("workspace")
+    if current.moves.filter(ended_at=None).exists() or current.chores.filter(kind=Chore.Kind.COPY).exists():
+        raise Conflict(
+            "workspace_moving", "The workspace's files are being moved or copied.", "Try again shortly."
+        )
+    limits.check_room_for(current.disk_bytes, owner, project)
+    inherited = {field: getattr(current, field) for field in _INHERITED}
+    workspace = Workspace.objects.create(
+        owner=owner,
+        project=project,
+        name=name,
+        for_job=for_job,
+        copied=bool(current.storage_pool),
+        **inherited,
+    )
+    if current.storage_pool:
+        chores.require_a_host(current.storage_pool)
+        # A home folder holds its owner's sign-ins and history.
+        folders = ["notebooks", "state", *(["home"] if current.owner_id == owner.pk else [])]
+        chores.add(Chore.Kind.COPY, workspace, source=current, folders=folders)
+    return workspace
