@@ -24,7 +24,7 @@ class NoRuntime:
         self.running = running
 
     def build_image(self, name, log):
-        return Image(name, name, name, Path("/image"), Path("/sdk"))
+        return Image(name, name, name, name, Path("/image"), Path("/sdk"))
 
     def has_image(self, image):
         return True

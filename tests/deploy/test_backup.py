@@ -11,10 +11,11 @@ from random import Random
 
 import pytest
 
-from podbay.operations import archive, trees
+from podbay.operations import archive
 from tests.deploy.commands import in_django, podbay
 from tests.support.postgres import running_postgres
 from workspaces.errors import Refusal
+from workspaces.host import trees
 
 EARLIER_BACKUPS = sorted(Path(__file__).with_name("backups").glob("*.tar.gz"))
 NAME = "实验 'one' 🚀"

@@ -144,7 +144,8 @@ class Host:
     def order(self, *, time_limit=600, idle_limit=None, disk_quota=None, **spec):
         taken = {order.spec.partition.first for order in self.plane.sessions.values() if order.spec}
         defaults = {
-            "workspace_id": uuid4(),
+            "workspace_id": (workspace_id := spec.get("workspace_id", uuid4())),
+            "project_id": workspace_id,  # each has a project of its own
             "image": "pytorch",
             "partition": Partition(first=min(set(range(64)) - taken), count=1),
             "cores": 2,

@@ -9,9 +9,9 @@ import httpx
 import websocket
 
 
-def receive(socket):
+def receive(socket, pings=4):
     """The next message. The server's pings, every 30 seconds, would keep a plain `recv` from timing out."""
-    for _ in range(4):
+    for _ in range(pings):
         kind, data = socket.recv_data(control_frame=True)
         if kind != websocket.ABNF.OPCODE_PING:
             return json.loads(data)
@@ -76,13 +76,13 @@ class Kernel:
             self.id = jupyter.http.post("api/kernels", json={}).raise_for_status().json()["id"]
         self.socket = jupyter.socket(f"api/kernels/{self.id}/channels")
 
-    def send(self, code):
+    def send(self, code, **metadata):
         header = {"msg_id": uuid4().hex, "msg_type": "execute_request", "session": "test", "version": "5.3"}
         content = {"code": code, "silent": False}
         message = {
             "header": header,
             "parent_header": {},
-            "metadata": {},
+            "metadata": metadata,
             "content": content,
             "channel": "shell",
         }
@@ -120,10 +120,10 @@ class Terminal:
     def type(self, text):
         self.socket.send(json.dumps(["stdin", text]))
 
-    def run(self, command):
+    def run(self, command, pings=4):
         self.type(f"echo BEG''IN; {command}; echo EN''D\n")
         screen = ""
         while not (found := re.search(r"BEGIN\r\n(.*)END\r\n", screen, re.DOTALL)):
-            kind, text, *_ = receive(self.socket)
+            kind, text, *_ = receive(self.socket, pings)
             screen += text if kind == "stdout" else ""
         return found[1].replace("\r\n", "\n").strip()

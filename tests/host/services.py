@@ -1,6 +1,9 @@
-"""Servers that tests start for sandboxes to talk to: Git over HTTP, and a package index."""
+"""Servers that tests start for sandboxes to talk to: Git over HTTP with LFS, and a package index."""
 
+import base64
+import hashlib
 import io
+import json
 import os
 import subprocess
 import threading
@@ -53,6 +56,8 @@ class Services:
     def __init__(self, root, address="127.0.0.1"):
         self.root = root
         self.packages = {}
+        self.large_files = {}
+        self.password = "a-token-for-git"  # with the user `me`, it opens what is below /private
         self.requests = []
         self.flowing, self.stalled = threading.Event(), threading.Event()
         self.flowing.set()
@@ -66,6 +71,12 @@ class Services:
     def publish(self, *names):
         self.packages |= {name: wheel(name) for name in names}
 
+    def large_file(self, content, *, served=True):
+        """The pointer that Git LFS commits in its place."""
+        digest = hashlib.sha256(content).hexdigest()
+        self.large_files |= {digest: content} if served else {}
+        return f"version https://git-lfs.github.com/spec/v1\noid sha256:{digest}\nsize {len(content)}\n"
+
     def close(self):
         self.flowing.set()
         self._server.shutdown()
@@ -77,8 +88,10 @@ class Handler(BaseHTTPRequestHandler):
         services = self.server.services
         services.requests.append(self.path)
         name = self.path.strip("/").split("/")[-1].split("-")[0]
-        if self.path.startswith("/private"):
-            self.answer(401, headers={"WWW-Authenticate": 'Basic realm="test"'})
+        if self.turned_away():
+            return
+        if self.path.startswith("/lfs/"):
+            self.answer(200, services.large_files[name])
         elif not self.path.startswith("/simple/"):
             self.serve_git(b"")
         elif name not in services.packages:
@@ -92,9 +105,31 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.turned_away():
+            return
+        if self.path.endswith("/objects/batch"):
+            self.list_large_files(json.loads(body)["objects"])
+            return
         if b"want " in body:
             self.wait_to_flow()
         self.serve_git(body)
+
+    def turned_away(self):
+        signed_in = "Basic " + base64.b64encode(f"me:{self.server.services.password}".encode()).decode()
+        if refused := self.path.startswith("/private") and self.headers["Authorization"] != signed_in:
+            self.answer(401, headers={"WWW-Authenticate": 'Basic realm="test"'})
+        return refused
+
+    def list_large_files(self, wanted):
+        services = self.server.services
+        for each in wanted:
+            if each["oid"] in services.large_files:
+                each["actions"] = {"download": {"href": f"{services.url}/lfs/{each['oid']}"}}
+            else:
+                each["error"] = {"code": 404, "message": "Not here"}
+        self.answer(
+            200, json.dumps({"objects": wanted}).encode(), {"Content-Type": "application/vnd.git-lfs+json"}
+        )
 
     def wait_to_flow(self):
         if not self.server.services.flowing.is_set():
@@ -110,6 +145,7 @@ class Handler(BaseHTTPRequestHandler):
             "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
             "REQUEST_METHOD": self.command,
             "PATH_INFO": path,
+            "REMOTE_USER": "me",  # which lets a push in
             "QUERY_STRING": query,
             "CONTENT_TYPE": self.headers.get("Content-Type", ""),
         }

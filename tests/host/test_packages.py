@@ -1,8 +1,11 @@
 """Requirements, and the environment that keeps them."""
 
 import codecs
+import hashlib
 import os
+import re
 import shutil
+from uuid import uuid4
 
 import pytest
 
@@ -51,19 +54,55 @@ def test_requirements_install_once_and_again_when_they_change(host, services):
     ]
 
 
-def test_a_failed_install_is_a_warning_and_is_tried_again(host, services):
-    services.publish("gamma")
-    spec = recipe(services, {"requirements.txt": "alpha\n"}, pip_packages=["gamma"])
+def test_a_bad_line_costs_no_other_and_is_tried_again(host, services):
+    services.publish("beta", "gamma")
+    frozen = "# frozen\nalpha\nconda @ file:///croot/conda/work\nbeta\npkg-resources==0.0.0\n"
+    spec = recipe(services, {"requirements.txt": frozen}, pip_packages=["gamma"])
     first = host.start(**spec)
-    [warning] = first.report.warnings
-    assert "could not install requirements.txt" in warning and "alpha" in warning and "ERROR" in first.log
-    assert installed(first) == ["gamma"]
-    assert first.jupyter.status()["warnings"] == [warning]
+    skipped, failed = first.report.warnings
+    assert "requirements.txt, lines 3, 5" in skipped
+    assert "could not install alpha (requirements.txt, line 2)" in failed and "ERROR" in first.log
+    assert installed(first) == ["beta", "gamma"]
+    assert first.jupyter.status()["warnings"] == [skipped, failed]
     first.stop()
 
     services.publish("alpha")
     second = host.start(**spec, workspace_id=first.workspace_id)
-    assert second.report.warnings == [] and installed(second) == ["alpha", "gamma"]
+    assert second.report.warnings == [skipped] and installed(second) == ["alpha", "beta", "gamma"]
+
+
+@pytest.mark.full
+def test_whatever_pip_allows_works_beside_lines_that_it_does_not(host, services):
+    services.publish("alpha", "beta", "delta")
+    digest = hashlib.sha256(services.packages["delta"]).hexdigest()
+    files = {
+        "env/requirements.txt": "--use-mirrors\n-f wheels\n-c limits.txt\n-r more.txt\n${WANTED}\n"
+        "numpy=1\nwindows ; os_name == 'nt'\nbeta\n",
+        "env/more.txt": "local \\\r\n  ==1.0\r\n".encode("utf-16"),
+        "env/limits.txt": "beta<1\n",
+        "env/wheels/local-1.0-py3-none-any.whl": wheel("local"),
+        "locked.txt": f"absent==1 --hash=sha256:{digest}\ndelta==1.0 \\\n  --hash=sha256:{digest}\n",
+    }
+    spec = recipe(services, files, secrets={"WANTED": "alpha"})
+    loose, locked = (
+        host.order(**spec, requirements_file=name) for name in ("env/requirements.txt", "locked.txt")
+    )
+    places = [re.search(r"\((\S+, line \d)\)", warning)[1] for warning in loose.ready().report.warnings]
+    assert places == [f"env/requirements.txt, line {number}" for number in (1, 6, 8)]
+    assert installed(loose) == ["alpha", "local"] and installed(locked.ready()) == ["delta"]
+
+
+def test_a_reset_clears_packages_once_and_keeps_files(host, services):
+    services.publish("alpha", "beta")
+    spec = recipe(services, {"requirements.txt": "alpha\n"})
+    by_hand = "pip install -q beta; echo mine >> notes; echo mine >> ~/notes"
+    workspace_id = uuid4()
+    for epoch, expected in [(0, ["alpha"]), (1, ["alpha"]), (1, ["alpha", "beta"])]:
+        session = host.start(**spec, workspace_id=workspace_id, environment_epoch=epoch)
+        assert installed(session) == expected
+        kept = session.jupyter.terminal().run(f"{by_hand}; cat notes ~/notes | wc -l")
+        session.stop()
+    assert kept == "6"
 
 
 def test_a_named_file_that_is_missing_warns_and_options_are_not_packages(host, services):
@@ -71,7 +110,7 @@ def test_a_named_file_that_is_missing_warns_and_options_are_not_packages(host, s
         requirements_file="absent.txt", pip_packages=["--help"], environment=services.index
     ).report
     assert "absent.txt is not in the workspace" in report.warnings[0]
-    assert "could not install the extra packages" in report.warnings[1]
+    assert "could not install --help (the extra packages)" in report.warnings[1]
 
 
 @pytest.mark.full

@@ -86,12 +86,18 @@ class Client:
         self("POST", f"/workspaces/{workspace['id']}/stop")
         return self.session_in(workspace, "stopped", "failed")
 
+    def submit(self, content):
+        answer = self.http.post("/jobs", content=content, headers={"Content-Type": "application/yaml"})
+        assert answer.status_code == 201, answer.text
+        return answer.json()
+
     def ipus_free(self):
         return sum(host["ipus_free"] for host in self("GET", "/admin/hosts")["items"])
 
     def clear(self):
-        for workspace in self("GET", "/workspaces")["items"]:
-            self("DELETE", f"/workspaces/{workspace['id']}")
+        for kind in ("workspaces", "jobs"):
+            for each in self("GET", f"/{kind}?limit=500")["items"]:
+                self("DELETE", f"/{kind}/{each['id']}")
 
 
 class Installation:
@@ -189,6 +195,12 @@ class Installation:
         variables = {**self.variables, "PODBAY_URL": self.url, "PODBAY_TOKEN": self.api.token}
         options = {"env": variables, "capture_output": True, "text": True, "timeout": 300, **options}
         return subprocess.run([*self.command, *arguments], **options)
+
+    def run(self, *arguments, **options):
+        """What a client command prints, which must succeed."""
+        done = self.podbay(*arguments, **{"input": "", **options})
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
 
     def sign_up(self, username):
         """A new account, made through the console's forms, and its API."""

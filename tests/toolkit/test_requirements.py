@@ -18,5 +18,35 @@ def test_included_files_count_and_may_include_each_other(tmp_path):
     (tmp_path / "a.txt").write_text("-r b.txt\n--constraint=c.txt\n-r absent.txt\n")
     (tmp_path / "b.txt").write_text("-ra.txt\nbeta\n")
     (tmp_path / "c.txt").write_text("gamma<2\n")
-    text = requirements.full_text(tmp_path / "a.txt")
-    assert text.count("beta") == text.count("gamma<2") == 1
+    lines = requirements.read(tmp_path / "a.txt")
+    assert [(line.file.name, line.number, line.text, line.is_constraint) for line in lines] == [
+        ("b.txt", 2, "beta", False),
+        ("c.txt", 1, "gamma<2", True),
+        ("a.txt", 3, "-r absent.txt", False),
+    ]
+
+
+NOISE = st.sampled_from(["", "   ", "# a comment \\", "\t# -r other.txt"])
+REQUIREMENT = st.from_regex(r"[a-z]{1,8}(\[x\])?(==1\.[0-9])?( --hash=sha256:[0-9a-f]{4})?", fullmatch=True)
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.lists(st.tuples(NOISE, REQUIREMENT, st.booleans(), st.sampled_from(["", " # why", "\u00a0"]))))
+def test_comments_and_continuations_change_no_line_and_no_line_number(tmp_path_factory, entries):
+    written, expected = [], []
+    for noise, requirement, continued, after in entries:
+        written.append(noise)
+        expected.append((len(written) + 1, requirement))
+        written += (requirement.replace(" ", " \\\n") if continued else requirement).split("\n")
+        written[-1] += after
+    (file := tmp_path_factory.getbasetemp() / "requirements.txt").write_text("\n".join(written))
+    assert [(line.number, line.text) for line in requirements.read(file)] == expected
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.sampled_from([b"", b"-r ", b"-f ", b"a @ file:///"]), st.binary())
+def test_any_bytes_give_lines_that_can_be_judged(tmp_path_factory, start, rest):
+    (file := tmp_path_factory.getbasetemp() / "anything.txt").write_bytes(start + rest)
+    for line in requirements.read(file):
+        assert line.text == line.text.strip() != "" and "\n" not in line.text
+        assert {line.is_option, line.is_for_another_machine} <= {True, False}

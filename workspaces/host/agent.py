@@ -170,7 +170,8 @@ class Agent:
         self._chores = {id: chore for id, chore in self._chores.items() if id in named or not chore.done()}
         in_use = {spec.workspace_id for spec in self._live_specs()}
         for id, order in named.items():
-            if id not in self._chores and order.workspace_id not in in_use and self._upkeep.swept:
+            may_begin = order.kind == "pack" or order.workspace_id not in in_use
+            if id not in self._chores and may_begin and self._upkeep.swept:
                 work = partial(do_chore, order, self._machine.storage, self._link)
                 self._chores[id] = in_background(work, self._woken.set)
 

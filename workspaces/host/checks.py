@@ -10,7 +10,7 @@ from workspaces.host.errors import SetupError, printable
 from workspaces.host.machine import Machine, new_sandbox_id
 from workspaces.host.runtimes.base import Seen
 from workspaces.host.variables import network_variables
-from workspaces.protocol import CheckOrder, CheckReport
+from workspaces.protocol import Author, CheckOrder, CheckReport
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +53,9 @@ class Check:
         source = machine.stage(sandbox, self._order.source)
         if source.kind in ("empty", "files"):
             return ""
-        environment = network_variables(machine.runtime.layout(sandbox))
+        layout = machine.runtime.layout(sandbox)
+        environment = network_variables(layout)
+        sandbox.mailbox.set_up_git(layout.toolkit, Author(), self._order.git_credentials)
         sandbox.mailbox.assign("check", {"source": asdict(source), "environment": environment})
         sandbox.mailbox.set_deadline(time.time() + CHECK_SECONDS)
         machine.launch(sandbox)

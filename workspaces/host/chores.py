@@ -1,12 +1,20 @@
-"""Work on the files of a workspace that has no session: removing them, and moving them between pools."""
+"""Work on a workspace's files outside its sessions: removing, moving, copying and packing them."""
 
+import gzip
 import logging
 import os
+import tarfile
+import tempfile
 import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
 
-from workspaces.host import archive
+from workspaces.host import archive, trees
+from workspaces.host.background import in_background
 from workspaces.host.errors import HostError, printable
-from workspaces.host.files import remove_tree
+from workspaces.host.files import disk_usage, remove_tree
+from workspaces.host.limits import size
 from workspaces.host.link import Link
 from workspaces.host.storage import StoragePool
 from workspaces.protocol import ChoreOrder, ChoreReport
@@ -16,12 +24,22 @@ logger = logging.getLogger(__name__)
 
 def do_chore(order: ChoreOrder, storage: StoragePool, link: Link) -> ChoreReport:
     try:
-        if order.kind == "purge":
-            storage.purge(order.workspace_id)
-            return ChoreReport(id=order.id)
-        if order.kind == "export":
-            return ChoreReport(id=order.id, digest=_export(order, storage, link))
-        return ChoreReport(id=order.id, digest=_import(order, storage, link))
+        workspace = storage.workspace(order.workspace_id)
+        match order.kind:
+            case "purge":
+                storage.purge(order.workspace_id)
+            case "trim":
+                workspace.clear(order.folders)
+                return ChoreReport(id=order.id, disk_bytes=disk_usage(workspace.root))
+            case "export":
+                return ChoreReport(id=order.id, digest=_export(order, storage, link))
+            case "import":
+                return ChoreReport(id=order.id, digest=_import(order, storage, link))
+            case "copy":
+                _copy(order, storage)
+            case "pack":
+                _pack(order, storage, link)
+        return ChoreReport(id=order.id)
     except Exception as error:  # whatever it was, the control plane is waiting to hear
         logger.warning("The %s of workspace %s failed: %s", order.kind, order.workspace_id, error)
         cause = printable(error).rstrip(".")
@@ -54,3 +72,73 @@ def _import(order: ChoreOrder, storage: StoragePool, link: Link) -> str:
     finally:
         remove_tree(incoming)
     return order.digest
+
+
+def _copy(order: ChoreOrder, storage: StoragePool) -> None:
+    """The copy appears whole or not at all, so one that is there is finished."""
+    assert order.source_id
+    source, root = storage.workspace(order.source_id).root, storage.workspace(order.workspace_id).root
+    if root.exists():
+        return
+    incoming = root.with_suffix(".incoming")
+    remove_tree(incoming)
+    incoming.mkdir(mode=0o700)
+    folders = {source / name: str(name) for name in order.folders if (source / name).exists()}
+    reading, writing = os.pipe()
+
+    def write() -> None:
+        with (
+            open(writing, "wb") as pipe,
+            tarfile.open(fileobj=pipe, mode="w|", format=tarfile.PAX_FORMAT) as tar,
+        ):
+            _add_whole(tar, folders)
+
+    try:
+        with open(reading, "rb") as pipe:
+            written = in_background(write)
+            with tarfile.open(fileobj=pipe, mode="r|") as tar:
+                trees.unpack(tar, incoming)
+            pipe.read()  # its padding
+        written.result()
+        incoming.rename(root)
+    finally:
+        remove_tree(incoming)
+
+
+def _pack(order: ChoreOrder, storage: StoragePool, link: Link) -> None:
+    folder = storage.workspace(order.workspace_id).root / order.folders[0]
+    if not folder.exists():
+        raise HostError("there are no such files on the host")
+    with tempfile.TemporaryFile(dir=storage.root) as file:
+        capped = _Capped(file, order.max_bytes)
+        # The lowest level, as checkpoints and data sets hardly shrink.
+        with (
+            gzip.GzipFile(fileobj=capped, mode="wb", compresslevel=1) as packed,
+            tarfile.open(fileobj=packed, mode="w|", format=tarfile.PAX_FORMAT) as tar,
+        ):
+            _add_whole(tar, {folder: order.title})
+        file.seek(0)
+        link.upload(order.id, iter(lambda: file.read(archive.CHUNK_BYTES), b""))
+
+
+def _add_whole(tar: tarfile.TarFile, folders: dict[Path, str]) -> None:
+    """A session may be changing them meanwhile."""
+    packer = trees.Packer(tar)
+    for folder, name in folders.items():
+        packer.add(folder, name)
+    if packer.left_out:
+        raise HostError(f"a file cannot be read ({packer.left_out[0][-300:]})")
+
+
+@dataclass
+class _Capped:
+    file: IO[bytes]
+    limit: int | None
+
+    def write(self, data: bytes, /) -> int:
+        if self.limit is not None and self.file.tell() + len(data) > self.limit:
+            raise HostError(f"the archive would be over the limit of {size(self.limit)}")
+        return self.file.write(data)
+
+    def flush(self) -> None:
+        self.file.flush()

@@ -29,6 +29,8 @@ class HostConfig(BaseSettings):
     host_dir: Folder = Field(default_factory=lambda: paths.data_dir() / "host")
     host_storage_dir: Folder | None = None
     host_storage_pool: Slug | None = None
+    host_datasets_dir: Folder | None = None
+    host_executables_dir: Folder | None = None
     host_ipus: int = Field(16, ge=0, le=64)
     host_cores: float | None = Field(None, gt=0, lt=1e6)
     host_memory_gib: float | None = Field(None, gt=0, lt=1e6)

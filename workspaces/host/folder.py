@@ -36,7 +36,7 @@ class Record(BaseModel, frozen=True):
     launched: bool = False
     ending: bool = False
     step_began: float = 0
-    setup_log_read: int = 0
+    log_read: int = 0
     disk: DiskWatch = DiskWatch()
 
 

@@ -57,15 +57,13 @@ class Link:
             )
         return orders
 
-    def upload(self, move_id: UUID | None, content: Iterator[bytes]) -> None:
-        path, headers = TRANSFER_PATH.format(move_id=move_id), {"Content-Type": "application/x-tar"}
+    def upload(self, id: UUID | None, content: Iterator[bytes]) -> None:
+        path, headers = TRANSFER_PATH.format(id=id), {"Content-Type": "application/x-tar"}
         _require_success(self._client.put(path, content=content, headers=headers, timeout=TRANSFER_TIMEOUT))
 
     @contextmanager
-    def download(self, move_id: UUID | None) -> Iterator[IO[bytes]]:
-        with self._client.stream(
-            "GET", TRANSFER_PATH.format(move_id=move_id), timeout=TRANSFER_TIMEOUT
-        ) as answer:
+    def download(self, id: UUID | None) -> Iterator[IO[bytes]]:
+        with self._client.stream("GET", TRANSFER_PATH.format(id=id), timeout=TRANSFER_TIMEOUT) as answer:
             _require_success(answer)
             yield io.BufferedReader(_Chunks(answer.iter_bytes()))
 

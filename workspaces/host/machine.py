@@ -8,13 +8,16 @@ from typing import Any
 from workspaces.host import sources, variables
 from workspaces.host.background import in_background
 from workspaces.host.builds.builder import Builder, Built
+from workspaces.host.builds.cache import copy_source
 from workspaces.host.config import HostConfig
 from workspaces.host.devices import DeviceHealth, SimulatedPod
 from workspaces.host.errors import SetupError
 from workspaces.host.folder import HostFolder
-from workspaces.host.runtimes.base import PROCESS_LIMIT, Identity, Runtime, Sandbox
+from workspaces.host.public_folders import PublicFolders
+from workspaces.host.runtimes.base import PROCESS_LIMIT, Identity, Image, Runtime, Sandbox
 from workspaces.host.storage import StoragePool
-from workspaces.protocol import SessionSpec, Source
+from workspaces.paths import bundled
+from workspaces.protocol import Command, SessionSpec, Source
 
 BARE_MEMORY_BYTES = 512 * 2**20
 
@@ -25,6 +28,13 @@ def new_sandbox_id() -> str:
 
 def new_token() -> str:
     return secrets.token_urlsafe(32)
+
+
+def _words(command: Command, image: Image) -> list[str]:
+    """As in Kubernetes: `command` replaces the image's entry point, and either replaces its arguments."""
+    if command.command or not image.custom:
+        return [*command.command, *command.args]
+    return [*image.custom.entrypoint, *(command.args or image.custom.command)]
 
 
 @dataclass
@@ -45,10 +55,15 @@ class Machine:
         builder = Builder(runtime, news)
         return cls(config, runtime, folder, StoragePool(config), devices, builder, folder.identity(), news)
 
-    def session_sandbox(self, sandbox_id: str, built: Built, spec: SessionSpec) -> Sandbox:
+    def session_sandbox(
+        self, sandbox_id: str, built: Built, spec: SessionSpec, public: PublicFolders
+    ) -> Sandbox:
         sandbox = replace(
             self.bare_sandbox(sandbox_id, built),
             workspace=self.storage.workspace(spec.workspace_id),
+            project=self.storage.project(spec.project_id),
+            public=public,
+            is_job=spec.command is not None,
             cores=spec.cores,
             memory_bytes=spec.memory_bytes,
         )
@@ -64,7 +79,7 @@ class Machine:
         )
 
     def furnish(self, sandbox: Sandbox, *, deadline: float, token: str = "", only_run: str = "") -> None:
-        """Write what is fixed at creation. It runs Jupyter, unless `only_run` names another module."""
+        """Write what is fixed at creation. It runs Jupyter, a job, or else the module `only_run`."""
         layout = self.runtime.layout(sandbox)
 
         def run(module: str) -> list[str]:
@@ -75,9 +90,10 @@ class Machine:
         facts = {
             "id": sandbox.id,
             "token": token,
-            "command": run(only_run or "server"),
+            "command": run(only_run or ("job" if sandbox.is_job else "server")),
             "setup_command": None if only_run else run("setup"),
-            "image_python": sandbox.image.prefix / "bin/python",
+            "image_python": sandbox.image.python,
+            "custom_site_packages": sandbox.image.custom and sandbox.image.custom.site_packages,
             "image_variables": variables.user_variables(layout, sandbox.image),
             "listen_address": self.runtime.listen[0],
             "listen_port": self.runtime.listen[1],
@@ -86,11 +102,20 @@ class Machine:
         }
         sandbox.mailbox.tell("sandbox", facts)
 
+    def make_folders(self, sandbox: Sandbox) -> None:
+        assert sandbox.workspace and sandbox.project
+        sandbox.workspace.create(self.config.sandbox_owner, with_outputs=sandbox.is_job)
+        sandbox.project.create(self.config.sandbox_owner)
+
     def assign(self, sandbox: Sandbox, session_id: str, spec: SessionSpec, *, running: bool) -> None:
         """Give a sandbox its session: before its launch, or from the warm pool."""
-        assert sandbox.workspace
-        sandbox.workspace.create(self.config.sandbox_owner)
+        if sandbox.workspace and spec.command and spec.command.fresh:
+            sandbox.workspace.clear(["notebooks", "home", "state"])
+        self.make_folders(sandbox)
         claiming = in_background(lambda: self.runtime.claim(sandbox)) if running else None
+        sandbox.mailbox.set_up_git(self.runtime.layout(sandbox).toolkit, spec.author, spec.git_credentials)
+        if sandbox.image.custom:
+            copy_source(bundled("images") / "ipusim", sandbox.mailbox.control / "ipusim")
         facts = self._session_facts(sandbox, session_id, spec)
         if claiming:
             claiming.result()
@@ -113,7 +138,10 @@ class Machine:
             "source_problem": problem,
             "requirements_file": spec.requirements_file,
             "pip_packages": spec.pip_packages,
+            "environment_epoch": spec.environment_epoch,
             "files_only": spec.files_only,
+            "job": spec.command
+            and {"command": _words(spec.command, sandbox.image), "folder": spec.command.working_dir},
             "interface": spec.interface,
             "ipu_count": spec.partition.count,
             "memory_limit_bytes": spec.memory_bytes,
@@ -122,7 +150,10 @@ class Machine:
             "folders": [*variables.lasting_folders(layout).values(), layout.run / "ipusim"],
             "environment": variables.user_variables(layout, sandbox.image)
             | variables.thread_counts(spec.cores)
+            | (variables.job_variables(layout) if spec.command else variables.jupyter_variables(sandbox.id))
+            | spec.secrets
             | spec.environment
+            | (spec.command.environment if spec.command else {})
             | self.devices.driver.grant(spec.partition, layout).variables,
         }
 

@@ -14,9 +14,10 @@ from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from workspaces.host import inherited
 from workspaces.host.files import Owner, make_folder, read_untrusted, write_atomically
-from workspaces.protocol import Sentence, Step, Usage
+from workspaces.protocol import Author, GitCredential, Sentence, Step, Usage
 
 USER = "podbay"
+GIT_CONFIG = "[include]\npath = {}/etc/podbay/gitconfig\n[user]\nname = {}\nemail = {}\n"
 
 
 class SetupNews(BaseModel):
@@ -24,6 +25,8 @@ class SetupNews(BaseModel):
     warnings: list[Sentence] = []
     filled: bool = False
     commit: str = ""
+    ref: Sentence = ""
+    path: Sentence = ""
     problem: Sentence = ""
     done: bool = False
 
@@ -32,6 +35,12 @@ class ServerNews(BaseModel):
     port: int | None = Field(None, ge=1, le=65535)
     last_active: FiniteFloat = 0
     sampled_at: FiniteFloat = 0
+
+
+class ResultNews(BaseModel):
+    """Of a job's command, if it ended by itself."""
+
+    exit_code: int | None = Field(None, ge=0, le=255)
 
 
 class ExitNews(BaseModel):
@@ -83,6 +92,14 @@ class Mailbox:
             bell = os.open(self.control / "bell", os.O_WRONLY | os.O_NONBLOCK)
             os.close(bell)
 
+    def set_up_git(self, toolkit: Path, author: Author, credentials: list[GitCredential]) -> None:
+        """For the toolkit's git, which finds this folder by PODBAY_GIT_SETTINGS."""
+        make_folder(self.control / "git", 0o755)
+        email = author.email or f"{author.name}@podbay.invalid"
+        quoted = [json.dumps(str(text), ensure_ascii=False) for text in (toolkit, author.name, email)]
+        self.write("git/config", GIT_CONFIG.format(*quoted))
+        self.write("git/credentials.json", json.dumps([each.model_dump() for each in credentials]))
+
     def write(self, name: str, content: str | bytes) -> None:
         write_atomically(self.control / name, content)
 
@@ -101,13 +118,16 @@ class Mailbox:
     def usage(self) -> Usage:
         return self._read("usage", Usage)
 
+    def result(self) -> ResultNews:
+        return self._read("result", ResultNews)
+
     def exit(self) -> ExitNews:
         return self._read("exit", ExitNews)
 
-    def setup_log(self, offset: int) -> bytes:
-        """The next whole lines, so that no character is cut in two."""
-        chunk = read_untrusted(self.run, "outbox/setup.log", offset=offset, limit=2**20)
-        return chunk if len(chunk) == 2**20 else chunk[: chunk.rfind(b"\n") + 1]
+    def log(self, offset: int) -> bytes:
+        """The next whole lines, so that no character and no secret is cut in two."""
+        chunk = read_untrusted(self.run, "outbox/log", offset=offset, limit=2**20)
+        return chunk if len(chunk) == 2**20 else chunk[: max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1]
 
     def _read(self, name: str, model: type[News]) -> News:
         try:

@@ -10,11 +10,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from workspaces.host import public_folders
 from workspaces.host.builds.builder import Built
 from workspaces.host.errors import HostError, RuntimeUnavailable
 from workspaces.host.machine import Machine, new_sandbox_id, new_token
+from workspaces.host.public_folders import PublicFolders
 from workspaces.host.runtimes.base import Sandbox, Seen
-from workspaces.host.storage import WorkspaceFolder
+from workspaces.host.storage import ProjectFolder, WorkspaceFolder
 
 logger = logging.getLogger(__name__)
 
@@ -54,11 +56,11 @@ class WarmPool:
         with self._lock:
             return [id for id, blank in self._blanks.items() if blank.warm or not only_warm]
 
-    def take(self, built: Built, adopt: Callable[[Blank], None]) -> bool:
+    def take(self, built: Built, public: PublicFolders, adopt: Callable[[Blank], None]) -> bool:
         """`adopt` runs before the sandbox leaves the pool, so that it is never taken for an orphan."""
         with self._lock:
             for id, blank in self._blanks.items():
-                if blank.claimable and self._is_current(blank, built):
+                if blank.claimable and self._is_current(blank, built, public):
                     adopt(blank)
                     del self._blanks[id]
                     return True
@@ -83,10 +85,11 @@ class WarmPool:
                 continue
             try:
                 build = self._machine.builder.build(self._machine.config.default_image)
-                self._tend(build.future.result() if build.future.done() else None)
+                public = public_folders.find(self._machine.config)
+                self._tend(build.future.result() if build.future.done() else None, public)
                 next_tending = time.monotonic() + TEND_SECONDS
                 if wants_more and build.future.done():
-                    self._add(build.future.result())
+                    self._add(build.future.result(), public)
             except Exception as error:
                 logger.warning("The warm pool could not be filled: %s", error)
                 time.sleep(RETRY_SECONDS)
@@ -95,36 +98,43 @@ class WarmPool:
         now = time.monotonic()
         return now >= self._quiet_at and all(now > began + YIELD_SECONDS for began in list(self._starts))
 
-    def _is_current(self, blank: Blank, built: Built | None) -> bool:
-        return blank.built == built and blank.sandbox.identity == self._machine.identity
+    def _is_current(self, blank: Blank, built: Built | None, public: PublicFolders) -> bool:
+        return (blank.built, blank.sandbox.public, blank.sandbox.identity) == (
+            built,
+            public,
+            self._machine.identity,
+        )
 
-    def _tend(self, built: Built | None) -> None:
+    def _tend(self, built: Built | None, public: PublicFolders) -> None:
         """What is dropped here, the sweep for orphans removes."""
         for id in self.ids():
             running = self._machine.runtime.observe(id).seen is Seen.RUNNING
             with self._lock:
-                if (blank := self._blanks.get(id)) and running and self._is_current(blank, built):
+                if (blank := self._blanks.get(id)) and running and self._is_current(blank, built, public):
                     blank.sandbox.mailbox.set_deadline(time.time() + LEASE_SECONDS)
                 else:
                     self._blanks.pop(id, None)
 
-    def _add(self, built: Built) -> None:
+    def _add(self, built: Built, public: PublicFolders) -> None:
         bare = self._machine.bare_sandbox(new_sandbox_id(), built)
-        empty = WorkspaceFolder(bare.mailbox.root / "blank")
-        blank = Blank(replace(bare, workspace=empty, cores=2), new_token(), built)
+        empty = bare.mailbox.root / "blank"
+        sandbox = replace(
+            bare, workspace=WorkspaceFolder(empty), project=ProjectFolder(empty), public=public, cores=2
+        )
+        blank = Blank(sandbox, new_token(), built)
         with self._lock:
             self._blanks[bare.id] = blank
         try:
-            self._boot(blank, empty)
+            self._boot(blank)
         finally:
             if not blank.warm:
                 with self._lock:
                     self._blanks.pop(bare.id, None)
 
-    def _boot(self, blank: Blank, empty: WorkspaceFolder) -> None:
+    def _boot(self, blank: Blank) -> None:
         machine, sandbox = self._machine, blank.sandbox
         machine.furnish(sandbox, token=blank.token, deadline=time.time() + LEASE_SECONDS)
-        empty.create(machine.config.sandbox_owner)
+        machine.make_folders(sandbox)
         machine.launch(sandbox)
         self._wait_for(blank, lambda: sandbox.mailbox.usage().memory_bytes is not None)
         if not self._mounting_works:

@@ -28,6 +28,8 @@ class Staged:
     name: str = ""  # for messages
     ref: str = ""
     default_branch: str = ""  # which a bundle does not record
+    link: str = ""
+    max_bytes: int | None = None
 
 
 def stage(source: Source, *, toolkit: Path, on_host: Path, inside: Path, allow_folders: bool) -> Staged:
@@ -46,9 +48,9 @@ def stage(source: Source, *, toolkit: Path, on_host: Path, inside: Path, allow_f
         if bundled_as is None:
             return Staged()
         on_host.chmod(0o644)
-        return Staged("bundle", str(inside), source.location, *bundled_as)
+        return Staged("bundle", str(inside), source.location, *bundled_as, max_bytes=source.max_bytes)
     if source.kind == "git" and source.location:
-        return Staged("git", source.location, source.location, source.ref)
+        return Staged("git", source.location, source.location, source.ref, "", source.link, source.max_bytes)
     return Staged()
 
 

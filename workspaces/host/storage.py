@@ -1,7 +1,8 @@
-"""A storage pool: the folder that holds workspaces' lasting files."""
+"""A storage pool: the folder that holds the lasting files of workspaces and projects."""
 
 import os
 import secrets
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,11 +10,12 @@ from uuid import UUID
 
 from workspaces.host.config import HostConfig
 from workspaces.host.files import Owner, hand_over, make_folder, remove_tree
+from workspaces.protocol import Folder
 
 
 @dataclass(frozen=True)
 class WorkspaceFolder:
-    """The agent owns `root`, so a sandbox cannot swap one of the three folders in it for a symlink."""
+    """The agent owns `root`, so a sandbox cannot swap one of the folders in it for a symlink."""
 
     root: Path
 
@@ -31,18 +33,49 @@ class WorkspaceFolder:
         return self.root / "state"
 
     @property
+    def outputs(self) -> Path:
+        """Only a job's worker has it."""
+        return self.root / "outputs"
+
+    @property
     def is_filled(self) -> bool:
         return os.path.lexists(self.state / "filled")
 
+    def create(self, owner: Owner, *, with_outputs: bool = False) -> None:
+        _create(self.root, [self.notebooks, self.home, self.state, *[self.outputs] * with_outputs], owner)
+
+    def clear(self, folders: Iterable[Folder]) -> None:
+        for name in folders:
+            remove_tree(self.root / name)
+
+
+@dataclass(frozen=True)
+class ProjectFolder:
+    """What a project's workspaces and jobs share."""
+
+    root: Path
+
+    @property
+    def storage(self) -> Path:
+        return self.root / "storage"
+
+    @property
+    def executables(self) -> Path:
+        return self.root / "executables"
+
     def create(self, owner: Owner) -> None:
-        make_folder(self.root, 0o750, (0, owner[1]))
-        for folder in (self.notebooks, self.home, self.state):
-            if folder.is_symlink():
-                raise OSError(f"{folder} is a symbolic link")
-            if not folder.exists():
-                make_folder(folder, 0o755, owner)
-            if folder.stat().st_uid != owner[0]:  # imported, restored, or from another sandbox uid
-                hand_over(folder, owner)
+        _create(self.root, [self.storage, self.executables], owner)
+
+
+def _create(root: Path, folders: list[Path], owner: Owner) -> None:
+    make_folder(root, 0o750, (0, owner[1]))
+    for folder in folders:
+        if folder.is_symlink():
+            raise OSError(f"{folder} is a symbolic link")
+        if not folder.exists():
+            make_folder(folder, 0o755, owner)
+        if folder.stat().st_uid != owner[0]:  # imported, restored, or from another sandbox uid
+            hand_over(folder, owner)
 
 
 class StoragePool:
@@ -54,6 +87,9 @@ class StoragePool:
 
     def workspace(self, workspace_id: UUID) -> WorkspaceFolder:
         return WorkspaceFolder(self.root / str(workspace_id))
+
+    def project(self, project_id: UUID) -> ProjectFolder:
+        return ProjectFolder(self.root / f"project-{project_id}")
 
     def purge(self, workspace_id: UUID) -> None:
         """Remove a workspace's files, and any copy that an import left beside them."""

@@ -20,7 +20,7 @@ def server_variables(sandbox_id: str, layout: Layout) -> dict[str, str]:
         "LOGNAME": USER,
         "SHELL": "/bin/bash",
         "LANG": "C.UTF-8",
-        "PATH": SYSTEM_PATH,
+        "PATH": f"{layout.toolkit / 'server-tools'}:{SYSTEM_PATH}",
         "TMPDIR": str(layout.tmp),
         "PODBAY_SANDBOX": sandbox_id,
         "PODBAY_CONTROL": str(layout.control),
@@ -34,17 +34,22 @@ def server_variables(sandbox_id: str, layout: Layout) -> dict[str, str]:
 
 def network_variables(layout: Layout) -> dict[str, str]:
     bundle = str(layout.control / "ca-bundle.crt")
-    return inherited.inherited_variables() | dict.fromkeys(inherited.CA_VARIABLES, bundle)
+    return {
+        **inherited.inherited_variables(),
+        **dict.fromkeys(inherited.CA_VARIABLES, bundle),
+        "PODBAY_GIT_SETTINGS": str(layout.control / "git"),
+    }
 
 
 def lasting_folders(layout: Layout) -> dict[str, Path]:
     """The variables that IPU notebooks expect to name a folder."""
-    executables, hub = layout.home / ".cache/ipu-executables", layout.home / ".cache/huggingface"
+    executables, hub = layout.executables, layout.home / ".cache/huggingface"
     return {
         **dict.fromkeys(
             ("POPLAR_EXECUTABLE_CACHE_DIR", "POPTORCH_CACHE_DIR", "POPART_CACHE_DIR"), executables
         ),
-        **dict.fromkeys(("DATASETS_DIR", "DATASET_DIR", "PUBLIC_DATASETS_DIR"), layout.home / "datasets"),
+        **dict.fromkeys(("DATASETS_DIR", "DATASET_DIR"), layout.home / "datasets"),
+        "PUBLIC_DATASETS_DIR": layout.datasets or layout.home / "datasets",
         **dict.fromkeys(("CHECKPOINT_DIR", "PERSISTENT_CHECKPOINT_DIR"), layout.home / "checkpoints"),
         **dict.fromkeys(("HUGGINGFACE_HUB_CACHE", "TRANSFORMERS_CACHE"), hub / "hub"),
         "HF_DATASETS_CACHE": hub / "datasets",
@@ -57,24 +62,37 @@ def user_variables(layout: Layout, image: Image) -> dict[str, str]:
     programs = [
         layout.venv / "bin",
         layout.home / ".local/bin",
-        image.prefix / "bin",
         layout.toolkit / "tools",
+        image.prefix / "bin",
     ]
+    sdk = (
+        {"IPUSIM_SDK_DIR": str(image.sdk), "POPLAR_SDK_ENABLED": str(image.sdk / "poplar")}
+        if image.sdk
+        else {}
+    )
     return {
         **network_variables(layout),
         **{name: str(folder) for name, folder in folders.items()},
-        "PATH": ":".join([*map(str, programs), SYSTEM_PATH]),
+        "PATH": ":".join([*map(str, programs), image.custom.search_path if image.custom else SYSTEM_PATH]),
         "VIRTUAL_ENV": str(layout.venv),
         "PIP_CACHE_DIR": str(layout.tmp / "pip-cache"),
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         "PODBAY_NOTEBOOKS": str(layout.notebooks),
-        "IPUSIM_SDK_DIR": str(image.sdk),
-        "POPLAR_SDK_ENABLED": str(image.sdk / "poplar"),
+        "PODBAY_STORAGE": str(layout.storage),
+        **sdk,
         "POPTORCH_LOG_LEVEL": "ERR",
         "OMP_WAIT_POLICY": "PASSIVE",  # sessions share cores, and threads that spin starve each other
         "RDMAV_FORK_SAFE": "1",
         "TF_POPLAR_FLAGS": f"--executable_cache_path={folders['POPLAR_EXECUTABLE_CACHE_DIR']}",
     }
+
+
+def job_variables(layout: Layout) -> dict[str, str]:
+    return {"PODBAY_OUTPUTS": str(layout.outputs), "PYTHONUNBUFFERED": "1"}  # so that the log is live
+
+
+def jupyter_variables(sandbox_id: str) -> dict[str, str]:
+    return {"TENSORBOARD_PROXY_URL": f"/s/{sandbox_id}/proxy/%PORT%/"}  # for the %tensorboard magic
 
 
 def thread_counts(cores: float) -> dict[str, str]:

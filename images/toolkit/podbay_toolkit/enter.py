@@ -47,7 +47,11 @@ def enter_session(variables: dict[str, str]) -> dict[str, str]:
 def execute(command: list[str], variables: dict[str, str]) -> None:
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execvpe(command[0], command, variables)
+    try:
+        os.execvpe(command[0], command, variables)
+    except OSError as error:
+        print(f"{command[0]} cannot be run: {error.strerror}.", file=sys.stderr)
+        sys.exit(127 if isinstance(error, FileNotFoundError) else 126)  # as a shell would
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from contextlib import suppress
 
 import psutil
 
-from podbay_toolkit import control, memory
+from podbay_toolkit import control, memory, usage
 
 # The agent stops a session at its deadline. This process steps in only if that has not happened.
 DEADLINE_GRACE_SECONDS = 3
@@ -92,7 +92,7 @@ def main() -> None:
     init = Init()
     meter = memory.CgroupMeter() if control.sandbox()["has_cgroup"] else memory.PollingMeter(init.command)
     # In a thread, so that nothing the meter may block on holds up the deadline.
-    threading.Thread(target=memory.watch, args=[meter], daemon=True).start()
+    threading.Thread(target=usage.watch, args=[meter], daemon=True).start()
     init.supervise()
     code = init.exit_codes.get(init.command) or init.setup_exit_code()
     starved = code == -signal.SIGKILL and meter.killed_just_now()

@@ -62,15 +62,6 @@ class PollingMeter(Meter):
         return sum(sizes.values())
 
 
-def watch(meter: Meter) -> None:
-    told = None
-    while True:
-        usage = {"memory_bytes": meter.sample() >> 20 << 20, "out_of_memory_kills": meter.kills}
-        if usage != told:
-            control.publish("usage", told := usage)
-        time.sleep(SAMPLE_SECONDS)
-
-
 def _counters(name: str) -> dict[str, int]:
     try:
         return {key: int(value) for key, value in map(str.split, (_CGROUP / name).read_text().splitlines())}

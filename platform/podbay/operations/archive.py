@@ -19,8 +19,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from podbay.operations import trees
 from workspaces.errors import Conflict, Invalid
+from workspaces.host import trees
 
 FORMAT = 1
 MANIFEST, DATABASE, SECRETS, STORAGE, END = "podbay-backup.json", "database", "secrets", "storage", "end"

@@ -9,8 +9,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 from podbay.config import Config
-from podbay.operations import access, archive, tables, trees
+from podbay.operations import access, archive, tables
 from workspaces.errors import Conflict, Invalid
+from workspaces.host import trees
 
 
 @dataclass(frozen=True)

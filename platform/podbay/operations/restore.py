@@ -9,9 +9,10 @@ from django.db import DatabaseError, OperationalError
 from django.db.migrations.loader import MigrationLoader
 
 from podbay.config import Config
-from podbay.operations import access, archive, tables, trees
+from podbay.operations import access, archive, tables
 from podbay.private_files import write_private
 from workspaces.errors import Conflict, Invalid
+from workspaces.host import trees
 from workspaces.host.files import make_folder, remove_tree
 
 

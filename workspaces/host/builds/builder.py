@@ -1,11 +1,13 @@
-"""Builds for a running agent: one at a time per image, shared by all who wait for it."""
+"""Builds and pulls for a running agent: one at a time per image, shared by all who wait for it."""
 
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from workspaces.host.background import in_background
+from workspaces.host.builds.cache import Log
 from workspaces.host.builds.environments import toolkit_folder
 from workspaces.host.runtimes.base import Image, Runtime
 
@@ -17,11 +19,11 @@ class Built:
 
 
 class Build:
-    def __init__(self, runtime: Runtime, name: str, when_done: Callable[[], None]) -> None:
+    def __init__(self, image: Callable[[Path, Log], Image], when_done: Callable[[], None]) -> None:
         self.lines: list[str] = []
         log = self.lines.append
         self.future = in_background(
-            lambda: Built(toolkit_folder(log), runtime.build_image(name, log)), when_done
+            lambda: Built(toolkit := toolkit_folder(log), image(toolkit, log)), when_done
         )
 
 
@@ -33,14 +35,23 @@ class Builder:
         self._lock = threading.Lock()
 
     def build(self, name: str) -> Build:
+        return self._shared(name, lambda _, log: self._runtime.build_image(name, log), lasts=True)
+
+    def pull(self, name: str, version: str) -> Build:
+        """With no version the registry is asked each time, since a tag may have moved."""
+        return self._shared(
+            f"{name} {version}", partial(self._runtime.pull_image, name, version), lasts=bool(version)
+        )
+
+    def _shared(self, key: str, image: Callable[[Path, Log], Image], *, lasts: bool) -> Build:
         """The build under way or done, or a new one if the last failed or its result was deleted."""
-        last = self._builds.get(name)
-        if last and (not last.future.done() or self._still_there(last)):
+        last = self._builds.get(key)
+        if last and (not last.future.done() or (lasts and self._still_there(last))):
             return last
         with self._lock:
-            if self._builds.get(name) is last:
-                self._builds[name] = Build(self._runtime, name, self._when_done)
-            return self._builds[name]
+            if self._builds.get(key) is last:
+                self._builds[key] = Build(image, self._when_done)
+            return self._builds[key]
 
     def _still_there(self, build: Build) -> bool:
         if build.future.exception():

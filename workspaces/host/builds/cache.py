@@ -95,7 +95,17 @@ def built_folder(name: str, version: str, build: Callable[[Path], None], log: Lo
                 build(folder)
                 (folder / _DONE).touch()
                 _remove_unused(name)
-    with suppress(OSError):  # marks it as in use, unless the cache is read-only
+    return _in_use(folder)
+
+
+def finished_folder(name: str, version: str) -> Path | None:
+    """One that was built earlier, if it is still here."""
+    folder = builds_dir() / f"{name}-{version}"
+    return _in_use(folder) if (folder / _DONE).exists() else None
+
+
+def _in_use(folder: Path) -> Path:
+    with suppress(OSError):  # the cache may be read-only
         (folder / _DONE).touch()
     return folder
 

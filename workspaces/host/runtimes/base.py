@@ -1,7 +1,8 @@
 """The contract between the agent and a runtime."""
 
+import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 from typing import Protocol
@@ -11,9 +12,9 @@ from pydantic import BaseModel
 from workspaces.host.builds.cache import Log
 from workspaces.host.config import Isolation
 from workspaces.host.mailbox import USER, Mailbox
-from workspaces.host.storage import WorkspaceFolder
+from workspaces.host.public_folders import PublicFolders
+from workspaces.host.storage import ProjectFolder, WorkspaceFolder
 
-SHARED_MEMORY_BYTES = 8 * 2**30
 PROCESS_LIMIT = 2048
 SDK_MOUNT = Path("/opt/gc/poplar")
 
@@ -25,13 +26,34 @@ class Identity(BaseModel, frozen=True):
     host: str
 
 
+class Custom(BaseModel, frozen=True):
+    """What was found out about an image from a registry."""
+
+    python: Path
+    site_packages: list[str]
+    search_path: str
+    entrypoint: list[str] = []
+    command: list[str] = []
+
+
 @dataclass(frozen=True)
 class Image:
     name: str
     reference: str  # the runtime's own handle
     digest: str  # differs from build to build
+    version: str  # by which a workspace asks for this very one again
     prefix: Path  # of its Python, as seen inside
-    sdk: Path
+    sdk: Path | None
+    custom: Custom | None = None
+
+    @property
+    def python(self) -> Path:
+        return self.custom.python if self.custom else self.prefix / "bin/python"
+
+    @property
+    def environment_name(self) -> str:
+        """Of the folder that has a workspace's packages for it."""
+        return f"custom-{hashlib.sha256(self.name.encode()).hexdigest()[:12]}" if self.custom else self.name
 
 
 @dataclass(frozen=True)
@@ -53,6 +75,11 @@ class Layout:
     tmp: Path = Path("/tmp")
     notebooks: Path = Path("/notebooks")
     home: Path = Path("/home", USER)
+    outputs: Path = Path("/outputs")
+    storage: Path = Path("/storage")
+    executables: Path = Path("/opt/podbay/executables")
+    datasets: Path | None = None
+    precompiled: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -66,17 +93,25 @@ class Sandbox:
     cores: float
     memory_bytes: int
     device_mounts: Sequence[Mount] = ()
+    project: ProjectFolder | None = None
+    public: PublicFolders = field(default_factory=PublicFolders)
+    is_job: bool = False
 
     @property
     def name(self) -> str:
         return f"{self.identity.installation}/{self.identity.host}/{self.id}"
 
     def mounted_layout(self) -> Layout:
-        return Layout(venv=Layout.state / "environments" / self.image.name)
+        return Layout(
+            venv=Layout.state / "environments" / self.image.environment_name,
+            datasets=self.public.datasets and Path("/datasets"),
+            precompiled=self.public.precompiled and Path("/opt/podbay/precompiled"),
+        )
 
     def mounts(self) -> list[Mount]:
         """What gives `mounted_layout`."""
         inside, mailbox = self.mounted_layout(), self.mailbox
+        public = [(self.public.datasets, inside.datasets), (self.public.precompiled, inside.precompiled)]
         return [
             Mount(self.toolkit, inside.toolkit),
             Mount(mailbox.control, inside.control),
@@ -86,17 +121,21 @@ class Sandbox:
             Mount(mailbox.tmp, inside.tmp, writable=True),
             Mount(mailbox.tmp, Path("/var/tmp"), writable=True),
             Mount(mailbox.localdata, Path("/localdata", USER), writable=True),
+            *(Mount(source, target) for source, target in public if source and target),
             *self.device_mounts,
             *self.workspace_mounts(),
         ]
 
     def workspace_mounts(self) -> list[Mount]:
-        if self.workspace is None:
+        if self.workspace is None or self.project is None:
             return []
         return [
             Mount(self.workspace.notebooks, Layout.notebooks, writable=True),
             Mount(self.workspace.home, Layout.home, writable=True),
             Mount(self.workspace.state, Layout.state, writable=True),
+            Mount(self.project.storage, Layout.storage, writable=True),
+            Mount(self.project.executables, Layout.executables, writable=True),
+            *([Mount(self.workspace.outputs, Layout.outputs, writable=True)] if self.is_job else []),
         ]
 
     def first_process(self, layout: Layout) -> list[str]:
@@ -124,7 +163,14 @@ class Runtime(Protocol):
     listen: tuple[str, int]  # where Jupyter is to listen; port 0 lets it choose
     can_claim: bool  # whether `claim` is worth a try
 
-    def build_image(self, name: str, log: Log) -> Image: ...
+    def build_image(self, name: str, log: Log) -> Image:
+        """The newest of one of Podbay's own."""
+
+    def older_image(self, name: str, version: str) -> Image | None:
+        """An earlier build of one of Podbay's own, if it is still here."""
+
+    def pull_image(self, name: str, version: str, toolkit: Path, log: Log) -> Image:
+        """From a registry: the one with the digest `version`, or if that is blank, what `name` means now."""
 
     def has_image(self, image: Image) -> bool:
         """False once it was deleted, or built anew."""

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from workspaces.host.builds.cache import builds_dir
 from workspaces.host.builds.environments import SDK_DIR
-from workspaces.host.runtimes.base import SDK_MOUNT, SHARED_MEMORY_BYTES, Mount, Sandbox
+from workspaces.host.runtimes.base import SDK_MOUNT, Mount, Sandbox
 from workspaces.host.runtimes.privileges import SandboxUser
+from workspaces.protocol import SHARED_MEMORY_BYTES
 
 SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/sys")
 

@@ -21,7 +21,6 @@ from workspaces.host.runtimes import claims
 from workspaces.host.runtimes.base import (
     PROCESS_LIMIT,
     SDK_MOUNT,
-    SHARED_MEMORY_BYTES,
     Identity,
     Image,
     Layout,
@@ -31,6 +30,8 @@ from workspaces.host.runtimes.base import (
 )
 from workspaces.host.runtimes.engine import Engine, label_filter, labels
 from workspaces.host.runtimes.network import SandboxNetwork
+from workspaces.host.runtimes.registry import Registry
+from workspaces.protocol import SHARED_MEMORY_BYTES
 
 JUPYTER_PORT = 8888
 CPU_PERIOD = 100_000
@@ -45,12 +46,19 @@ class DockerRuntime:
         self._config = config
         self._engine = engine
         self._network = SandboxNetwork(config, engine)
+        self._registry = Registry(engine, config.sandbox_owner)
 
     def build_image(self, name: str, log: Log) -> Image:
         with self._engine.api() as api:
-            tag = dockerfiles.sdk_image(api, name, self._config.debian_mirror, log)
-            digest = api.inspect_image(tag)["Id"]
-        return Image(name, tag, digest, prefix=Path(dockerfiles.PYTHON_PREFIX), sdk=SDK_MOUNT)
+            return _own_image(api, name, dockerfiles.sdk_image(api, name, self._config.debian_mirror, log))
+
+    def older_image(self, name: str, version: str) -> Image | None:
+        with self._engine.api() as api, suppress(APIError):
+            return _own_image(api, name, f"podbay/{name}:{version}")
+        return None
+
+    def pull_image(self, name: str, version: str, toolkit: Path, log: Log) -> Image:
+        return self._registry.image(name, version, toolkit, log)
 
     def has_image(self, image: Image) -> bool:
         with self._engine.api() as api, suppress(NotFound):
@@ -145,7 +153,14 @@ class DockerRuntime:
             labels={**labels(sandbox.identity), "podbay.sandbox": sandbox.id},
             host_config=limits,
             use_config_proxy=False,
+            stop_signal="SIGTERM",  # whatever a custom image says
+            healthcheck={"test": ["NONE"]},
         )
+
+
+def _own_image(api: docker.APIClient, name: str, tag: str) -> Image:
+    digest, version = api.inspect_image(tag)["Id"], tag.partition(":")[2]
+    return Image(name, tag, digest, version, prefix=Path(dockerfiles.PYTHON_PREFIX), sdk=SDK_MOUNT)
 
 
 def _share(sandbox: Sandbox) -> dict[str, Any]:

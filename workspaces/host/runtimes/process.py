@@ -10,10 +10,10 @@ from pathlib import Path
 
 import psutil
 
-from workspaces.host.builds.cache import Log
-from workspaces.host.builds.environments import SDK_DIR, image_folder
+from workspaces.host.builds.cache import Log, finished_folder
+from workspaces.host.builds.environments import SDK_DIR, image_folder, image_names
 from workspaces.host.config import HostConfig, Isolation
-from workspaces.host.errors import HostError, RuntimeUnavailable
+from workspaces.host.errors import HostError, RuntimeUnavailable, SetupError
 from workspaces.host.runtimes import bubblewrap, claims
 from workspaces.host.runtimes.base import SDK_MOUNT, Identity, Image, Layout, Observation, Sandbox, Seen
 from workspaces.host.runtimes.privileges import SandboxUser
@@ -38,9 +38,17 @@ class ProcessRuntime:
         self._known: dict[str, psutil.Process] = {}
 
     def build_image(self, name: str, log: Log) -> Image:
-        folder = image_folder(name, log)
-        sdk = SDK_MOUNT if self._bwrap else folder / SDK_DIR
-        return Image(name, str(folder), _digest(folder), prefix=folder, sdk=sdk)
+        return self._image(name, image_folder(name, log))
+
+    def older_image(self, name: str, version: str) -> Image | None:
+        folder = finished_folder(name, version)
+        return self._image(name, folder) if folder else None
+
+    def pull_image(self, name: str, version: str, toolkit: Path, log: Log) -> Image:
+        raise SetupError(
+            f"The image {name} needs Docker, which this host does not use. "
+            f"Choose one of: {', '.join(image_names())}."
+        )
 
     def has_image(self, image: Image) -> bool:
         return image.prefix.is_dir() and _digest(image.prefix) == image.digest
@@ -48,10 +56,10 @@ class ProcessRuntime:
     def layout(self, sandbox: Sandbox) -> Layout:
         if self._bwrap:
             return sandbox.mounted_layout()
-        own, workspace = _short_path(sandbox.id), sandbox.workspace
+        own, workspace, project = _short_path(sandbox.id), sandbox.workspace, sandbox.project
         state = workspace.state if workspace else own / "tmp"
         return Layout(
-            venv=state / "environments" / sandbox.image.name,
+            venv=state / "environments" / sandbox.image.environment_name,
             toolkit=sandbox.toolkit,
             control=sandbox.mailbox.control,
             state=state,
@@ -59,6 +67,11 @@ class ProcessRuntime:
             tmp=own / "tmp",
             notebooks=workspace.notebooks if workspace else own / "tmp",
             home=workspace.home if workspace else own / "tmp",
+            outputs=workspace.outputs if workspace else own / "tmp",
+            storage=project.storage if project else own / "tmp",
+            executables=project.executables if project else own / "tmp",
+            datasets=sandbox.public.datasets,
+            precompiled=sandbox.public.precompiled,
         )
 
     def start(self, sandbox: Sandbox, variables: dict[str, str]) -> None:
@@ -149,6 +162,12 @@ class ProcessRuntime:
 
     def release(self, identity: Identity) -> None:
         """Process sandboxes share nothing."""
+
+    def _image(self, name: str, folder: Path) -> Image:
+        sdk = SDK_MOUNT if self._bwrap else folder / SDK_DIR
+        return Image(
+            name, str(folder), _digest(folder), folder.name.rpartition("-")[2], prefix=folder, sdk=sdk
+        )
 
     def _folder(self, sandbox_id: str) -> Path:
         return self._config.host_dir / "sandboxes" / sandbox_id

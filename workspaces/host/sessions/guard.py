@@ -10,6 +10,7 @@ from workspaces.host.errors import RuntimeUnavailable
 from workspaces.host.files import disk_usage
 from workspaces.host.limits import duration, idle_seconds, size
 from workspaces.host.runtimes.base import Observation, Seen
+from workspaces.host.sessions import jobs
 from workspaces.host.sessions.state import Ended, SessionState
 from workspaces.protocol import EndReason, Usage
 
@@ -31,6 +32,8 @@ def look(state: SessionState) -> Observation | None:
 
 def why_it_exited(state: SessionState, seen: Observation) -> Ended:
     record, last = state.record, state.mailbox.exit()
+    if state.is_job and (ended := jobs.own_end(state)):
+        return ended
     if record.report.deadline and time.time() >= record.report.deadline.timestamp():
         return time_is_up(state)
     if (last.out_of_memory or seen.out_of_memory) and record.order.spec:
@@ -43,8 +46,10 @@ def why_it_exited(state: SessionState, seen: Observation) -> Ended:
         state.log.append(seen.output)
         return Ended(
             EndReason.SETUP_FAILED,
-            "The sandbox ended before Jupyter was ready. See the log, then start again.",
+            "The sandbox ended before it was ready. See the log, then start again.",
         )
+    if state.is_job:
+        return Ended(EndReason.EXITED, "Its sandbox was killed, or removed from its host.")
     if seen.seen is Seen.ABSENT:
         cause = "The session's sandbox was removed from its host"
     else:
@@ -58,6 +63,8 @@ def why_it_exited(state: SessionState, seen: Observation) -> Ended:
 
 def time_is_up(state: SessionState) -> Ended:
     limit = duration(state.record.order.time_limit_seconds)
+    if state.is_job:
+        return Ended(EndReason.TIME_LIMIT, "It reached the job's time limit.")
     return Ended(
         EndReason.TIME_LIMIT,
         f"The session reached its time limit of {limit}. Its files are safe; start the workspace again.",
@@ -93,15 +100,18 @@ class DiskGuard:
         state, began = self.state, time.monotonic()
         assert state.record.order.spec
         workspace = state.machine.storage.workspace(state.record.order.spec.workspace_id)
-        used = disk_usage(workspace.root, state.mailbox.run, state.mailbox.tmp, state.mailbox.localdata)
+        project = state.machine.storage.project(state.record.order.spec.project_id)
+        own = disk_usage(workspace.root, state.mailbox.run, state.mailbox.tmp, state.mailbox.localdata)
+        shared, has_files = disk_usage(project.root), any(project.storage.glob("*"))
+        state.measured |= {"disk_bytes": own, "project_bytes": shared, "project_has_files": has_files}
         shortest, longest = self.PAUSE_SECONDS
         pause = (time.monotonic() - began) * self.PAUSE_PER_SECOND_SPENT
         self._due = time.monotonic() + min(longest, max(shortest, pause))
-        return used
+        return own + shared
 
     def _judge(self, used: int) -> None:
         state, quota = self.state, self.state.record.order.disk_quota_bytes
-        state.disk_bytes, self._warning = used, ""
+        self._warning = ""
         if quota is not None:
             grace = state.machine.config.host_disk_grace_seconds
             watch, verdict = state.record.disk.after(used, quota, now=time.time(), grace=grace)
@@ -109,8 +119,9 @@ class DiskGuard:
             if verdict == "stop":
                 raise Ended(
                     EndReason.DISK_QUOTA,
-                    f"The workspace used {size(used)} of disk, and its quota is {size(quota)}. "
-                    "Its files are safe. Open it without IPUs, and delete some.",
+                    f"It used {size(used)} of disk, /storage included, and its quota is {size(quota)}. "
+                    "Its files are safe. "
+                    + ("Delete some." if state.is_job else "Open it without IPUs, and delete some."),
                 )
             if verdict != "fine":
                 threat = f"within {duration(grace)}" if verdict == "growing" else "if it grows"
@@ -143,17 +154,20 @@ class Guard:
     def _check(self) -> None:
         state = self.state
         self._follow_time_limit()
+        order = state.record.order
+        if (status := (state.record.report.warnings, order.idle_limit_seconds, order.wanted)) != self._told:
+            state.tell_status()
+            self._told = status
+        if state.is_job and state.take_log():
+            state.machine.news()
         if (seen := look(state)) and seen.seen is not Seen.RUNNING:
             raise why_it_exited(state, seen)
         usage = state.mailbox.usage()
-        state.memory_bytes = usage.memory_bytes
+        state.measured |= usage.model_dump(include={"memory_bytes", "cpu_seconds", "ipus_attached"})
         kills = max(usage.out_of_memory_kills, state.record.report.usage.out_of_memory_kills)
         state.announce(usage=Usage(out_of_memory_kills=kills))
         self.disk.check()
         self._check_idleness()
-        if (status := (state.record.report.warnings, state.record.order.idle_limit_seconds)) != self._told:
-            state.tell_status()
-            self._told = status
 
     def _follow_time_limit(self) -> None:
         """An extension is confirmed only once the sandbox has it."""

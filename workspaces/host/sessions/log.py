@@ -1,23 +1,36 @@
-"""A session's set-up log, kept on disk and sent to the control plane piece by piece."""
+"""A session's log, kept on disk and sent to the control plane piece by piece."""
 
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from workspaces.protocol import MAX_LOG, MAX_LOG_CHUNK, LogChunk
 
+SHORTEST_HIDDEN = 8
 CUT = "\n[The log is cut here: it reached its limit.]\n"
 
 
 class SessionLog:
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, secrets: Iterable[str] = ()) -> None:
         self._file = file
+        # By line, since a log arrives by line. Viewers read logs, and may not read secrets.
+        lines = {line.strip() for secret in secrets for line in secret.splitlines()}
+        self._secrets = sorted(
+            (line for line in lines if len(line) >= SHORTEST_HIDDEN), key=len, reverse=True
+        )
         self._lock = threading.Lock()
         # After a restart all of it is sent again, which its offsets make harmless.
         self._unsent = file.read_bytes().decode(errors="replace") if file.exists() else ""
         self._sent = 0
 
+    def __len__(self) -> int:
+        with self._lock:
+            return self._sent + len(self._unsent)
+
     def append(self, text: str) -> None:
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
         with self._lock:
             room = MAX_LOG - len(CUT) - self._sent - len(self._unsent)
             if room < 0 or not text:

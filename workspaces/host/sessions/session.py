@@ -3,12 +3,13 @@
 import logging
 import threading
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from workspaces.host.errors import HostError, RuntimeUnavailable, SetupError
 from workspaces.host.folder import Record
 from workspaces.host.machine import Machine, new_sandbox_id, new_token
 from workspaces.host.pool import WarmPool
+from workspaces.host.sessions import jobs
 from workspaces.host.sessions.guard import DiskGuard, Guard
 from workspaces.host.sessions.starting import Start
 from workspaces.host.sessions.state import Ended, SessionState
@@ -92,7 +93,7 @@ class Session:
         state, disk = self.state, DiskGuard(self.state)
         try:
             if state.record.report.ready_at is None:
-                with self._pool.yielding():
+                with nullcontext() if state.is_job else self._pool.yielding():
                     Start(state, self._pool, disk).run()
                 logger.info("Session %s is ready", self.id)
             Guard(state, disk).run()
@@ -129,7 +130,9 @@ class Session:
                 state.note_reachable(False)
                 time.sleep(1)
         state.note_reachable(True)
-        state.memory_bytes = None
+        state.measured |= {"memory_bytes": None}
+        if state.is_job:
+            jobs.collect(state)
         # A stop may have come between the fill and the look that would have seen it.
         filled = state.record.report.filled or state.mailbox.setup().filled
         state.announce(phase=Phase.GONE, endpoint=None, filled=filled)

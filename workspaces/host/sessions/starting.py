@@ -1,19 +1,22 @@
-"""From an order to a ready Jupyter. After a crash the same code runs again, and skips what is done."""
+"""From an order to a ready sandbox. After a crash the same code runs again, and skips what is done."""
 
 import logging
 import re
 import time
 from concurrent.futures import Future, wait
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
+from workspaces.host import public_folders
 from workspaces.host.background import in_background
-from workspaces.host.builds.builder import Built
+from workspaces.host.builds.builder import Build, Built
 from workspaces.host.errors import HostError, RuntimeUnavailable
 from workspaces.host.limits import duration
 from workspaces.host.machine import new_sandbox_id, new_token
 from workspaces.host.mailbox import SetupNews
 from workspaces.host.pool import Blank, WarmPool
+from workspaces.host.public_folders import PublicFolders
 from workspaces.host.runtimes.base import Observation, Sandbox, Seen
 from workspaces.host.sessions.guard import DiskGuard, look, why_it_exited
 from workspaces.host.sessions.state import Ended, SessionState
@@ -43,21 +46,37 @@ class Start:
         self.pool = pool
         self.disk = disk
         self._news_due: float | None = None
+        self._public = PublicFolders()
+        self._warnings: list[str] = []
 
     def run(self) -> None:
         if not self.state.record.launched:
             self._give_up_claim()  # one that a crash cut short
-            built = self._build()
+            built = self._image()
             self._begin(Step.SANDBOX)
             self._probe()
-            if self.state.record.prepared or not self._claim(built):
+            self._public = self._wait_for_datasets()
+            if self.state.record.prepared or self.state.is_job or not self._claim(built):
                 self._prepare(self._sandbox(built))
                 self._launch(self._sandbox(built))
         self._become_ready(self._follow_setup())
 
-    def _build(self) -> Built:
+    def _image(self) -> Built:
+        """The version that the workspace had before, if it had one."""
         self._begin(Step.IMAGE)
-        build = self.machine.builder.build(self.spec.image)
+        name, version, builder = self.spec.image, self.spec.image_version, self.machine.builder
+        built = newest = self._follow(builder.pull(name, version) if "/" in name else builder.build(name))
+        if version not in ("", newest.image.version):
+            if older := self.machine.runtime.older_image(name, version):
+                built = replace(newest, image=older)
+            else:
+                self._warnings = [
+                    f"This host no longer has the workspace's version of {name}, so it now has the newest."
+                ]
+        self.state.amend(image=name, image_version=built.image.version, newer_image=built is not newest)
+        return built
+
+    def _follow(self, build: Build) -> Built:
         shown = 0
         while not wait([build.future], POLL_SECONDS).done or 0 < shown < len(build.lines):
             lines = build.lines[shown:]
@@ -74,14 +93,25 @@ class Start:
             message = f"IPU {', '.join(map(str, failed))} of the host failed its check, and was withdrawn."
             raise Ended(EndReason.SETUP_FAILED, f"{message} Start again to get another.", place_again=True)
 
+    def _wait_for_datasets(self) -> PublicFolders:
+        config, told = self.machine.config, False
+        while True:
+            try:
+                # Apart, since a mount that is not yet there may hang whoever looks at it.
+                return self._await(in_background(lambda: public_folders.find(config)))
+            except public_folders.NotThere as absent:
+                self._log("" if told else f"{absent} yet. Waiting for them\n")
+                told = True
+                self._pause(LOOK_SECONDS)
+
     def _sandbox(self, built: Built) -> Sandbox:
-        return self.machine.session_sandbox(self.state.record.sandbox, built, self.spec)
+        return self.machine.session_sandbox(self.state.record.sandbox, built, self.spec, self._public)
 
     def _claim(self, built: Built) -> bool:
         def adopt(blank: Blank) -> None:
             self.state.remember(sandbox=blank.sandbox.id, token=blank.token, claimed=True)
 
-        if self._sandbox(built).device_mounts or not self.pool.take(built, adopt):
+        if self._sandbox(built).device_mounts or not self.pool.take(built, self._public, adopt):
             return False
         self.state.mailbox.set_deadline(time.time() + SETUP_SECONDS)
         try:
@@ -126,8 +156,8 @@ class Start:
                 self._pause(1)
         self.state.remember(launched=True)
 
-    def _follow_setup(self) -> int:
-        """Returns the port at which Jupyter answers."""
+    def _follow_setup(self) -> int | None:
+        """Returns the port at which Jupyter answers, unless this is a job."""
         seen: Observation | None = None
         next_look, eager_until = 0.0, time.monotonic() + 1
         while True:
@@ -140,35 +170,42 @@ class Start:
                 raise why_it_exited(self.state, seen)
             # In a container the sandbox's word is not taken for the port: it could name any on the host.
             port = seen and (seen.port if self.machine.runtime.listen[1] else server.port)
-            if setup.done and server.port and port:
-                return port
+            if setup.done and (self.state.is_job or (server.port and port)):
+                return None if self.state.is_job else port or None
             self.disk.check()
             self._pause(EAGER_POLL_SECONDS if time.monotonic() < eager_until else POLL_SECONDS)
 
     def _read_setup(self) -> SetupNews:
         setup = self.state.mailbox.setup()  # before the log, so that the log is at least as far
-        position = self.state.record.setup_log_read
-        if text := self.state.mailbox.setup_log(position):
-            self._log(text.decode(errors="replace"))
-            self.state.remember(setup_log_read=position + len(text))
+        if self.state.take_log():
+            self._report_soon()
         steps, current = list(Step), self.state.record.report.step or Step.IMAGE
         if setup.step and steps.index(setup.step) > steps.index(current):
             self._begin(setup.step)
         commit = setup.commit if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", setup.commit) else ""
+        warnings = self.disk.with_warning([*self._warnings, *setup.warnings[:40]])
         if self.state.amend(
-            filled=setup.filled, commit=commit, warnings=self.disk.with_warning(setup.warnings[:40])
+            filled=setup.filled, commit=commit, ref=setup.ref, path=setup.path, warnings=warnings
         ):
             self._report_soon()
         return setup
 
-    def _become_ready(self, port: int) -> None:
+    def _become_ready(self, port: int | None) -> None:
         record, now = self.state.record, datetime.now(UTC)
         deadline = now + timedelta(seconds=record.order.time_limit_seconds)
         address = self.machine.config.host_address
-        endpoint = Endpoint(sandbox=record.sandbox, address=address, port=port, token=record.token)
+        endpoint = (
+            Endpoint(sandbox=record.sandbox, address=address, port=port, token=record.token) if port else None
+        )
         self.state.mailbox.set_deadline(deadline.timestamp())
-        self.state.log.append("Jupyter is ready\n")
-        self.state.announce(phase=Phase.READY, endpoint=endpoint, ready_at=now, deadline=deadline)
+        self.state.log.append("Jupyter is ready\n" if port else "")
+        self.state.announce(
+            phase=Phase.READY,
+            endpoint=endpoint,
+            ready_at=now,
+            deadline=deadline,
+            output_offset=len(self.state.log),
+        )
 
     def _begin(self, step: Step) -> None:
         if step is not self.state.record.report.step:

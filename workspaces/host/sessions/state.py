@@ -28,11 +28,12 @@ class SessionState:
     def __init__(self, machine: Machine, record: Record) -> None:
         self.machine = machine
         self.record = record
-        self.log = SessionLog(machine.folder.log_file(record.order.id))
+        spec = record.order.spec
+        self.is_job = bool(spec and spec.command)
+        self.log = SessionLog(machine.folder.log_file(record.order.id), spec.secrets.values() if spec else ())
         self.prompted = threading.Event()
         self.unreachable = False  # the runtime did not answer the last question
-        self.memory_bytes: int | None = None
-        self.disk_bytes: int | None = None
+        self.measured: dict[str, Any] = {}  # fields of `Usage` that change too often to be recorded
         self._lock = threading.RLock()
 
     @property
@@ -74,12 +75,21 @@ class SessionState:
         if self.record.order.wanted == "stop":
             raise Ended
 
+    def take_log(self) -> bool:
+        """Add what the sandbox has written since the last time, and say whether there was any."""
+        position = self.record.log_read
+        if text := self.mailbox.log(position):
+            self.log.append(text.decode(errors="replace"))
+            self.remember(log_read=position + len(text))
+        return bool(text)
+
     def tell_status(self) -> None:
         record = self.record
         status = {
             "ready_at": record.report.ready_at and record.report.ready_at.timestamp(),
             "idle_limit_seconds": record.order.idle_limit_seconds,
             "warnings": record.report.warnings,
+            "run": record.order.wanted == "run",
             "stopping": record.ending,
             "end_reason": record.report.end_reason,
         }
@@ -92,7 +102,5 @@ class SessionState:
         if more:
             self.machine.news()
             phase = Phase.STOPPING if phase is Phase.GONE else phase  # nothing is heard after `gone`
-        usage = report.usage.model_copy(
-            update={"memory_bytes": self.memory_bytes, "disk_bytes": self.disk_bytes}
-        )
+        usage = report.usage.model_copy(update=dict(self.measured))
         return report.model_copy(update={"phase": phase, "log": chunk, "usage": usage})

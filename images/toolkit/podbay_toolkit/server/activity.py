@@ -24,6 +24,7 @@ class Activity:
         self.last_active = self.sampled_at = time.time()
         self._work: dict[psutil.Process, tuple[float, int]] = {}
         self._own = {os.getpid()}
+        self._commands = 0
 
     def touch(self) -> None:
         self.last_active = time.time()
@@ -37,12 +38,21 @@ class Activity:
         finally:
             self._own.discard(pid)
 
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """For a command that somebody is waiting for, however silent it is."""
+        self._commands += 1
+        try:
+            yield
+        finally:
+            self._commands -= 1
+
     def sample(self) -> None:
         now = time.time()
         kernels = [
             self.server.kernel_manager.get_kernel(id) for id in self.server.kernel_manager.list_kernel_ids()
         ]
-        busy = any(getattr(kernel, "execution_state", None) == "busy" for kernel in kernels)
+        busy = self._commands or any(getattr(kernel, "execution_state", None) == "busy" for kernel in kernels)
         if self._processes_worked(now - self.sampled_at) or busy or any(map(_runs_job, self._terminals())):
             self.last_active = now
         # A cell that began and ended between two samples.

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 
 from jupyter_server.serverapp import ServerApp
 from traitlets.config import Config
@@ -26,7 +27,9 @@ def configuration() -> Config:
         open_browser=False,
         quit_button=False,
         log_level="WARN",
-        jpserver_extensions={"podbay_toolkit.server.extension": True},
+        # jupyterlab-git compares notebooks by itself, without nbdime's own pages.
+        jpserver_extensions={"podbay_toolkit.server.extension": True, "nbdime": False},
+        kernel_websocket_connection_class="podbay_toolkit.server.outputs.connection.WatchedConnection",
         contents_manager_class="podbay_toolkit.server.contents.WorkspaceContents",
         tornado_settings={"websocket_max_message_size": MAX_MESSAGE_BYTES},
         terminado_settings={
@@ -38,6 +41,13 @@ def configuration() -> Config:
     config.MappingKernelManager.kernel_manager_class = "podbay_toolkit.server.kernels.SessionKernelManager"
     # Sockets in the sandbox's own folder: ports could be reached by neighbours that share the network.
     config.KernelManager.update(transport="ipc", shutdown_wait_time=KERNEL_STOP_SECONDS)
+    config.ServerProxy.servers = {
+        "tensorboard": {
+            "command": [sys.executable, "-I", "-m", "podbay_toolkit.tensorboard", "{port}"],
+            "timeout": 120,
+            "launcher_entry": {"title": "TensorBoard", "category": "Other"},
+        }
+    }
     # The toolkit's win. The workspace's are for packages that bring their own widgets.
     extensions = [str(prefix / "share/jupyter/labextensions") for prefix in (toolkit, control.path("venv"))]
     for front_end in (config.LabApp, config.JupyterNotebookApp):

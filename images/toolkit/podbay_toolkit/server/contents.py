@@ -9,9 +9,40 @@ from typing import Any
 from jupyter_core.paths import jupyter_data_dir
 from jupyter_server.services.contents.largefilemanager import LargeFileManager
 
+from podbay_toolkit.server.outputs.connection import note_save
+
 
 class WorkspaceContents(LargeFileManager):
     """Unlike Jupyter's default it needs no threads, so it works while the sandbox is at its process limit."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._rewritten: dict[
+            str, tuple[str, str]
+        ] = {}  # by path: its hash now, and before outputs were added
+
+    def save(self, model: dict[str, Any], path: str = "") -> Any:
+        saved = super().save(model, path)
+        note_save(path)
+        return saved
+
+    def save_outputs(self, notebook: Any, path: str) -> None:
+        """To a tab, the file keeps the hash that it had. Or the next save would ask whose version to keep."""
+        before = self.get(path, content=False, require_hash=True)["hash"]
+        super().save({"type": "notebook", "content": notebook}, path)
+        self._rewritten[path] = super().get(path, content=False, require_hash=True)["hash"], before
+
+    def get(
+        self,
+        path: str,
+        content: bool = True,
+        type: Any = None,
+        format: Any = None,
+        require_hash: bool = False,
+    ) -> Any:
+        model = super().get(path, content, type, format, require_hash)
+        now, before = self._rewritten.get(path.strip("/"), ("", ""))
+        return model | {"hash": before} if model.get("hash") == now else model
 
     def check_and_sign(self, *args: Any, **kwargs: Any) -> None:
         with self._signatures():

@@ -10,6 +10,7 @@ from tornado.ioloop import PeriodicCallback
 from podbay_toolkit import control
 from podbay_toolkit.server.activity import Activity
 from podbay_toolkit.server.handlers import ROUTES
+from podbay_toolkit.server.outputs.connection import write_all
 from podbay_toolkit.server.static_files import use_gateway_copy
 from podbay_toolkit.server.tabs import Tabs
 
@@ -39,11 +40,13 @@ def _load_jupyter_server_extension(server: ServerApp) -> None:
     async def stop() -> None:
         if not tabs.stopping:
             await tabs.save_all()
+            await write_all(server, now=True)
             server.stop()
 
     def begin() -> None:
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, server.io_loop.add_callback, stop)
         PeriodicCallback(sample, SAMPLE_SECONDS * 1000).start()
+        PeriodicCallback(lambda: write_all(server), SAMPLE_SECONDS * 1000).start()
         # Jupyter opens its port in a callback that is queued after this one.
         server.io_loop.add_callback(sample)
 

@@ -10,7 +10,9 @@ from tornado import web
 from tornado.websocket import WebSocketHandler
 
 from podbay_toolkit import control
+from podbay_toolkit.server.commands import CommandSocket
 from podbay_toolkit.server.ipus import FreeIpuHandler, IpusHandler
+from podbay_toolkit.server.outputs.connection import OutputsHandler
 from podbay_toolkit.server.tabs import Tabs
 
 
@@ -67,6 +69,8 @@ ROUTES = {
     "/podbay/status": StatusHandler,
     "/podbay/activity": ActivityHandler,
     "/podbay/tab": TabSocket,
+    "/podbay/exec": CommandSocket,
+    "/podbay/outputs/([0-9a-f-]{36})": OutputsHandler,
     "/podbay/ipus": IpusHandler,
     "/podbay/ipus/([0-9]{1,3})/free": FreeIpuHandler,
 }

@@ -11,6 +11,7 @@ from jupyter_server.services.kernels.kernelmanager import ServerKernelManager
 
 from podbay_toolkit import enter
 from podbay_toolkit.server import spare_process
+from podbay_toolkit.server.outputs.connection import recorders
 
 RECONNECT_MILLISECONDS = 10  # ZeroMQ's own 100 would be waited out at every kernel's start
 
@@ -38,4 +39,6 @@ class SessionKernelManager(ServerKernelManager):
 
     async def restart_kernel(self, *args: Any, **kwargs: Any) -> None:
         self.execution_state = "starting"  # one that died in a cell would otherwise stay busy for ever
+        if recorder := recorders.get(self.kernel_id):
+            recorder.end_all()
         await super().restart_kernel(*args, **kwargs)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from podbay_toolkit import control
-from podbay_toolkit.setup import environment
+from podbay_toolkit.setup import custom_image, environment
 from podbay_toolkit.setup.fill import fill
 from podbay_toolkit.setup.packages import Installer
 from podbay_toolkit.setup.steps import Failed, Progress
@@ -44,10 +44,20 @@ def set_up(session: control.Facts, progress: Progress) -> None:
 
     progress.update(step="packages")
     with attempt(progress, vital=vital):
+        if environment.reset_if_due(
+            session["environment_epoch"], control.path("state"), control.path("home")
+        ):
+            progress.log("Removed the installed packages, as was asked")
         environment.prepare(venv, Path(control.sandbox()["image_python"]))
+        if control.sandbox()["custom_site_packages"] is not None:
+            custom_image.complete(
+                venv, progress, needs_kernel=not session["files_only"] and not session["job"]
+            )
     with attempt(progress, vital=False):
         for folder in session["folders"]:
             Path(folder).mkdir(parents=True, exist_ok=True)
+        if control.sandbox()["paths"]["precompiled"]:
+            environment.link_executables(control.path("precompiled"), control.path("executables"))
     if not session["files_only"]:
         installer = Installer(venv, progress)
         with attempt(progress, vital=False):

@@ -4,7 +4,10 @@ It is laid out here as PEP 405 describes, since running `python -m venv` would d
 """
 
 import os
+import re
 import shlex
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
 PIP_SCRIPT = """#!/bin/sh
@@ -13,6 +16,40 @@ exec "${0%/*}/python" -m pip "$@"
 ACTIVATE_SCRIPT = """# Every kernel and terminal has this environment active already.
 export VIRTUAL_ENV={0} PATH={0}/bin:"$PATH"
 """
+
+
+def reset_if_due(epoch: int, state: Path, home: Path) -> bool:
+    """Remove every installed package, once for each time that this was asked for."""
+    marker = state / "environment-epoch"
+    if not epoch or (marker.exists() and marker.read_bytes() == b"%d" % epoch):
+        return False
+    for folder in [state / "environments", *home.glob(".local/lib/python*")]:
+        if folder.is_symlink():
+            folder.unlink()
+        elif folder.exists():
+            shutil.rmtree(folder)
+    marker.write_bytes(b"%d" % epoch)
+    return True
+
+
+def link_executables(precompiled: Path, cache: Path) -> None:
+    """The SDK looks in one folder. A link that leads nowhere is only a miss, and is replaced."""
+    for file in precompiled.iterdir():
+        with suppress(FileExistsError):
+            (cache / file.name).symlink_to(file)
+
+
+def site_packages(venv: Path) -> Path:
+    return venv / "lib" / _library_name((venv / "bin/python").resolve()) / "site-packages"
+
+
+def _library_name(real_python: Path) -> str:
+    """Such as python3.9. A custom image's program may be called just python."""
+    if re.fullmatch(r"python3\.\d+", real_python.name):
+        return real_python.name
+    return next(
+        (each.parent.name for each in real_python.parent.parent.glob("lib*/python3.*/os.py")), "python3"
+    )
 
 
 def prepare(venv: Path, image_python: Path) -> None:
@@ -25,12 +62,13 @@ def prepare(venv: Path, image_python: Path) -> None:
             return
         last_place.unlink()  # it is written last, and says that the rest is there
     programs.mkdir(parents=True, exist_ok=True)
-    (venv / "lib" / real_python.name / "site-packages").mkdir(parents=True, exist_ok=True)
-    version = real_python.name.removeprefix("python")
+    library = _library_name(real_python)
+    (venv / "lib" / library / "site-packages").mkdir(parents=True, exist_ok=True)
+    version = library.removeprefix("python")
     settings.write_text(
         f"home = {real_python.parent}\ninclude-system-site-packages = true\nversion = {version}\n"
     )
-    for name in ("python", "python3", real_python.name):
+    for name in ("python", "python3", library):
         (programs / name).unlink(missing_ok=True)
         (programs / name).symlink_to(real_python)
     for name in ("pip", "pip3"):

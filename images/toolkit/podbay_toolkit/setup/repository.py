@@ -3,14 +3,17 @@
 import os
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from podbay_toolkit import control
+from podbay_toolkit.setup.beyond_the_clone import fetch_large_files, fetch_submodules
 from podbay_toolkit.setup.steps import Failed, Outcome, Progress, spoken
 
 ANSWER_SECONDS = 20
 CLONE_SECONDS = 600
+NETWORK_PROTOCOLS = "http:https:git:ssh"
 
 _COMMIT = re.compile(r"[0-9a-fA-F]{7,64}")
 _REFUSALS = re.compile(
@@ -33,13 +36,16 @@ class Repository:
         self.source = source
         self.progress = progress
         self.is_bundle = source["kind"] == "bundle"
+        self.linked_path = ""
+        self._folder: Path | None = None
         self.name = re.sub(r"(?<=://)[^/]*@", "", source["name"])  # never show a credential
         self.variables = {
             **os.environ,
             **variables,
-            "GIT_ALLOW_PROTOCOL": "file" if self.is_bundle else "http:https:git:ssh",
+            "GIT_ALLOW_PROTOCOL": "file" if self.is_bundle else NETWORK_PROTOCOLS,
             "GIT_SSH_COMMAND": "ssh -o BatchMode=yes -o StrictHostKeyChecking=accept-new",
             "GIT_TERMINAL_PROMPT": "0",
+            "GIT_LFS_SKIP_SMUDGE": "1",  # fetched afterwards, so that a failure costs only those files
             "LC_ALL": "C",
         }
 
@@ -47,6 +53,9 @@ class Repository:
         """The branch, tag or commit to check out; blank for HEAD. Asks the remote, and fetches nothing."""
         refs = self._list_refs()
         ref = self.source["ref"].removeprefix("refs/heads/").removeprefix("refs/tags/")
+        if link := self.source["link"]:
+            linked, self.linked_path = _split_link(link, [ref, *refs.branches, *refs.tags])
+            ref = ref or linked
         if ref in ("", "HEAD"):
             return refs.default or ("" if refs.has_head else self._stand_in_for_default(refs))
         if ref in refs.branches or ref in refs.tags or (_COMMIT.fullmatch(ref) and refs.branches):
@@ -56,6 +65,7 @@ class Repository:
     def clone(self, folder: Path) -> str:
         """Returns the commit that was checked out, which is blank for an empty repository."""
         self.progress.log(f"Cloning {self.name}")
+        self._folder = folder
         ref, until = self.resolve(), time.monotonic() + CLONE_SECONDS
         by_commit = ref and ref not in self._refs.branches + self._refs.tags
         choice = ["--no-checkout"] if by_commit else [f"--branch={ref}"] if ref else []
@@ -64,8 +74,30 @@ class Repository:
             self._check_out_commit(ref, folder, until)
         if self.is_bundle:
             self._must("-C", str(folder), "remote", "set-url", "origin", self.name, until=until)
+        self.variables["GIT_ALLOW_PROTOCOL"] = NETWORK_PROTOCOLS
+        fetch_submodules(self._git, folder, until, self.progress)
+        fetch_large_files(self._git, folder, until, self.progress)
+        self._check_size()
+        if self.source["link"]:
+            self._report_link(folder, ref)
         head = self._git("-C", str(folder), "rev-parse", "-q", "--verify", "HEAD", until=until, quiet=True)
         return head.output.strip() if head.ok else ""
+
+    def _check_size(self) -> None:
+        limit = self.source["max_bytes"]
+        if limit and self._folder and _bytes_in(self._folder) > limit:
+            raise Failed(
+                f"{self.name} is over the limit of {round(limit / 2**30, 3):g} GiB, with its history. "
+                "Start with no repository, and run `git clone --depth 1` in a terminal."
+            )
+
+    def _report_link(self, folder: Path, ref: str) -> None:
+        is_there = os.path.lexists(folder / self.linked_path)
+        if not is_there:
+            self.progress.warn(
+                f"The repository has no {self.linked_path} at {ref}, so Jupyter opens at its top."
+            )
+        self.progress.update(ref=ref, path=self.linked_path if is_there else "")
 
     def _check_out_commit(self, commit: str, folder: Path, until: float) -> None:
         here = ("-C", str(folder))
@@ -122,7 +154,7 @@ class Repository:
         if _REFUSALS.search(outcome.output):
             return Failed(
                 f"The repository {self.name} is private or does not exist. "
-                "Check the address, and that it can be cloned without signing in."
+                "Check the address; for a private one, store a token as a secret of the project."
             )
         cause = re.sub(r"^unable to access '[^']*': ", "", outcome.last_words("fatal: "))
         return Failed(f"{self.name} could not be cloned: {cause}. Check the address, then start again.")
@@ -134,4 +166,23 @@ class Repository:
 
     def _git(self, *arguments: str, until: float, quiet: bool = False) -> Outcome:
         git = control.path("toolkit") / "tools/git"
-        return self.progress.run([git, *arguments], until=until, environment=self.variables, quiet=quiet)
+        return self.progress.run(
+            [git, *arguments], until=until, environment=self.variables, quiet=quiet, watch=self._check_size
+        )
+
+
+def _split_link(link: str, names: list[str]) -> tuple[str, str]:
+    """The longest ref that the link begins with, or else its first part; and the path after it."""
+    link = link.removeprefix("refs/heads/").removeprefix("refs/tags/")
+    matching = (name for name in names if f"{link}/".startswith(f"{name}/"))
+    ref = max(matching, key=len, default=link.partition("/")[0])
+    return ref, link[len(ref) + 1 :]
+
+
+def _bytes_in(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):  # git renames as it goes
+                total += os.lstat(os.path.join(parent, name)).st_size
+    return total

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,7 +46,7 @@ class Progress:
         control.publish("setup", self._facts)
 
     def log(self, line: str) -> None:
-        with suppress(OSError), (control.outbox() / "setup.log").open("a", errors="replace") as file:
+        with suppress(OSError), (control.outbox() / "log").open("a", errors="replace") as file:
             file.write(line + "\n")
 
     def warn(self, sentence: str) -> None:
@@ -62,8 +62,12 @@ class Progress:
         cwd: Path | None = None,
         environment: Mapping[str, str] | None = None,
         quiet: bool = False,
+        watch: Callable[[], None] = lambda: None,
     ) -> Outcome:
-        """Run a command with no terminal to prompt on, and kill it at the monotonic time `until`."""
+        """Run a command with no terminal to prompt on, and kill it at the monotonic time `until`.
+
+        `watch` is called every second meanwhile, and ends the command by raising.
+        """
         process = subprocess.Popen(
             [*(enter.prefix() if environment is None else []), *command],
             cwd=cwd,
@@ -78,11 +82,16 @@ class Progress:
         lines: list[str] = []
         reader = threading.Thread(target=self._collect, args=[process, lines, quiet], daemon=True)
         reader.start()
-        timer = threading.Timer(until - time.monotonic(), _kill_group, [process.pid])
-        timer.start()
+        waiter = threading.Thread(target=process.wait, daemon=True)  # `wait` with a limit would poll
+        waiter.start()
+        try:
+            while waiter.is_alive() and time.monotonic() < until:
+                waiter.join(min(1, until - time.monotonic()))
+                if waiter.is_alive():
+                    watch()
+        finally:
+            _kill_group(process.pid)
         code = process.wait()
-        timer.cancel()
-        _kill_group(process.pid)
         reader.join(5)  # a daemon that it left behind may hold the pipe open
         return Outcome(code, "".join(lines), timed_out=code != 0 and time.monotonic() >= until)
 

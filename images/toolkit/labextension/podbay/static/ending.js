@@ -20,5 +20,6 @@ export async function explainEnd(session, documents, reason) {
     // Somebody may still be typing, and Enter must not take them away from their edits.
     defaultButton: unsaved.length ? 0 : 1,
   });
+  Dialog.flush(); // and so did whatever has queued behind this dialog
   if (button.accept) location.assign(session.consoleUrl);
 }

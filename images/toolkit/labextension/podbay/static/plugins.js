@@ -12,6 +12,7 @@ import {
   IDocumentManager,
   IDocumentWidgetOpener,
 } from "./jupyter.js";
+import { followEarlierRuns } from "./outputs.js";
 import { offerTurn, takeTurn } from "./queue.js";
 import { Session } from "./session.js";
 import { extend, saveBeforeDeadline, warnBeforeDeadline } from "./time-limit.js";
@@ -32,6 +33,11 @@ const sessionPlugin = {
       extend: () => extend(session),
       takeTurn: () => takeTurn(session, documents),
       showWarnings: () => showWarnings(session),
+      runAsJob: async () => {
+        const path = documentManager.contextForWidget(app.shell.currentWidget)?.path ?? "";
+        await documents.saveAll();
+        window.open(`${session.consoleUrl}run/?${new URLSearchParams({ path })}`, "_blank");
+      },
       toggleIpus: () => (panel.isVisible ? app.shell.collapseLeft() : app.shell.activateById(panel.id)),
     };
     app.shell.add(new Bar(session, actions), "top", { rank: 20000 });
@@ -39,12 +45,18 @@ const sessionPlugin = {
 
     for (const [command, label, execute] of [
       ["podbay:extend", "Extend the Session", actions.extend],
+      ["podbay:run-as-job", "Run as Job…", actions.runAsJob],
       ["podbay:ipus", "Show or Hide the IPUs", actions.toggleIpus],
     ]) {
       app.commands.addCommand(command, { label, execute });
       palette?.addItem({ command, category: "Podbay" });
     }
 
+    for (const selector of [".jp-Notebook", ".jp-FileEditor"]) {
+      app.contextMenu.addItem({ command: "podbay:run-as-job", selector });
+    }
+
+    followEarlierRuns(opener);
     reportActivity();
     saveBeforeDeadline(session, documents);
     session.start(() => documents.saveAll());

@@ -32,7 +32,7 @@ class Packer:
     changed: list[str] = field(default_factory=list)
 
     def add(self, root: Path, name: str) -> None:
-        """`root` itself is the operator's, so it may be a symlink, and it must be readable."""
+        """`root` itself is trusted, so it may be a symlink, and it must be readable."""
         with _closing(os.open(root, os.O_RDONLY)) as descriptor:
             self._add_open(descriptor, name)
 
@@ -126,8 +126,8 @@ def safe_members(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
         yield member
 
 
-def unpack(archive: tarfile.TarFile, root: Path) -> None:
-    """Into an empty folder that nobody else can enter. Owners are kept if this process is root."""
+def unpack(archive: tarfile.TarFile, root: Path, *, keep_owners: bool = True) -> None:
+    """Into an empty folder that nobody else can enter. Only root can keep owners."""
     folders = []
     for member in safe_members(archive):
         path = root / member.name
@@ -140,9 +140,9 @@ def unpack(archive: tarfile.TarFile, root: Path) -> None:
         else:
             with path.open("xb") as file:
                 shutil.copyfileobj(content_of(archive, member), file, 2**20)
-        _take_attributes(path, member)
+        _take_attributes(path, member, keep_owners)
     for member in reversed(folders):
-        _take_attributes(root / member.name, member)
+        _take_attributes(root / member.name, member, keep_owners)
 
 
 def content_of(archive: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes]:
@@ -151,8 +151,8 @@ def content_of(archive: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes]:
     return content
 
 
-def _take_attributes(path: Path, member: tarfile.TarInfo) -> None:
-    if os.geteuid() == 0:
+def _take_attributes(path: Path, member: tarfile.TarInfo, keep_owner: bool) -> None:
+    if keep_owner and os.geteuid() == 0:
         os.lchown(path, member.uid, member.gid)
     if not member.issym():
         path.chmod(member.mode & 0o777)

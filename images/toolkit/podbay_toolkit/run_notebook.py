@@ -1,0 +1,81 @@
+"""Executes a notebook with papermill, on the workspace's Python, into the job's outputs.
+
+Usage: podbay-run-notebook NOTEBOOK [PARAMETERS AS JSON]
+"""
+
+import json
+import logging
+import os
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+import papermill
+from nbclient.exceptions import DeadKernelError
+
+KERNEL = "podbay-job"
+KILLED = 137
+
+
+def install_kernel(folder: Path) -> None:
+    """Through `env`, or Jupyter would take `python` to mean its own."""
+    command = ["env", "python", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    (folder / "kernels" / KERNEL).mkdir(parents=True)
+    spec = {"argv": command, "display_name": "Python 3", "language": "python"}
+    (folder / "kernels" / KERNEL / "kernel.json").write_text(json.dumps(spec))
+    os.environ["JUPYTER_PATH"] = str(folder)
+
+
+def name_usual_kernel(executed: Path) -> None:
+    """So that it opens in any Jupyter."""
+    notebook = json.loads(executed.read_bytes())
+    notebook["metadata"]["kernelspec"] = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    executed.write_text(json.dumps(notebook, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def execute(notebook: Path, executed: Path, parameters: dict[str, object]) -> None:
+    def literal(path: Path) -> str:  # papermill fills parameters into a path's braces
+        return re.sub("([{}])", r"\1\1", str(path.absolute()))
+
+    papermill.execute_notebook(
+        literal(notebook),
+        literal(executed),
+        parameters,
+        kernel_name=KERNEL,
+        language="python",
+        progress_bar=False,
+        stdout_file=sys.stdout,
+        stderr_file=sys.stderr,
+        start_timeout=300,
+    )
+
+
+def main(name: str, parameters: str = "{}") -> int | str:
+    logging.getLogger("papermill.translators").setLevel(logging.ERROR)  # it would like a formatter
+    notebook = Path(name)
+    executed = Path(os.environ.get("PODBAY_OUTPUTS", "executed"), notebook.name)
+    if not notebook.is_file():
+        return f"The workspace has no notebook {name}. Check its path, and that it is saved."
+    executed.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        install_kernel(Path(folder))
+        try:
+            execute(notebook, executed, json.loads(parameters))
+        except papermill.PapermillExecutionError as error:
+            print(*error.traceback, sep="\n", file=sys.stderr)
+            return f"Cell {error.exec_count} raised {error.ename}. The notebook so far is in the outputs."
+        except DeadKernelError:
+            print("The kernel died, as it does when memory runs out.", file=sys.stderr)
+            return KILLED
+        except ValueError as error:
+            return f"{name} cannot be read as a notebook: {str(error)[:300]}"
+        finally:
+            if executed.exists():
+                name_usual_kernel(executed)
+    print(f"The executed notebook is in the job's outputs, as {executed.name}.")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:3]) if sys.argv[1:] else __doc__)

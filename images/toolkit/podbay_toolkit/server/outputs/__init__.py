@@ -1,0 +1,1 @@
+"""Keeps a cell's output reaching its notebook file after the tab that ran it has closed."""

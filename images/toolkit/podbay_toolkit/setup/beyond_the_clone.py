@@ -1,0 +1,64 @@
+"""What a repository keeps elsewhere: submodules and LFS files. What cannot be had is a warning."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from podbay_toolkit.setup.steps import Outcome, Progress
+
+LOOK_SECONDS = 20  # for saying what is missing, when the time for fetching it has run out
+
+Git = Callable[..., Outcome]
+
+
+def fetch_submodules(git: Git, folder: Path, until: float, progress: Progress) -> None:
+    if not (folder / ".gitmodules").exists():
+        return
+    listed = git(
+        "-C",
+        str(folder),
+        "config",
+        "-f",
+        ".gitmodules",
+        "--get-regexp",
+        r"\.(path|url)$",
+        until=until,
+        quiet=True,
+    )
+    # A sandbox has no SSH key, and a token or no sign-in at all may do as well.
+    servers = set(re.findall(r"\.url (?:ssh://)?git@([\w.-]+)", listed.output))
+    over_https = [
+        word
+        for server in servers
+        for form in (f"git@{server}:", f"ssh://git@{server}/")
+        for word in ("-c", f"url.https://{server}/.insteadOf={form}")
+    ]
+    for path in re.findall(r"\.path (.+)", listed.output):  # one by one, so that each fails alone
+        update = ("submodule", "update", "--init", "--recursive", "--progress", "--", path)
+        if not git("-C", str(folder), *over_https, *update, until=until).ok:
+            progress.warn(
+                f"The submodule {path} could not be fetched, so its folder is empty. See the log; "
+                "then run `git submodule update --init --recursive` in a terminal."
+            )
+
+
+def fetch_large_files(git: Git, folder: Path, until: float, progress: Progress) -> None:
+    checkouts = (
+        [each.parent for each in folder.rglob(".git")] if (folder / ".gitmodules").exists() else [folder]
+    )
+    pointers = []
+    for checkout in checkouts:
+        here = ("-C", str(checkout))
+        attributes = ("grep", "-q", "-F", "filter=lfs", "--", ":(glob)**/.gitattributes")
+        if git(*here, *attributes, until=until + LOOK_SECONDS, quiet=True).ok:
+            progress.log("Fetching large files")
+            git(*here, "lfs", "pull", until=until)
+            listed = git(*here, "lfs", "ls-files", until=until + LOOK_SECONDS, quiet=True).output
+            names = re.findall(r"^[0-9a-f]+ - (.+)", listed, re.MULTILINE)
+            pointers += [str(checkout.relative_to(folder) / name) for name in names]
+    if pointers:
+        more = f" and {len(pointers) - 10} more" if len(pointers) > 10 else ""
+        progress.warn(
+            f"These Git LFS files are only pointers: {', '.join(pointers[:10])[:700]}{more}. "
+            "See the log; then run `git lfs pull` in a terminal."
+        )

@@ -1,0 +1,49 @@
+"""A project's storage and executables, and the operator's read-only folders."""
+
+from uuid import uuid4
+
+import pytest
+
+from tests.host.control_plane import eventually
+from tests.host.harness import BUBBLEWRAP, running_host
+from workspaces.protocol import Phase
+
+COMPILE = """
+import os, poptorch, torch
+model = poptorch.inferenceModel(torch.nn.Linear(2, 2))
+model.compile(torch.ones(1, 2))
+cache = os.environ["POPTORCH_CACHE_DIR"]
+print([(entry.is_symlink(), entry.stat().st_mtime_ns) for entry in os.scandir(cache)])
+"""
+
+
+@pytest.mark.parametrize("mode", ["docker", pytest.param(BUBBLEWRAP, marks=pytest.mark.full)])
+def test_a_start_waits_for_the_data_sets_and_a_project_shares_storage_and_executables(mode, folder):
+    datasets, precompiled = folder / "datasets", folder / "precompiled"
+    datasets.mkdir()
+    precompiled.mkdir()
+    settings = {"PODBAY_HOST_DATASETS_DIR": str(datasets), "PODBAY_HOST_EXECUTABLES_DIR": str(precompiled)}
+    with running_host(mode, PODBAY_HOST_WARM_SANDBOXES="1", **settings) as host:
+        project = uuid4()
+        first = host.order(project_id=project, secrets={"TOKEN": "a b'c"})
+        eventually(lambda: "Waiting for them" in first.log, "the start to wait")
+        assert first.report.phase is Phase.PREPARING and not host.sandboxes()
+        (datasets / "mnist").write_text("digits\n")
+        for path in (datasets, datasets / "mnist", precompiled):
+            path.chmod(0o777)
+        script = 'cat $PUBLIC_DATASETS_DIR/mnist; touch /datasets/mnist 2>&1; echo "$TOKEN" > /storage/note'
+        data, refusal = first.ready().jupyter.terminal().run(script).splitlines()
+        assert data == "digits" and "Read-only" in refusal
+        compiled = first.jupyter.run(COMPILE)
+        first.until(lambda report: report.usage.project_has_files and report.usage.project_bytes)
+
+        eventually(lambda: host.facts.warm_sandboxes, "the pool")
+        second = host.start(project_id=project)
+        assert "warm" in second.log and second.jupyter.run(COMPILE) == compiled
+        assert second.jupyter.terminal().run("cat /storage/note /datasets/mnist") == "a b'c\ndigits"
+
+        [executable] = (host.storage / f"project-{project}/executables").iterdir()
+        executable.rename(precompiled / executable.name)
+        stranger = host.start()
+        assert stranger.jupyter.terminal().run("ls /storage; echo $TOKEN.") == "."
+        assert stranger.jupyter.run(COMPILE) == compiled.replace("False", "True")
