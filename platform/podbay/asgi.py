@@ -16,7 +16,7 @@ from workspaces.lifecycle import hosts
 from workspaces.wording import size
 
 _django = ASGIHandler()
-_TRANSFERS = protocol.TRANSFER_PATH.format(move_id="")
+_TRANSFERS = protocol.TRANSFER_PATH.format(id="")
 
 
 async def application(scope: Any, receive: Any, send: Any) -> None:

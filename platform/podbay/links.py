@@ -1,6 +1,6 @@
 """Addresses that lead between the console and the gateway."""
 
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 from uuid import UUID
 
 from podbay.config import config
@@ -31,10 +31,31 @@ def browser_origin(workspace_id: UUID) -> str:
 
 
 def first_page(workspace: Workspace) -> str:
-    """Where Jupyter opens, below its base path. Lab reopens what was open, so a template is named once."""
+    """Where Jupyter opens, below its base path. Lab reopens what was open, so a file is named only once."""
     template = all_templates().get(workspace.template)
     opened_before = workspace.sessions.filter(claimed_at__isnull=False, ended_at__isnull=False).exists()
-    notebook = quote(template.notebook) if template and not opened_before else ""
+    path = "" if opened_before else quote(workspace.open_path or (template.notebook if template else ""))
     if workspace.interface == Workspace.Interface.LAB:
-        return f"lab/tree/{notebook}" if notebook else "lab"
-    return f"notebooks/{notebook}" if notebook else "tree"
+        return f"lab/tree/{path}" if path else "lab"
+    return f"tree/{path}" if path else "tree"  # Notebook leads on from there to a file's own page
+
+
+def job_page(job_id: UUID) -> str:
+    return f"{config().console_url}/jobs/{job_id}/"
+
+
+def launch_url(workspace: Workspace) -> str:
+    """Opens the form for a new workspace, filled in with this one's recipe."""
+    source = {"repository": workspace.repository, "ref": workspace.ref}
+    recipe = {
+        **({"template": workspace.template} if workspace.template in all_templates() else source),
+        "machine_type": workspace.machine_type_id,
+        "image": workspace.image_id,
+        "requirements_file": workspace.requirements_file,
+        "pip_packages": "\n".join(workspace.pip_packages),
+    }
+    return f"{config().console_url}/launch?{urlencode({name: text for name, text in recipe.items() if text})}"
+
+
+def launch_badge(workspace: Workspace) -> str:
+    return f"[![Open in Podbay]({config().console_url}/static/podbay/badge.svg)]({launch_url(workspace)})"

@@ -13,6 +13,7 @@ from podbay import links
 from podbay.accounts.models import GatewayPass
 from podbay.api.models import IdempotencyKey
 from podbay.config import config
+from workspaces.lifecycle import downloads, samples
 from workspaces.models import Session, State
 from workspaces.policy import policy
 from workspaces.wording import duration
@@ -54,4 +55,6 @@ def forget_expired() -> None:
     now = timezone.now()
     IdempotencyKey.objects.filter(created_at__lt=now - KEEP_IDEMPOTENCY_KEYS).delete()
     GatewayPass.objects.filter(session__ended_at__isnull=False).delete()
+    downloads.forget_stale()
+    samples.forget_old()
     call_command("clearsessions")

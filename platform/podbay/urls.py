@@ -10,7 +10,7 @@ urlpatterns = [
     path("readyz", health.readyz),
     path("metrics", metrics.metrics),
     path("host/v1/sync", hostlink.sync),
-    path("host/v1/transfers/<uuid:move_id>", hostlink.transfer),
+    path("host/v1/transfers/<uuid:id>", hostlink.transfer),
     path("api/v1/", api.urls),
     re_path(r"^api/", no_such_route),
     path("accounts/link/<int:user_id>/<str:token>", sign_in_link.sign_in, name="sign_in_link"),

@@ -7,7 +7,7 @@ from django.urls import reverse
 
 from podbay.console.admin.urls import urlpatterns
 from tests.support.world import GIB, fresh
-from workspaces.lifecycle import hosts, sessions
+from workspaces.lifecycle import gallery, hosts, sessions
 from workspaces.models import Host, Image, MachineType, Move, Quota
 
 MARKUP = "<script>alert(1)</script>"
@@ -35,6 +35,7 @@ def test_every_page_shows_peoples_text_as_text(world, console):
         "workspaces": session.workspace_id,
         "machine-types": "CPU",
         "images": "poplar",
+        "gallery": gallery.add(MARKUP, "o/r", actor=None).slug,
     }
     escaped = 0
     for route in urlpatterns:

@@ -1,5 +1,7 @@
 """Generated requests to every route of the API. The hosts start nothing, so no address is ever fetched."""
 
+import re
+
 import hypothesis
 import pytest
 import schemathesis
@@ -9,7 +11,8 @@ from django.db import close_old_connections, transaction
 from hypothesis import strategies as st
 
 from podbay.accounts import tokens
-from workspaces.lifecycle import sessions, storage
+from tests.support.jobs import ipujob
+from workspaces.lifecycle import gallery, jobs, projects, sessions, storage, trash
 
 
 @pytest.fixture
@@ -18,8 +21,11 @@ def fleet(threaded_world):
     world = threaded_world
     admin = world.admin()
     world.host("old")
-    stopped, moving, running = (world.workspace(admin) for _ in range(3))
+    stopped, moving, running, deleted = (world.workspace(admin, machine_type="IPUx1") for _ in range(4))
+    job = jobs.create(ipujob(), actor=admin)
     world.settle()
+    world.end_workers(0)
+    trash.delete(deleted, actor=admin)
     for workspace in (stopped, moving):
         sessions.stop(workspace, actor=admin)
     world.settle()
@@ -30,7 +36,10 @@ def fleet(threaded_world):
         "workspaces": [stopped.id, moving.id, running.id],
         "sessions": [stopped.sessions.get().id, running.sessions.get().id],
         "moves": [storage.move(moving, "new", actor=admin).id],
-        "projects": [admin.personal_project.id],
+        "projects": [admin.personal_project.id, projects.create("Shared", actor=admin).id],
+        "jobs": [job.id],
+        "trash": [deleted.id],
+        "gallery": [gallery.add("Examples", "o/r", actor=admin).slug],
         "users": [admin.id, world.user().id],
         "tokens": [token.id],
         "hosts": ["old", "new"],
@@ -48,6 +57,7 @@ def schema(fleet, monkeypatch):
         return django({**environ, "HTTP_AUTHORIZATION": f"Bearer {secret}"}, respond)
 
     monkeypatch.setattr("podbay.following.CONFIRMATION_SECONDS", 0)
+    monkeypatch.setattr("podbay.downloading.WAIT_SECONDS", 0)
     signals = (request_started, request_finished)
     for signal in signals:  # the connection must last, for its transaction to be rolled back
         signal.disconnect(close_old_connections)
@@ -73,7 +83,8 @@ def try_out(operation, fleet, examples):
     )
     def send(case, name):
         if name is not None:
-            case.path_parameters = dict.fromkeys(case.path_parameters, str(name))
+            first = re.search(r"\{(\w+)\}", operation.path)[1]
+            case.path_parameters = {**case.path_parameters, first: str(name), "n": 0, "username": "admin"}
         with transaction.atomic():
             response = case.call()
             transaction.set_rollback(True)

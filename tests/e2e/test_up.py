@@ -87,7 +87,7 @@ def test_the_client(podbay, tmp_path):
     assert "is running" in run("start", "Renamed")
     run("delete", "Renamed", "--yes")
     assert json.loads(run("list", "--json")) == {"items": [], "count": 0}
-    assert "does not exist" in refusal(
+    assert "is not a folder" in refusal(
         podbay, "create", "x", "--repo", "/no/such", PODBAY_URL=podbay.url, PODBAY_TOKEN=podbay.api.token
     )
 

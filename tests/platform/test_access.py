@@ -11,7 +11,10 @@ from django.urls import URLPattern, get_resolver
 
 from podbay.accounts import tokens
 from podbay.api.root import api
-from tests.support.world import Api, fresh
+from tests.support.jobs import ipujob
+from tests.support.world import Api
+from workspaces.lifecycle import jobs, projects, secrets, trash
+from workspaces.models import Event, Project, Role
 
 ROLES = ["anonymous", "suspended", "host", "stranger", "admin", "owner"]
 ALLOWED, SIGN_IN = "allowed", "sign in"
@@ -28,13 +31,22 @@ EXPECTED = {
     r"/accounts/(login|logout|signup|inactive|link|3rdparty|social|oidc).*": OPEN,
     r"/accounts/(confirm-email|password/reset|reauthenticate/code).*": OPEN,
     r"/accounts/(email|reauthenticate|password/(change|set))/": ANY_ACCOUNT,
-    r"/|/workspaces/new/|/account/": ANY_ACCOUNT,
-    r"/api/v1/(workspaces|me|projects|tokens|machine-types|images|templates)": ANY_ACCOUNT,
-    r"(/api/v1)?/(workspaces|sessions|enter|tokens|account/tokens)/\{.*": OWNER_ONLY,
+    r"/|/launch|/(workspaces|jobs|projects)/new/|/(account|jobs|projects|trash)/": ANY_ACCOUNT,
+    r"/api/v1/(workspaces|jobs|trash|me|projects|tokens|machine-types|images|templates)": ANY_ACCOUNT,
+    r"(/api/v1)?/(workspaces|sessions|jobs|projects|trash|enter|tokens|account/tokens)/\{.*": OWNER_ONLY,
     r"(/api/v1)?/admin/.*|/metrics": ADMIN_ONLY,
     r"/host/v1/.*": HOSTS_ONLY,
 }
-VALID_BODIES = {"extend_session": {"seconds": 1}, "change_workspace": {"name": "x"}}
+VALID_BODIES = {
+    "extend_session": {"seconds": 1},
+    "change_workspace": {"name": "x"},
+    "run_as_job": {"path": "x.py"},
+    "rename_project": {"name": "x"},
+    "set_member": {"role": "owner"},
+    "store_secret": {"value": "x"},
+}
+# All that a project's viewer may do beside reading. None changes the project.
+OPEN_TO_VIEWERS = {"fork_workspace"}
 
 
 def page_routes(patterns=None, prefix="/"):
@@ -89,29 +101,47 @@ def callers(world):
     return callers | {"anonymous": (world.console(None),) * 2, "host": (Api(host.token).client,) * 2}
 
 
-def test_every_route_with_every_role(world, callers, monkeypatch):
+@pytest.fixture
+def path_for(world, callers, monkeypatch):
+    """Fills a route in with the things of a project that has one owner."""
     monkeypatch.setattr("podbay.following.CONFIRMATION_SECONDS", 0)
+    monkeypatch.setattr("podbay.downloading.WAIT_SECONDS", 0)
     monkeypatch.setattr("podbay.following._load", lambda id: session)
-    session = world.session(time_limit_seconds=60)
+    owner = world.user()
+    project = projects.create("Shared", actor=owner)
+    workspace, deleted = (world.workspace(project="Shared", time_limit_seconds=60) for _ in range(2))
+    job = jobs.create(ipujob(), actor=owner, project="Shared")
     world.settle()
-    session = fresh(session)
-    token, _ = tokens.issue(session.user, "spare")
+    trash.delete(deleted, actor=owner)
+    session = workspace.sessions.get()
     ids = {
-        "workspaces": session.workspace_id,
+        "workspaces": workspace.id,
+        "trash": deleted.id,
         "sessions": session.id,
-        "tokens": token.id,
+        "jobs": job.id,
+        "workers": 0,
+        "projects": project.id,
+        "tokens": tokens.issue(owner, "spare")[0].id,
         "enter": session.sandbox,
+        "username": owner.username,
+        "int:member_id": project.memberships.get().id,
+        "name": "TOKEN",
+        "int:secret_id": secrets.store(project, "TOKEN", "x", actor=owner).id,
     }
 
     def fill(match):
-        made_up = uuid4() if "uuid" in match[2] or "move" in match[2] else 1
-        return f"{match[1]}/{ids.get(match[1], made_up)}"
+        made_up = uuid4() if "uuid" in match[2] else 1
+        return f"{match[1]}/{ids.get(match[1], ids.get(match[2], made_up))}"
 
+    return lambda route: re.sub(r"\{[\w:]+\}", "1", re.sub(r"([\w-]+)/\{([\w:]+)\}", fill, route))
+
+
+def test_every_route_with_every_role(callers, path_for):
     wrong = []
     for method, route, body in [*page_routes(), *api_routes()]:
         expected = next((each for pattern, each in EXPECTED.items() if re.fullmatch(pattern, route)), None)
         assert expected, f"{route} has no expected answer"
-        path = re.sub(r"\{[\w:]+\}", "1", re.sub(r"([\w-]+)/\{([\w:]+)\}", fill, route))
+        path = path_for(route)
         for role, wanted in zip(ROLES, expected, strict=True):
             client = callers[role][route.startswith(("/api/", "/host/", "/metrics"))]
             got = verdict(without_effect(client, method, path, body))
@@ -120,6 +150,26 @@ def test_every_route_with_every_role(world, callers, monkeypatch):
             if got not in (wanted, 405, *(admitted if wanted == ALLOWED else ())):
                 wrong.append(f"{method} {route} as {role}: {got}, not {wanted}")
     assert not wrong, "\n".join(wrong)
+
+
+def test_a_viewer_reads_everything_and_changes_nothing(world, path_for):
+    viewer, project = world.user("viewer"), Project.objects.get(name="Shared")
+    projects.set_member(project, "viewer", Role.VIEWER, actor=world.user())
+    client, console = world.api(viewer).client, world.console(viewer)
+    operations = api.get_openapi_schema()["paths"]
+    for method, route, body in api_routes():
+        if re.match(r"/api/v1/(workspaces|sessions|jobs|projects|trash)/", route):
+            may = method == "GET" or operations[route][method.lower()]["operationId"] in OPEN_TO_VIEWERS
+            got = verdict(without_effect(client, method, path_for(route), body))
+            assert got == (ALLOWED if may else 403), f"{method} {route}"
+
+    events = Event.objects.count()
+    for method, route, _ in page_routes():
+        if method == "POST" and re.match(r"/(workspaces|sessions|jobs|projects|trash)/\{", route):
+            fields = {"name": "x", "path": "x.py", "username": "viewer", "role": "owner", "value": "x"}
+            console.post(path_for(route), {} if "fork" in route else fields | {"time_limit_seconds": "1h"})
+    assert Event.objects.count() == events
+    assert "ticket" not in console.get(path_for("/workspaces/{id}/open/"))["Location"]
 
 
 def test_lists_show_nothing_of_other_accounts(world):

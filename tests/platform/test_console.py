@@ -61,7 +61,8 @@ def test_a_sign_in_link_works_once(world):
     ("field", "typed", "says"),
     [
         ("name", "two\nlines", "line break"),
-        ("repository", "https://me:hunter2@example.org/r", "password"),
+        ("repository", "https://me:hunter2@example.org", "Paste it again"),
+        ("repository", "https://me:hunter2/x@example.org/r", "not a Git address"),
         ("machine_type", "IPUx16", "the largest host has 4 IPUs"),
         ("pip_packages", "numpy=1", "not a package"),
         ("time_limit_seconds", "6", "Give a unit"),

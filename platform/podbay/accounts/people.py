@@ -2,8 +2,8 @@
 
 from podbay.accounts.models import User
 from podbay.config import config
+from workspaces.lifecycle.access import personal_project
 from workspaces.lifecycle.changes import exclusive, record
-from workspaces.lifecycle.projects import personal_project
 from workspaces.models import Project
 from workspaces.recipes.repository import Reach
 

@@ -48,9 +48,20 @@ class Problem(Schema):
     field: str | None = Field(description="The field of the request that is at fault, if one is.")
 
 
+def answers_with(content_type: str) -> dict[str, Any]:
+    """For the schema of a route whose answer is not JSON."""
+    return {"responses": {200: {"content": {content_type: {}}}}}
+
+
 def find(rows: QuerySet[M], id: str, what: str) -> M:
     """By UUID. One that is malformed names nothing, just as one that is somebody else's."""
     try:
         return rows.get(pk=UUID(id))
     except (ValueError, rows.model.DoesNotExist):  # type: ignore[attr-defined]
         raise NotFound(what) from None
+
+
+def find_by(rows: QuerySet[M], what: str, **lookup: object) -> M:
+    if row := rows.filter(**lookup).first():
+        return row
+    raise NotFound(what)

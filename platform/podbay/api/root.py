@@ -13,7 +13,7 @@ from podbay import problems
 from podbay.api import admin
 from podbay.api.auth import PersonalToken
 from podbay.api.conventions import Body, Problem
-from podbay.api.routes import account, catalog, sessions, workspaces
+from podbay.api.routes import account, catalog, jobs, projects, sessions, workspaces
 from workspaces.errors import Invalid, NotFound, Refusal
 
 
@@ -39,7 +39,7 @@ api = _Api(
     auth=PersonalToken(),
     docs=Swagger(settings={"validatorUrl": None}),
 )
-for _module in (workspaces, sessions, catalog, account):
+for _module in (workspaces, sessions, jobs, projects, catalog, account):
     api.add_router("", _module.router)
 api.add_router("/admin", admin.router)
 

@@ -61,6 +61,14 @@ class SessionOut(Schema):
         return session.host.simulated if session.host else True
 
 
+class ReadingOut(Schema):
+    at: datetime
+    cores: float = Field(description="In use, as the mean since the reading before.")
+    memory_bytes: int
+    disk_bytes: int
+    ipus_attached: int
+
+
 class WorkspaceOut(Schema):
     id: UUID
     name: str
@@ -70,6 +78,10 @@ class WorkspaceOut(Schema):
     template: str
     commit: str = Field(description="The commit that was cloned.")
     image: str = Field(alias="image_id")
+    image_version: str = Field(
+        description="The one that it keeps; blank until its next start takes the newest."
+    )
+    newer_image: bool = Field(description="Its host has a newer build of the image.")
     machine_type: str = Field(alias="machine_type_id")
     requirements_file: str = Field(description="Blank: requirements.txt, if there is one.")
     pip_packages: list[str]
@@ -78,13 +90,28 @@ class WorkspaceOut(Schema):
     warnings: list[str] = Field(description="Sentences about its set-up.")
     disk_bytes: int
     created_at: datetime
+    deleted_at: datetime | None = Field(description="Set while it is in the trash.")
     console_url: str
+    launch_url: str = Field(description="Opens the form for a new workspace, filled in with this recipe.")
+    launch_badge: str = Field(description="The same link, as Markdown for a README.")
     session: SessionOut | None = Field(description="The live session, or else the latest.")
     files_session: SessionOut | None = Field(description="The live session without IPUs, if there is one.")
 
     @staticmethod
     def resolve_console_url(workspace: Workspace) -> str:
         return links.workspace_page(workspace.id)
+
+    @staticmethod
+    def resolve_launch_url(workspace: Workspace) -> str:
+        return links.launch_url(workspace)
+
+    @staticmethod
+    def resolve_launch_badge(workspace: Workspace) -> str:
+        return links.launch_badge(workspace)
+
+    @staticmethod
+    def resolve_warnings(workspace: Workspace) -> list[str]:
+        return list(filter(None, [*workspace.warnings, workspace.storage_note, workspace.image_note]))
 
 
 class WorkspaceChange(Body):
@@ -103,6 +130,14 @@ class NewWorkspace(WorkspaceChange):
     name: str
     project: str | None = Field(None, description="Its id or name; by default your personal one.")
     template: str | None = Field(None, description="Instead of a repository.")
+    start: StrictBool | None = True
+
+
+class ForkOptions(Body):
+    name: str | None = None
+    project: str | None = Field(
+        None, description="By default the same one, or yours if the workspace is not."
+    )
     start: StrictBool | None = True
 
 

@@ -2,10 +2,12 @@
 
 import json
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+from urllib.parse import quote
 from uuid import UUID
 
 import httpx
@@ -23,10 +25,10 @@ def login_file() -> Path:
 
 class Client:
     def __init__(self, url: str, token: str) -> None:
-        self.url, self._token = url.strip().rstrip("/"), token.strip()
-        if not self._token.isascii() or not self._token.isprintable() or not self._token:
+        self.url, self.token = url.strip().rstrip("/"), token.strip()
+        if not self.token.isascii() or not self.token.isprintable() or not self.token:
             raise Refusal("invalid_token", "That is not a token.", "Copy it again; it starts with pbt_.")
-        self._http = httpx.Client(headers={"Authorization": f"Bearer {self._token}"}, timeout=70)
+        self._http = httpx.Client(headers={"Authorization": f"Bearer {self.token}"}, timeout=70)
 
     @classmethod
     def signed_in(cls) -> "Client":
@@ -48,7 +50,7 @@ class Client:
         return cls(url, token)
 
     def remember(self) -> None:
-        write_private(login_file(), json.dumps({"url": self.url, "token": self._token}))
+        write_private(login_file(), json.dumps({"url": self.url, "token": self.token}))
 
     def call(self, method: str, path: str, body: Json | None = None, **query: object) -> Any:
         """The JSON answer, or the text if it is not JSON."""
@@ -56,6 +58,28 @@ class Client:
             response.read()
         is_json = response.content and "json" in response.headers.get("Content-Type", "")
         return response.json() if is_json else response.text
+
+    def send_yaml(self, path: str, text: str, **query: object) -> Json:
+        headers = {"Content-Type": "application/yaml"}
+        with self._request(
+            "POST", path, content=text.encode(), headers=headers, params=given(**query)
+        ) as response:
+            return json.loads(response.read())
+
+    def stream_text(self, path: str, **query: object) -> Iterator[str]:
+        """However long it is silent."""
+        with self._request(
+            "GET", path, params=given(**query), timeout=httpx.Timeout(70, read=None)
+        ) as response:
+            yield from response.iter_text()
+
+    def download(self, path: str, file: IO[bytes]) -> None:
+        while True:
+            with self._request("GET", path) as response:
+                if response.status_code != httpx.codes.ACCEPTED:  # or else it is still being packed
+                    file.writelines(response.iter_bytes())
+                    return
+            time.sleep(1)
 
     def list_all(self, path: str, **query: Any) -> Json:
         items: list[Json] = []
@@ -75,20 +99,27 @@ class Client:
                     yield name, json.loads(line.removeprefix("data: "))
 
     def workspace(self, name_or_id: str) -> Json:
-        named = self.call("GET", "/workspaces", name=name_or_id)["items"]
-        if len(named) > 1:
-            ids = ", ".join(workspace["id"] for workspace in named)
-            raise Conflict(
-                "ambiguous_name", f"Several workspaces have that name: {ids}.", "Give the id instead."
-            )
-        if named:
-            return named[0]
+        return self.find("workspace", name_or_id, "podbay list")
+
+    def find(self, what: str, name_or_id: str, listed_by: str) -> Json:
+        """The workspace, project or job that has this name or id."""
+        if named := self.named(f"/{what}s", what, name_or_id):
+            return named
         try:
-            return self.call("GET", f"/workspaces/{UUID(name_or_id)}")
+            return self.call("GET", f"/{what}s/{UUID(name_or_id)}")
         except ValueError:
             raise Refusal(
-                "not_found", f"You have no workspace called {name_or_id}.", "See podbay list."
+                "not_found", f"You have no {what} called {name_or_id}.", f"See {listed_by}."
             ) from None
+
+    def named(self, path: str, what: str, name: str) -> Json | None:
+        named = self.call("GET", path, name=name)["items"]
+        if len(named) > 1:
+            ids = ", ".join(each["id"] for each in named)
+            raise Conflict(
+                "ambiguous_name", f"Several {what}s have that name: {ids}.", "Give the id instead."
+            )
+        return named[0] if named else None
 
     @contextmanager
     def _request(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
@@ -118,3 +149,8 @@ class Client:
 
 def given(**values: object) -> Json:
     return {name: value for name, value in values.items() if value is not None}
+
+
+def segment(name: str) -> str:
+    """A name as one part of a path. Dots too, or `..` would lead to another route."""
+    return quote(name, safe="").replace(".", "%2E") or "%20"

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from podbay.cli import admin, operations, server, workspaces
+from podbay.cli import admin, jobs, keeping, operations, projects, remote, server, workspaces
 from podbay.cli.output import errors
 from workspaces.errors import Refusal
 from workspaces.host.errors import HostError
@@ -16,6 +16,11 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_comp
 app.add_typer(server.app)
 app.add_typer(operations.app)
 app.add_typer(workspaces.app)
+app.add_typer(remote.app)
+app.add_typer(keeping.app)
+app.add_typer(jobs.app, name="job", rich_help_panel="Jobs and projects")
+app.add_typer(projects.projects, name="project", rich_help_panel="Jobs and projects")
+app.add_typer(projects.secrets, name="secret", rich_help_panel="Jobs and projects")
 app.add_typer(admin.app, name="admin", rich_help_panel=server.PANEL)
 
 
@@ -39,6 +44,10 @@ def main() -> None:
         app(prog_name="podbay")
     except (Refusal, HostError) as error:
         _fail(str(error))
+    except OSError as error:
+        if not error.filename:
+            raise
+        _fail(f"{error.filename}: {error.strerror}. Check the path, and that you may use it.")
     except ValidationError as error:
         if error.title not in ("Config", "Policy"):
             raise

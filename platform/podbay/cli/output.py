@@ -16,6 +16,7 @@ errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_w
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -38,6 +39,18 @@ def table(headings: list[str], rows: Iterable[Iterable[object]]) -> str:
         ).rstrip()
         for line in lines
     )
+
+
+def warn(sentences: Iterable[str]) -> None:
+    for sentence in sentences:
+        errors.print(f"Warning: {printable(sentence)}", style="yellow")
+
+
+def age(moment: str) -> str:
+    """In the largest unit of which there are two, as in 90s or 5h."""
+    seconds = max(0, (datetime.now(UTC) - datetime.fromisoformat(moment)).total_seconds())
+    unit, length = next(each for each in _UNITS if seconds >= 2 * each[1] or each[0] == "s")
+    return f"{int(seconds / length)}{unit}"
 
 
 def time_until(moment: str) -> str:

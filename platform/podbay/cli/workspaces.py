@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from podbay.cli.client import DEFAULT_URL, Client, Json, given
-from podbay.cli.output import AsJson, errors, printable, show, table, time_until
+from podbay.cli.output import AsJson, errors, printable, show, table, time_until, warn
 from workspaces.errors import Conflict, Refusal
 from workspaces.recipes.durations import read_duration
 
@@ -20,7 +20,9 @@ Which = Annotated[str, typer.Argument(metavar="WORKSPACE", help="Its name or id.
 Repository = Annotated[str | None, typer.Option("--repository", "--repo", help="A Git address.")]
 Ref = Annotated[str | None, typer.Option(help="A branch, tag or commit.")]
 MachineType = Annotated[str | None, typer.Option(help="Such as CPU, IPUx1, IPUx4 or IPUx16.")]
-Image = Annotated[str | None, typer.Option(help="Such as pytorch or poplar.")]
+Image = Annotated[
+    str | None, typer.Option(help="Such as pytorch, tensorflow or poplar, or a registry's name.")
+]
 Requirements = Annotated[str | None, typer.Option(help="A path in the repository.")]
 Packages = Annotated[list[str] | None, typer.Option("--pip", help="An extra package; may be repeated.")]
 Interface = Annotated[Literal["lab", "notebook"] | None, typer.Option(help="JupyterLab or Jupyter Notebook.")]
@@ -69,7 +71,7 @@ def create(
         repository, ref, machine_type, image, requirements_file, pip_packages, interface, time_limit
     )
     body = given(name=name, template=template, project=project, start=start) | recipe
-    _report(client, client.call("POST", "/workspaces", body), wait, as_json)
+    report_start(client, client.call("POST", "/workspaces", body), wait, as_json)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -91,7 +93,7 @@ def edit(
         repository, ref, machine_type, image, requirements_file, pip_packages, interface, time_limit
     )
     client = Client.signed_in()
-    changed = client.call("PATCH", _path(client, workspace), given(name=name) | recipe)
+    changed = client.call("PATCH", path_of(client, workspace), given(name=name) | recipe)
     show(changed, f"Saved {changed['name']}.", as_json)
 
 
@@ -119,7 +121,7 @@ def open_workspace(
 ) -> None:
     """Open a workspace in the browser, starting it if need be."""
     client = Client.signed_in()
-    found = client.call("POST", f"{_path(client, workspace)}/{'open-files' if without_ipus else 'start'}")
+    found = client.call("POST", f"{path_of(client, workspace)}/{'open-files' if without_ipus else 'start'}")
     link = f"{found['console_url']}?open"
     show(found, link, as_json)
     has_desktop = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & set(os.environ)
@@ -138,20 +140,20 @@ def start(
     """Start a workspace, or take up its turn. The options hold for this session only."""
     client = Client.signed_in()
     path, body = (
-        _path(client, workspace),
-        given(machine_type=machine_type, time_limit_seconds=_seconds(time_limit)),
+        path_of(client, workspace),
+        given(machine_type=machine_type, time_limit_seconds=seconds_in(time_limit)),
     )
     started = client.call("POST", f"{path}/start", body)
     if started["session"]["turn_offered"] and started["files_session"]:
         started = client.call("POST", f"{path}/switch")
-    _report(client, started, wait, as_json)
+    report_start(client, started, wait, as_json)
 
 
 @app.command(rich_help_panel=PANEL)
 def stop(workspace: Which, wait: Wait = True, as_json: AsJson = False) -> None:
     """Stop a workspace and free its IPUs. Its files are kept."""
     client = Client.signed_in()
-    path = _path(client, workspace)
+    path = path_of(client, workspace)
     stopped = client.call("POST", f"{path}/stop")
     if wait and stopped["session"]:
         for _ in client.events(stopped["session"]["id"]):
@@ -167,7 +169,7 @@ def extend(
     """Give a running workspace more time."""
     client = Client.signed_in()
     session = client.call(
-        "POST", f"/sessions/{_session_id(client, workspace)}/extend", {"seconds": _seconds(time)}
+        "POST", f"/sessions/{_session_id(client, workspace)}/extend", {"seconds": seconds_in(time)}
     )
     show(session, f"{time_until(session['deadline'])} left.", as_json)
 
@@ -229,16 +231,15 @@ def _recipe(
         requirements_file=requirements_file,
         pip_packages=pip_packages,
         interface=interface,
-        time_limit_seconds=_seconds(time_limit),
+        time_limit_seconds=seconds_in(time_limit),
     )
 
 
-def _report(client: Client, workspace: Json, wait: bool, as_json: bool) -> None:
+def report_start(client: Client, workspace: Json, wait: bool, as_json: bool) -> None:
     if wait and workspace["session"]:
         _follow_start(client, workspace["session"]["id"])
         workspace = client.call("GET", f"/workspaces/{workspace['id']}")
-    for warning in workspace["warnings"]:
-        errors.print(f"Warning: {printable(warning)}", style="yellow")
+    warn(workspace["warnings"])
     left = f", with {left} left" if (left := _time_left(workspace)) else ""
     show(workspace, f"{workspace['name']} is {_state(workspace)}{left}: {workspace['console_url']}", as_json)
     if _state(workspace) == "failed":
@@ -252,14 +253,16 @@ def _follow_start(client: Client, session_id: str) -> None:
             errors.print(printable(data["text"]), end="", style="dim")
         elif data["state"] not in ("queued", "starting"):
             return
-        elif data["state"] == "queued" and said != (
-            line := f"Number {data['queue_position']} in the queue. {data['message']}"
+        elif (
+            data["state"] == "queued"
+            and data["queue_position"]
+            and said != (line := f"Number {data['queue_position']} in the queue. {data['message']}")
         ):
             latest = f" It starts within {time_until(data['latest_start'])}." if data["latest_start"] else ""
             errors.print((said := line) + latest)
 
 
-def _path(client: Client, workspace: str) -> str:
+def path_of(client: Client, workspace: str) -> str:
     return f"/workspaces/{client.workspace(workspace)['id']}"
 
 
@@ -269,7 +272,7 @@ def _session_id(client: Client, workspace: str) -> str:
     raise Conflict("never_started", "That workspace has never been started.", "Start it with podbay start.")
 
 
-def _seconds(text: str | None) -> int | None:
+def seconds_in(text: str | None) -> int | None:
     return None if text is None else read_duration(text, field="time_limit_seconds")
 
 

@@ -11,7 +11,8 @@ from podbay import links
 from podbay.accounts import passes
 from podbay.console.pages import Request, signed_in
 from podbay.console.workspaces import find_workspace
-from workspaces.models import Session, State
+from workspaces.lifecycle import access
+from workspaces.models import Role, Session, State
 
 
 @signed_in
@@ -33,6 +34,8 @@ def enter(request: Request, sandbox: str) -> HttpResponse:
 
 
 def _with_ticket(request: Request, session: Session, page: str) -> HttpResponse:
+    if not access.may(request.user, session.workspace.project_id, Role.EDITOR):
+        return redirect("workspace", session.workspace_id)
     ticket = passes.issue_ticket(request, request.user, session)
     query = urlencode({"ticket": ticket, "page": page or links.first_page(session.workspace)})
     base = links.browser_origin(session.workspace_id) + links.base_path(session)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any, cast
 
+from django import forms
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
 from django.core.paginator import Page, Paginator
@@ -16,6 +17,7 @@ from django_htmx.http import HttpResponseClientRefresh
 from django_htmx.middleware import HtmxDetails
 
 from podbay.accounts.models import User
+from podbay.console.fields import refusals_beside_fields
 from workspaces.errors import Refusal
 
 PAGE_SIZE = 25
@@ -49,6 +51,23 @@ def refusals_as_messages(request: HttpRequest) -> Iterator[None]:
 def live_page(request: Request, page: str, part: str, context: dict[str, Any]) -> HttpResponse:
     """The whole page for a browser, and only the part that changes for htmx."""
     return render(request, part if request.htmx else page, context)
+
+
+def posted(request: HttpRequest) -> Any:
+    return request.POST if request.method == "POST" else None
+
+
+def question(
+    request: HttpRequest, form: forms.Form | None, act: Callable[..., HttpResponse], **context: Any
+) -> HttpResponse:
+    """A page that is one form, or only a button. `act` gets its fields, and what it refuses appears there."""
+    form = forms.Form(posted(request)) if form is None else form
+    if form.is_valid():
+        with refusals_beside_fields(form):
+            return act(**form.cleaned_data)
+    return render(
+        request, "console/question.html", {"form": form, **context}, status=422 if form.errors else 200
+    )
 
 
 def page_of(request: HttpRequest, rows: QuerySet[Any]) -> "Page[Any]":

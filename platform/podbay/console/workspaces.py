@@ -1,23 +1,26 @@
 """The list of workspaces, one workspace's page, and their buttons."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 from uuid import UUID
 
-from django.contrib import messages
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
-from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django.views.decorators.http import require_POST, require_safe
 
-from podbay import following
+from podbay import following, links
 from podbay.accounts.models import User
+from podbay.console import plots
 from podbay.console.pages import Request, live_page, page_of, refusals_as_messages, signed_in
 from workspaces.errors import Conflict
-from workspaces.lifecycle import extensions, sessions, workspaces
-from workspaces.models import Session, State, Workspace
+from workspaces.lifecycle import access, extensions, gallery, sessions
+from workspaces.models import Role, Session, State, Workspace
 from workspaces.policy import policy
 from workspaces.protocol import Step
-from workspaces.recipes.templates import all_templates
+
+PAST_SESSIONS = 20
 
 _STEP_TITLES = {
     Step.IMAGE: "Prepare the image",
@@ -46,7 +49,7 @@ def follow_then_open(workspace: Workspace) -> HttpResponse:
 @require_safe
 def index(request: Request) -> HttpResponse:
     page = page_of(request, Workspace.objects.visible_to(request.user).with_sessions())
-    context = {"page": page, "templates": all_templates().values()}
+    context = {"page": page, "templates": gallery.offered().values()}
     return live_page(request, "console/workspaces.html", "console/parts/workspace_list.html", context)
 
 
@@ -61,36 +64,28 @@ def detail(request: Request, id: UUID) -> HttpResponse:
         "files": workspace.files_session if workspace.files_session != session else None,
         "steps": _steps(session) if session else [],
         "claim_limit": policy.claim_limit_seconds,
+        "may_use": access.may(request.user, workspace.project_id, Role.EDITOR),
+        "launch_url": links.launch_url(workspace),
+        "launch_badge": links.launch_badge(workspace),
     }
+    if not request.htmx:
+        context |= _history(workspace)
     return live_page(request, "console/workspace.html", "console/parts/status.html", context)
 
 
 @signed_in
-@require_POST
-def start(request: Request, id: UUID) -> HttpResponse:
-    workspace = find_workspace(request, id)
-    with refusals_as_messages(request):
-        sessions.start(workspace, actor=request.user)
-        return follow_then_open(workspace)
-    return redirect("workspace", id)
+@require_safe
+def history(request: Request, id: UUID) -> HttpResponse:
+    return render(request, "console/parts/history.html", _history(find_workspace(request, id)))
 
 
 @signed_in
 @require_POST
-def open_files(request: Request, id: UUID) -> HttpResponse:
+def begin(request: Request, id: UUID, how: Callable[..., object]) -> HttpResponse:
+    """Start, Open without IPUs, or Switch."""
     workspace = find_workspace(request, id)
     with refusals_as_messages(request):
-        sessions.open_files(workspace, actor=request.user)
-        return follow_then_open(workspace)
-    return redirect("workspace", id)
-
-
-@signed_in
-@require_POST
-def switch(request: Request, id: UUID) -> HttpResponse:
-    workspace = find_workspace(request, id)
-    with refusals_as_messages(request):
-        sessions.switch(workspace, actor=request.user)
+        how(workspace, actor=request.user)
         return follow_then_open(workspace)
     return redirect("workspace", id)
 
@@ -98,22 +93,10 @@ def switch(request: Request, id: UUID) -> HttpResponse:
 @signed_in
 @require_POST
 def stop(request: Request, id: UUID) -> HttpResponse:
-    sessions.stop(find_workspace(request, id), actor=request.user)
-    return redirect("workspaces") if "from_list" in request.POST else redirect("workspace", id)
-
-
-@signed_in
-@require_http_methods(["GET", "POST"])
-def delete(request: Request, id: UUID) -> HttpResponse:
     workspace = find_workspace(request, id)
-    if request.method == "GET":
-        return render(
-            request, "console/delete.html", {"workspace": workspace, "trash_days": policy.trash_days}
-        )
     with refusals_as_messages(request):
-        workspaces.delete(workspace, actor=request.user)
-        messages.success(request, f"Deleted {workspace.name}.")
-    return redirect("workspaces")
+        sessions.stop(workspace, actor=request.user)
+    return redirect("workspaces") if "from_list" in request.POST else redirect("workspace", id)
 
 
 @signed_in
@@ -139,6 +122,18 @@ def events(request: Request, id: UUID) -> StreamingHttpResponse:
 @require_safe
 def log(request: Request, id: UUID) -> HttpResponse:
     return HttpResponse(_find_session(request, id).log_text(), content_type="text/plain; charset=utf-8")
+
+
+def _history(workspace: Workspace) -> dict[str, Any]:
+    recent = list(workspace.sessions.all()[:PAST_SESSIONS])
+    measured = next((session for session in recent if session.sampled_at), None)
+    running = next((session for session in recent if session.state == State.RUNNING), None)
+    return {
+        "past": [session for session in recent if session.has_ended],
+        "measured": measured,
+        "plots": plots.of(measured) if measured else [],
+        "server_url": links.client_url(running) if running else None,
+    }
 
 
 def _find_session(request: Request, id: UUID) -> Session:

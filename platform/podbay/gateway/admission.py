@@ -14,6 +14,7 @@ from podbay.accounts import passes, tokens
 from podbay.accounts.models import User
 from podbay.database import query
 from workspaces.errors import NotFound, Refusal
+from workspaces.lifecycle import access
 from workspaces.lifecycle.sessions import claim
 from workspaces.models import Session
 
@@ -55,9 +56,10 @@ def decide(caller: Caller) -> Grant:
     if user is None:
         raise problems.Unauthenticated
     # A workspace that was just deleted is still let through, so that open edits can be saved.
-    session = sessions.filter(workspace__project__memberships__user=user).first()
+    session = sessions.filter(workspace__project__memberships__user=user).select_related("workspace").first()
     if session is None:
         raise NotFound("session")
+    access.require(user, session.workspace.project_id)
     if session.has_ended:
         raise Ended(session)
     if session.claimed_at is None:

@@ -1,26 +1,23 @@
-import asyncio
 import os
 import shutil
 import tempfile
-from collections.abc import AsyncIterator
 from pathlib import Path
 from uuid import UUID
 
-from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods, require_POST
 from pydantic import BaseModel, ValidationError
 
 from podbay import problems
+from podbay.downloading import BLOCK_BYTES, streamed
 from workspaces import protocol
 from workspaces.errors import Conflict, Invalid, NotFound, Refusal
 from workspaces.lifecycle import hosts
 from workspaces.lifecycle.orders import orders_for
 from workspaces.lifecycle.reports import take_report
-from workspaces.models import Chore, Host
-
-_BLOCK = 2**20
+from workspaces.models import Chore, Download, Host
 
 
 class _UnknownHost(Refusal):
@@ -44,34 +41,30 @@ def sync(request: HttpRequest) -> HttpResponse:
 
 @csrf_exempt
 @require_http_methods(["GET", "PUT"])
-def transfer(request: HttpRequest, move_id: UUID) -> HttpResponseBase:
-    """A workspace's files on their way between pools. Only the host with that very chore gets at them."""
-    kind = Chore.Kind.EXPORT if request.method == "PUT" else Chore.Kind.IMPORT
+def transfer(request: HttpRequest, id: UUID) -> HttpResponseBase:
+    """Files on their way to another pool, or to a person. Only the host with that very chore gets at them."""
     try:
-        chore = Chore.objects.filter(host=_caller(request), move=move_id, kind=kind).first()
-        if chore is None or chore.move is None:
-            raise NotFound("transfer")
-        archive = chore.move.archive
-        if kind == Chore.Kind.IMPORT and not archive.exists():
-            raise NotFound("transfer")
+        archive = _archive(_caller(request), id, sending=request.method == "PUT")
     except Refusal as refusal:
         return problems.response(refusal)
-    if kind == Chore.Kind.IMPORT:
-        headers = {"Content-Length": str(archive.stat().st_size)}
-        return StreamingHttpResponse(_blocks(archive), content_type="application/x-tar", headers=headers)
+    if request.method == "GET":
+        return streamed(archive.open("rb"), "application/x-tar")
     archive.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=archive.parent) as draft:
-        shutil.copyfileobj(request, draft, _BLOCK)
+        shutil.copyfileobj(request, draft, BLOCK_BYTES)
         draft.flush()
         archive.unlink(missing_ok=True)
         os.link(draft.name, archive)
     return HttpResponse(status=204)
 
 
-async def _blocks(path: Path) -> AsyncIterator[bytes]:
-    with path.open("rb") as file:
-        while block := await asyncio.to_thread(file.read, _BLOCK):
-            yield block
+def _archive(host: Host, id: UUID, *, sending: bool) -> Path:
+    if sending and host.chores.filter(pk=id, kind=Chore.Kind.PACK).exists():
+        return Download(id=id).archive
+    chore = host.chores.filter(move=id, kind=Chore.Kind.EXPORT if sending else Chore.Kind.IMPORT).first()
+    if chore is None or chore.move is None or not (sending or chore.move.archive.exists()):
+        raise NotFound("transfer")
+    return chore.move.archive
 
 
 def _caller(request: HttpRequest) -> Host:

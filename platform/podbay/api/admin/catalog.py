@@ -4,12 +4,11 @@ from ninja.pagination import paginate
 from pydantic import StrictBool, StrictFloat, StrictInt
 
 from podbay.api import idempotency
-from podbay.api.admin.common import find_by
 from podbay.api.auth import Request
-from podbay.api.conventions import Body, Pages
-from podbay.api.routes.catalog import ImageOut, MachineTypeOut
-from workspaces.lifecycle import catalog
-from workspaces.models import Image, MachineType
+from podbay.api.conventions import Body, Pages, find_by
+from podbay.api.routes.catalog import ImageOut, MachineTypeOut, TemplateOut
+from workspaces.lifecycle import catalog, gallery
+from workspaces.models import GalleryEntry, Image, MachineType
 
 router = Router(tags=["Administration: catalogue"])
 
@@ -33,6 +32,15 @@ class NewMachineType(MachineTypeChange):
 class ImageChange(Body):
     description: str | None = None
     enabled: StrictBool | None = None
+
+
+class NewGalleryEntry(Body):
+    title: str
+    repository: str
+    summary: str | None = None
+    ref: str | None = None
+    image: str | None = None
+    machine_type: str | None = None
 
 
 @router.get("/machine-types", response=list[MachineTypeOut])
@@ -63,12 +71,12 @@ def change_machine_type(request: Request, name: str, body: MachineTypeChange) ->
 @router.get("/images", response=list[ImageOut])
 @paginate(Pages)
 def list_all_images(request: Request) -> QuerySet[Image]:
-    return Image.objects.all()
+    return Image.objects.listed()
 
 
 @router.get("/images/{name}", response=ImageOut)
 def get_image(request: Request, name: str) -> Image:
-    return find_by(Image.objects.all(), "image", name=name)
+    return find_by(Image.objects.listed(), "image", name=name)
 
 
 @router.patch("/images/{name}", response=ImageOut)
@@ -77,3 +85,22 @@ def change_image(request: Request, name: str, body: ImageChange) -> Image:
     image = get_image(request, name)
     catalog.change_image(image, actor=request.auth, **body.given())
     return image
+
+
+@router.get("/gallery", response=list[TemplateOut])
+@paginate(Pages)
+def list_gallery(request: Request) -> QuerySet[GalleryEntry]:
+    """The repositories that were added to the templates."""
+    return GalleryEntry.objects.all()
+
+
+@router.post("/gallery", response={201: TemplateOut}, openapi_extra=idempotency.DOCUMENTED)
+def add_to_gallery(request: Request, body: NewGalleryEntry) -> Status[GalleryEntry]:
+    slug = idempotency.once(request, lambda: gallery.add(**body.given(), actor=request.auth))
+    return Status(201, find_by(GalleryEntry.objects.all(), "gallery entry", slug=slug))
+
+
+@router.delete("/gallery/{slug}", response={204: None})
+def remove_from_gallery(request: Request, slug: str) -> Status[None]:
+    gallery.remove(find_by(GalleryEntry.objects.all(), "gallery entry", slug=slug), actor=request.auth)
+    return Status(204, None)

@@ -1,10 +1,8 @@
 """What the administrators' routes share."""
 
-from django.db.models import QuerySet
 from ninja import Field
 
-from podbay.api.conventions import Body, M
-from workspaces.errors import NotFound
+from podbay.api.conventions import Body
 
 
 class Reason(Body):
@@ -13,9 +11,3 @@ class Reason(Body):
 
 def reason_in(body: Reason | None) -> str:
     return (body and body.reason) or ""
-
-
-def find_by(rows: QuerySet[M], what: str, **lookup: object) -> M:
-    if row := rows.filter(**lookup).first():
-        return row
-    raise NotFound(what)

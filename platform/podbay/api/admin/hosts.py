@@ -7,9 +7,9 @@ from ninja.pagination import paginate
 
 from podbay.administration import listings
 from podbay.api import idempotency
-from podbay.api.admin.common import Reason, find_by, reason_in
+from podbay.api.admin.common import Reason, reason_in
 from podbay.api.auth import Request
-from podbay.api.conventions import Body, Pages, find
+from podbay.api.conventions import Body, Pages, find, find_by
 from workspaces.lifecycle import hosts
 from workspaces.models import Host
 

@@ -9,12 +9,11 @@ from pydantic import StrictFloat, StrictInt
 
 from podbay.accounts.models import User
 from podbay.administration import listings
-from podbay.api.admin.common import find_by
 from podbay.api.auth import Request
-from podbay.api.conventions import Body, Pages, find
+from podbay.api.conventions import Body, Pages, find, find_by
 from podbay.api.routes.account import Amounts
 from workspaces import limits
-from workspaces.lifecycle import projects
+from workspaces.lifecycle import quotas
 from workspaces.models import Project
 
 router = Router(tags=["Administration: projects and quotas"])
@@ -68,7 +67,7 @@ def get_project_quota(request: Request, id: str) -> dict[str, limits.Limits]:
 
 @router.patch("/projects/{id}/quota", response=QuotaOut)
 def change_project_quota(request: Request, id: str, body: QuotaChange) -> dict[str, limits.Limits]:
-    projects.change_quota(find(listings.projects(), id, "project"), body.given(), actor=request.auth)
+    quotas.change_quota(find(listings.projects(), id, "project"), body.given(), actor=request.auth)
     return get_project_quota(request, id)
 
 
@@ -81,5 +80,5 @@ def get_user_quota(request: Request, id: int) -> dict[str, limits.Limits]:
 @router.patch("/users/{id}/quota", response=QuotaOut)
 def change_user_quota(request: Request, id: int, body: QuotaChange) -> dict[str, limits.Limits]:
     """Sessions that already run keep their IPUs."""
-    projects.change_quota(find_by(listings.users(), "user", pk=id), body.given(), actor=request.auth)
+    quotas.change_quota(find_by(listings.users(), "user", pk=id), body.given(), actor=request.auth)
     return get_user_quota(request, id)

@@ -10,9 +10,9 @@ from podbay.accounts import management
 from podbay.accounts.models import User
 from podbay.administration import listings
 from podbay.api import idempotency
-from podbay.api.admin.common import Reason, find_by, reason_in
+from podbay.api.admin.common import Reason, reason_in
 from podbay.api.auth import Request
-from podbay.api.conventions import Body, Pages
+from podbay.api.conventions import Body, Pages, find_by
 from podbay.api.routes.account import Amounts
 from workspaces.limits import Limits
 

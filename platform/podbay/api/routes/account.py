@@ -12,7 +12,6 @@ from podbay.api import idempotency
 from podbay.api.auth import Request
 from podbay.api.conventions import Body, Pages, find
 from workspaces import limits
-from workspaces.models import Project
 
 router = Router(tags=["Account"])
 
@@ -30,11 +29,6 @@ class Me(Schema):
     is_admin: bool
     quota: Amounts = Field(description="Null is no limit.")
     usage: Amounts
-
-
-class ProjectOut(Schema):
-    id: UUID
-    name: str
 
 
 class TokenOut(Schema):
@@ -63,12 +57,6 @@ def who_am_i(request: Request) -> dict[str, object]:
         "quota": allowance.limits,
         "usage": allowance.used(timezone.now()),
     }
-
-
-@router.get("/projects", response=list[ProjectOut])
-@paginate(Pages)
-def list_projects(request: Request) -> QuerySet[Project]:
-    return Project.objects.visible_to(request.auth)
 
 
 @router.get("/tokens", response=list[TokenOut])

@@ -4,8 +4,9 @@ from ninja.pagination import paginate
 
 from podbay.api.auth import Request
 from podbay.api.conventions import Pages
+from workspaces.lifecycle import gallery
 from workspaces.models import Image, MachineType
-from workspaces.recipes.templates import Template, all_templates
+from workspaces.recipes.templates import Template
 
 router = Router(tags=["Catalogue"])
 
@@ -29,6 +30,8 @@ class TemplateOut(Schema):
     slug: str
     title: str
     summary: str
+    repository: str
+    ref: str
     image: str
     machine_type: str
 
@@ -42,10 +45,10 @@ def list_machine_types(request: Request) -> QuerySet[MachineType]:
 @router.get("/images", response=list[ImageOut])
 @paginate(Pages)
 def list_images(request: Request) -> QuerySet[Image]:
-    return Image.objects.filter(enabled=True)
+    return Image.objects.offered()
 
 
 @router.get("/templates", response=list[TemplateOut])
 @paginate(Pages)
 def list_templates(request: Request) -> list[Template]:
-    return list(all_templates().values())
+    return list(gallery.offered().values())

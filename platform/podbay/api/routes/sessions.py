@@ -1,5 +1,3 @@
-from typing import Any
-
 from asgiref.sync import async_to_sync
 from django.db.models import QuerySet
 from django.http import HttpResponse, StreamingHttpResponse
@@ -10,9 +8,10 @@ from podbay import following
 from podbay.accounts import tokens
 from podbay.api import idempotency
 from podbay.api.auth import Request, token_of
-from podbay.api.conventions import Pages, find
-from podbay.api.schemas import Extension, SessionOut
+from podbay.api.conventions import Pages, answers_with, find
+from podbay.api.schemas import Extension, ReadingOut, SessionOut
 from podbay.database import before_a_long_wait
+from workspaces import usage
 from workspaces.lifecycle import extensions, sessions
 from workspaces.models import Session, Workspace
 
@@ -27,10 +26,6 @@ def _one(request: Request, id: str) -> Session:
     return find(_mine(request), id, "session")
 
 
-def _text_of_type(content_type: str) -> dict[str, Any]:
-    return {"responses": {200: {"content": {content_type: {}}}}}
-
-
 @router.get("/workspaces/{id}/sessions", response=list[SessionOut])
 @paginate(Pages)
 def list_sessions(request: Request, id: str) -> QuerySet[Session]:
@@ -42,12 +37,19 @@ def get_session(request: Request, id: str) -> Session:
     return _one(request, id)
 
 
-@router.get("/sessions/{id}/logs", openapi_extra=_text_of_type("text/plain"))
+@router.get("/sessions/{id}/logs", openapi_extra=answers_with("text/plain"))
 def get_log(request: Request, id: str) -> HttpResponse:
     return HttpResponse(_one(request, id).log_text(), content_type="text/plain; charset=utf-8")
 
 
-@router.get("/sessions/{id}/events", openapi_extra=_text_of_type("text/event-stream"))
+@router.get("/sessions/{id}/usage", response=list[ReadingOut])
+@paginate(Pages)
+def list_readings(request: Request, id: str) -> list[usage.Reading]:
+    """What it was using, oldest first."""
+    return usage.readings(_one(request, id))
+
+
+@router.get("/sessions/{id}/events", openapi_extra=answers_with("text/event-stream"))
 def follow_session(request: Request, id: str) -> StreamingHttpResponse:
     """Server-sent events, until the session has ended.
 

@@ -1,15 +1,17 @@
 from typing import cast
 
 from django.db.models import QuerySet
+from django.http.response import HttpResponseBase
 from ninja import Router, Status
 from ninja.pagination import paginate
 
+from podbay import downloading
 from podbay.accounts.people import reach_of
 from podbay.api import idempotency
 from podbay.api.auth import Request
-from podbay.api.conventions import Pages, find
-from podbay.api.schemas import NewWorkspace, StartOptions, WorkspaceChange, WorkspaceOut
-from workspaces.lifecycle import sessions, workspaces
+from podbay.api.conventions import Pages, answers_with, find
+from podbay.api.schemas import ForkOptions, NewWorkspace, StartOptions, WorkspaceChange, WorkspaceOut
+from workspaces.lifecycle import copies, sessions, trash, workspaces
 from workspaces.models import Workspace
 
 router = Router(tags=["Workspaces"])
@@ -57,7 +59,7 @@ def change_workspace(request: Request, id: str, body: WorkspaceChange) -> Worksp
 @router.delete("/workspaces/{id}", response={204: None})
 def delete_workspace(request: Request, id: str) -> Status[None]:
     """Stops it, and puts its files in the trash."""
-    workspaces.delete(_one(request, id), actor=request.auth)
+    trash.delete(_one(request, id), actor=request.auth)
     return Status(204, None)
 
 
@@ -88,4 +90,47 @@ def open_without_ipus(request: Request, id: str) -> Workspace:
 def switch_to_ipus(request: Request, id: str) -> Workspace:
     """Takes up an offered turn: the session without IPUs stops, and the queued one starts."""
     sessions.switch(_one(request, id), actor=request.auth)
+    return _one(request, id)
+
+
+@router.post("/workspaces/{id}/fork", response={201: WorkspaceOut}, openapi_extra=idempotency.DOCUMENTED)
+def fork_workspace(request: Request, id: str, body: ForkOptions | None = None) -> Status[Workspace]:
+    """A new workspace with this one's files and packages, and for its owner the home folder too."""
+    source, options = _one(request, id), body.given() if body else {}
+    fork_id = idempotency.once(request, lambda: copies.fork(source, actor=request.auth, **options).id)
+    return Status(201, _one(request, fork_id))
+
+
+@router.get("/workspaces/{id}/archive", openapi_extra=answers_with("application/gzip"))
+def download_workspace(request: Request, id: str) -> HttpResponseBase:
+    """Its files as a gzipped tar. A 202 means that they are still being packed: ask again."""
+    workspace = _one(request, id)
+    return downloading.archive_of(workspace, "notebooks", workspace.name, request.auth)
+
+
+@router.post("/workspaces/{id}/reset-environment", response=WorkspaceOut)
+def reset_environment(request: Request, id: str) -> Workspace:
+    """The next start removes its packages and installs the recipe's afresh. Its files stay."""
+    workspaces.reset_environment(_one(request, id), actor=request.auth)
+    return _one(request, id)
+
+
+@router.post("/workspaces/{id}/upgrade-image", response=WorkspaceOut)
+def upgrade_image(request: Request, id: str) -> Workspace:
+    """The next start takes the newest version of its image."""
+    workspaces.upgrade_image(_one(request, id), actor=request.auth)
+    return _one(request, id)
+
+
+@router.get("/trash", response=list[WorkspaceOut])
+@paginate(Pages)
+def list_trash(request: Request, name: str | None = None) -> QuerySet[Workspace]:
+    deleted = Workspace.objects.in_trash_of(request.auth).with_sessions()
+    return deleted if name is None else deleted.filter(name=name)
+
+
+@router.post("/trash/{id}/restore", response=WorkspaceOut)
+def restore_workspace(request: Request, id: str) -> Workspace:
+    deleted = find(Workspace.objects.in_trash_of(request.auth), id, "workspace in the trash")
+    trash.restore(deleted, actor=request.auth)
     return _one(request, id)

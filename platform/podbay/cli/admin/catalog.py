@@ -2,14 +2,16 @@ from typing import Annotated
 
 import typer
 
-from podbay.cli.admin.common import call, gib_as_bytes, group, list_all, read_amount, segment, show_table
-from podbay.cli.client import Json, given
+from podbay.cli.admin.common import call, gib_as_bytes, group, list_all, read_amount, show_table
+from podbay.cli.client import Json, given, segment
 from podbay.cli.output import AsJson, show
+from podbay.cli.workspaces import Image, MachineType, Ref
 from workspaces.recipes.durations import read_duration
 from workspaces.wording import duration, size
 
 machine_types = group("The sizes of machine that people can choose.")
 images = group("The images that people can choose.")
+gallery = group("Repositories that everyone is offered beside the templates.")
 
 Number = Annotated[str | None, typer.Option(metavar="NUMBER")]
 RequiredNumber = Annotated[str, typer.Option(metavar="NUMBER")]
@@ -93,6 +95,41 @@ def enable_image(name: str, as_json: AsJson = False) -> None:
 def disable_image(name: str, as_json: AsJson = False) -> None:
     """Stop offering an image. Live sessions run on."""
     _change("images", name, {"enabled": False}, as_json)
+
+
+@gallery.command("list")
+def list_gallery(as_json: AsJson = False) -> None:
+    """List the repositories in the gallery."""
+
+    def row(entry: Json) -> list[object]:
+        return [entry["slug"], entry["title"], entry["repository"]]
+
+    show_table(list_all("/gallery"), ["TEMPLATE", "TITLE", "REPOSITORY"], row, as_json)
+
+
+@gallery.command()
+def add(
+    title: str,
+    repository: str,
+    summary: Annotated[str | None, typer.Option(help="A sentence on what it teaches.")] = None,
+    ref: Ref = None,
+    image: Image = None,
+    machine_type: MachineType = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add a repository, or a link to a folder or a notebook in one."""
+    body = given(
+        title=title, repository=repository, summary=summary, ref=ref, image=image, machine_type=machine_type
+    )
+    entry = call("POST", "/gallery", body)
+    show(entry, f"Added {entry['title']} as the template {entry['slug']}.", as_json)
+
+
+@gallery.command()
+def remove(template: str, as_json: AsJson = False) -> None:
+    """Take a repository out of the gallery. Workspaces that were made from it stay."""
+    call("DELETE", f"/gallery/{segment(template)}")
+    show({"slug": template, "removed": True}, f"Removed {template}.", as_json)
 
 
 def _size(ipus: int | None, cores: str | None, memory_gib: str | None, time_limit: str | None) -> Json:

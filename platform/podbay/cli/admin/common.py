@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any
-from urllib.parse import quote
 from uuid import UUID
 
 import typer
@@ -28,11 +27,6 @@ def call(method: str, path: str, body: Json | None = None, **query: object) -> A
 
 def list_all(path: str, **query: object) -> Json:
     return Client.signed_in().list_all(f"/admin{path}", **query)
-
-
-def segment(name: str) -> str:
-    """A name as one part of a path. Dots too, or `..` would lead to another route."""
-    return quote(name, safe="").replace(".", "%2E") or "%20"
 
 
 def show_table(

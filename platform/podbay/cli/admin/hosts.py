@@ -2,8 +2,8 @@ from typing import Annotated
 
 import typer
 
-from podbay.cli.admin.common import Reason, call, group, list_all, segment, short_time, show_table
-from podbay.cli.client import Json, given
+from podbay.cli.admin.common import Reason, call, group, list_all, short_time, show_table
+from podbay.cli.client import Json, given, segment
 from podbay.cli.output import AsJson, errors, show, table
 from workspaces.wording import counted
 

@@ -1,4 +1,4 @@
-"""Machine types and images."""
+"""Machine types, images, and the gallery."""
 
 from typing import Any
 
@@ -6,14 +6,14 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
-from django.views.decorators.http import require_safe
+from django.views.decorators.http import require_POST, require_safe
 
-from podbay.console.admin.fields import Duration, Gibibytes, identifier
-from podbay.console.admin.pages import ask, posted, show
-from podbay.console.fields import Card, Cards
-from podbay.console.pages import Request, page_of
-from workspaces.lifecycle import catalog
-from workspaces.models import Image, MachineType
+from podbay.console.admin.fields import Gibibytes, identifier
+from podbay.console.admin.pages import ask, show
+from podbay.console.fields import Card, Cards, Duration, code_field, machine_type_field
+from podbay.console.pages import Request, page_of, posted
+from workspaces.lifecycle import catalog, gallery
+from workspaces.models import GalleryEntry, Image, MachineType
 from workspaces.wording import GIB
 
 _LATER_STARTS = "This applies to later starts. Sessions that are live keep what they have."
@@ -47,10 +47,26 @@ class ImageForm(forms.Form):
     enabled = _enabled()
 
 
+class GalleryForm(forms.Form):
+    title = forms.CharField(widget=forms.TextInput({"autofocus": True}))
+    summary = forms.CharField(required=False, help_text="A sentence on what it teaches.")
+    repository = code_field("Git repository", "A link to a folder or a notebook opens there.", required=True)
+    ref = code_field("Ref", "A branch, tag or commit.", "default branch")
+    machine_type = machine_type_field()
+    image = code_field("Image", placeholder="the default")
+
+
 @require_safe
 def index(request: Request) -> HttpResponse:
     page = page_of(request, MachineType.objects.all())
-    return show(request, "catalog", "catalog", page=page, images=Image.objects.all())
+    return show(
+        request,
+        "catalog",
+        "catalog",
+        page=page,
+        images=Image.objects.listed(),
+        gallery=GalleryEntry.objects.all(),
+    )
 
 
 def create_machine_type(request: Request) -> HttpResponse:
@@ -75,7 +91,7 @@ def change_machine_type(request: Request, name: str) -> HttpResponse:
 
 
 def change_image(request: Request, name: str) -> HttpResponse:
-    image = get_object_or_404(Image, name=name)
+    image = get_object_or_404(Image.objects.listed(), name=name)
 
     def act(**fields: Any) -> HttpResponse:
         catalog.change_image(image, actor=request.user, **fields)
@@ -83,6 +99,24 @@ def change_image(request: Request, name: str) -> HttpResponse:
 
     form = ImageForm(posted(request), initial=vars(image))
     return ask(request, "catalog", form, act, title=name, intro=_LATER_STARTS, button="Save")
+
+
+def add_to_gallery(request: Request) -> HttpResponse:
+    def act(**fields: Any) -> HttpResponse:
+        messages.success(request, f"Added {gallery.add(actor=request.user, **fields).title} to the gallery.")
+        return redirect("admin:catalog")
+
+    return ask(
+        request, "catalog", GalleryForm(posted(request)), act, title="Add to the gallery", button="Add"
+    )
+
+
+@require_POST
+def remove_from_gallery(request: Request, slug: str) -> HttpResponse:
+    entry = get_object_or_404(GalleryEntry, slug=slug)
+    gallery.remove(entry, actor=request.user)
+    messages.success(request, f"Removed {entry.title} from the gallery.")
+    return redirect("admin:catalog")
 
 
 def _saved(request: Request, row: MachineType | Image) -> HttpResponse:

@@ -5,8 +5,6 @@ from typing import Any
 
 from django import forms
 
-from workspaces.errors import Refusal
-from workspaces.recipes.durations import read_duration, write_duration
 from workspaces.wording import GIB
 
 
@@ -19,19 +17,6 @@ class Gibibytes(forms.FloatField):
     def clean(self, value: Any) -> int | None:
         amount = super().clean(value)
         return None if amount is None else round(min(max(amount, -1), 2**40) * GIB)
-
-
-class Duration(forms.CharField):
-    """Typed as `6 h`, and given in seconds."""
-
-    def prepare_value(self, value: Any) -> Any:
-        return write_duration(value) if isinstance(value, int) else value
-
-    def clean(self, value: Any) -> int:
-        try:
-            return read_duration(super().clean(value), field="duration")
-        except Refusal as refusal:
-            raise forms.ValidationError(str(refusal)) from None
 
 
 class ReasonForm(forms.Form):

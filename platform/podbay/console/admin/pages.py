@@ -46,10 +46,6 @@ def show(request: Request, tab: str, template: str, **context: Any) -> HttpRespo
     return render(request, f"console/admin/{template}.html", context, status=422 if refused else 200)
 
 
-def posted(request: Request) -> Any:
-    return request.POST if request.method == "POST" else None
-
-
 def ask(
     request: Request, tab: str, form: forms.Form, act: Callable[..., HttpResponse], **context: Any
 ) -> HttpResponse:

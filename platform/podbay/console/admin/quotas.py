@@ -13,9 +13,9 @@ from django.views.decorators.http import require_safe
 from podbay.accounts.models import User
 from podbay.administration import listings
 from podbay.console.admin.fields import Gibibytes, text_filter
-from podbay.console.admin.pages import ask, chosen, posted, show
-from podbay.console.pages import Request, page_of
-from workspaces.lifecycle import projects
+from podbay.console.admin.pages import ask, chosen, show
+from podbay.console.pages import Request, page_of, posted
+from workspaces.lifecycle import quotas
 from workspaces.limits import Limits, default_user_limits
 from workspaces.models import Project
 
@@ -51,7 +51,7 @@ def of_user(request: Request, id: int) -> HttpResponse:
 
 def _edit(request: Request, tab: str, holder: User | Project, defaults: Limits, back: str) -> HttpResponse:
     def act(**amounts: Any) -> HttpResponse:
-        projects.set_quota(holder, Limits(**amounts), actor=request.user)
+        quotas.set_quota(holder, Limits(**amounts), actor=request.user)
         messages.success(request, f"Saved the quota of {holder}.")
         return redirect(back)
 

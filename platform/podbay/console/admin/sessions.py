@@ -9,8 +9,8 @@ from django.views.decorators.http import require_safe
 
 from podbay.administration import listings
 from podbay.console.admin.fields import ReasonForm, choice_filter, text_filter
-from podbay.console.admin.pages import ask, chosen, posted, show
-from podbay.console.pages import Request, page_of
+from podbay.console.admin.pages import ask, chosen, show
+from podbay.console.pages import Request, page_of, posted
 from workspaces.lifecycle import sessions
 from workspaces.models import Session, State
 

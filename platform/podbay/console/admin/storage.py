@@ -9,9 +9,9 @@ from django.views.decorators.http import require_safe
 
 from podbay.administration import listings
 from podbay.console.admin.fields import text_filter
-from podbay.console.admin.pages import ask, chosen, posted, show
+from podbay.console.admin.pages import ask, chosen, show
 from podbay.console.fields import Card, Cards
-from podbay.console.pages import Request, page_of
+from podbay.console.pages import Request, page_of, posted
 from workspaces.lifecycle import storage
 from workspaces.models import Move
 

@@ -35,6 +35,8 @@ _ROUTES: list[tuple[str, View, str]] = [
     ("new-machine-type/", catalog.create_machine_type, "add_machine_type"),
     ("machine-types/<str:name>/", catalog.change_machine_type, "machine_type"),
     ("images/<str:name>/", catalog.change_image, "image"),
+    ("new-gallery-entry/", catalog.add_to_gallery, "add_to_gallery"),
+    ("gallery/<str:slug>/remove/", catalog.remove_from_gallery, "remove_from_gallery"),
     ("usage/", reports.usage, "usage"),
     ("events/", reports.events, "events"),
 ]

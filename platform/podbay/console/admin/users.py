@@ -16,8 +16,8 @@ from podbay.accounts import management
 from podbay.accounts.models import User
 from podbay.administration import listings
 from podbay.console.admin.fields import ReasonForm, choice_filter, identifier, text_filter
-from podbay.console.admin.pages import ask, chosen, posted, show
-from podbay.console.pages import Request, page_of, refusals_as_messages
+from podbay.console.admin.pages import ask, chosen, show
+from podbay.console.pages import Request, page_of, posted, refusals_as_messages
 from workspaces.limits import user_allowance
 
 

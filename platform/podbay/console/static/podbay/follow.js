@@ -32,6 +32,7 @@ function follow({ state, events }) {
 
 async function noteNewState(now) {
   document.getElementById("announcer").textContent = `The session is ${now.state}.`;
+  htmx.trigger("#history", "changed");
   if (["starting", "failed"].includes(now.state)) document.getElementById("log-panel").open = true;
   if (!CHANGING.includes(now.state)) showLog(await (await fetch(now.log)).text());
 }

@@ -1,0 +1,134 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http.response import HttpResponseBase
+from ninja import Router, Status
+from ninja.pagination import paginate
+
+from podbay import downloading, job_logs
+from podbay.accounts import tokens
+from podbay.api import idempotency
+from podbay.api.auth import Request, token_of
+from podbay.api.conventions import Pages, answers_with, find
+from podbay.api.job_schemas import JobOut, NewRun, WorkerOut
+from workspaces.errors import Conflict, NotFound
+from workspaces.lifecycle import access, jobs, workers
+from workspaces.models import Job, Role, Worker, Workspace
+
+router = Router(tags=["Jobs"])
+
+_TEXT, _ARCHIVE = answers_with("text/plain"), answers_with("application/gzip")
+_IPUJOB: dict[str, Any] = {
+    **idempotency.DOCUMENTED,
+    "requestBody": {"required": True, "content": {"application/yaml": {"schema": {"type": "object"}}}},
+}
+
+
+def _one(request: Request, id: str) -> Job:
+    return find(Job.objects.visible_to(request.auth), id, "job")
+
+
+def _numbered(among: list[Worker], n: int) -> Worker:
+    if worker := next((each for each in among if each.number == n), None):
+        return worker
+    raise NotFound("worker")
+
+
+def _logs(request: Request, job: Job, chosen: list[Worker], follow: bool) -> HttpResponseBase:
+    token = token_of(request)
+
+    def still_allowed() -> bool:
+        user = tokens.authenticate(token)
+        return user is not None and access.may(user, job.project_id, Role.VIEWER)
+
+    return job_logs.respond(chosen, follow=follow, still_allowed=still_allowed)
+
+
+@router.post("/jobs", response={200: JobOut, 201: JobOut}, openapi_extra=_IPUJOB)
+def create_job(request: Request, project: str = "", dry_run: bool = False) -> Status[Job]:
+    """The body is one IPUJob, as YAML or JSON. A dry run checks all, stores nothing and answers 200."""
+    if dry_run:
+        return Status(200, jobs.create(request.body, actor=request.auth, project=project, dry_run=True))
+    id = idempotency.once(request, lambda: jobs.create(request.body, actor=request.auth, project=project).id)
+    return Status(201, _one(request, id))
+
+
+@router.post("/workspaces/{id}/jobs", response={201: JobOut}, openapi_extra=idempotency.DOCUMENTED)
+def run_as_job(request: Request, id: str, body: NewRun) -> Status[Job]:
+    """Runs a notebook or a script on a copy of the workspace's files and packages."""
+    workspace = find(Workspace.objects.visible_to(request.auth), id, "workspace")
+    job_id = idempotency.once(request, lambda: jobs.run(workspace, actor=request.auth, **body.given()).id)
+    return Status(201, _one(request, job_id))
+
+
+@router.get("/jobs", response=list[JobOut])
+@paginate(Pages)
+def list_jobs(request: Request, name: str | None = None) -> QuerySet[Job]:
+    mine = Job.objects.visible_to(request.auth)
+    return mine if name is None else mine.filter(name=name)
+
+
+@router.get("/jobs/{id}", response=JobOut)
+def get_job(request: Request, id: str) -> Job:
+    return _one(request, id)
+
+
+@router.delete("/jobs/{id}", response={204: None})
+def delete_job(request: Request, id: str) -> Status[None]:
+    """Ends its workers. Its logs and outputs go with it."""
+    jobs.delete(_one(request, id), actor=request.auth)
+    return Status(204, None)
+
+
+@router.get("/jobs/{id}/logs", openapi_extra=_TEXT)
+def get_job_logs(request: Request, id: str, follow: bool = False) -> HttpResponseBase:
+    """Of all its workers and their restarts. With `follow`, it streams until the job has ended."""
+    job = _one(request, id)
+    return _logs(request, job, list(job.workers.all()), follow)
+
+
+@router.get("/jobs/{id}/outputs", openapi_extra=_ARCHIVE)
+def download_job_outputs(request: Request, id: str) -> HttpResponseBase:
+    """For a job of one instance: the same as that worker's."""
+    if _one(request, id).desired > 1:
+        raise Conflict("several_workers", "Each worker has its own outputs.", "Ask for …/workers/N/outputs.")
+    return download_worker_outputs(request, id, 0)
+
+
+@router.get("/jobs/{id}/workers", response=list[WorkerOut])
+@paginate(Pages)
+def list_workers(request: Request, id: str) -> list[Worker]:
+    return _one(request, id).present_workers
+
+
+@router.get("/jobs/{id}/workers/{n}", response=WorkerOut)
+def get_worker(request: Request, id: str, n: int) -> Worker:
+    return _numbered(_one(request, id).present_workers, n)
+
+
+@router.delete("/jobs/{id}/workers/{n}", response={204: None})
+def delete_worker(request: Request, id: str, n: int) -> Status[None]:
+    """The job stays. A worker that runs is killed, and the restart policy decides what follows."""
+    workers.delete(get_worker(request, id, n), actor=request.auth)
+    return Status(204, None)
+
+
+@router.get("/jobs/{id}/workers/{n}/logs", openapi_extra=_TEXT)
+def get_worker_logs(request: Request, id: str, n: int, follow: bool = False) -> HttpResponseBase:
+    """They outlast the worker."""
+    job = _one(request, id)
+    return _logs(request, job, [_numbered(list(job.workers.all()), n)], follow)
+
+
+@router.get("/jobs/{id}/workers/{n}/outputs", openapi_extra=_ARCHIVE)
+def download_worker_outputs(request: Request, id: str, n: int) -> HttpResponseBase:
+    """Its /outputs as a gzipped tar; they outlast the worker. A 202 means: still packing, ask again."""
+    worker = _numbered(list(_one(request, id).workers.all()), n)
+    return downloading.archive_of(worker.workspace, "outputs", worker.name, request.auth)
+
+
+@router.get("/jobs/{id}/workers/{n}/archive", openapi_extra=_ARCHIVE)
+def download_worker_files(request: Request, id: str, n: int) -> HttpResponseBase:
+    """Its /notebooks, in which its command began. These go when the worker is deleted or cleaned up."""
+    worker = get_worker(request, id, n)
+    return downloading.archive_of(worker.workspace, "notebooks", f"{worker.name}-files", request.auth)

@@ -1,0 +1,170 @@
+"""The Jobs page, one job's page, and the two ways to make one."""
+
+import shlex
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.core.files.uploadedfile import UploadedFile
+from django.http import HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
+from django.views.decorators.http import require_POST, require_safe
+
+from podbay import downloading, job_logs
+from podbay.console import fields
+from podbay.console.fields import code_area, code_field
+from podbay.console.pages import (
+    Request,
+    live_page,
+    page_of,
+    posted,
+    question,
+    refusals_as_messages,
+    signed_in,
+)
+from podbay.console.workspaces import find_workspace
+from workspaces.lifecycle import access, jobs, workers
+from workspaces.models import Job, Membership, Role, Worker
+from workspaces.policy import policy
+from workspaces.protocol import Folder
+from workspaces.recipes.jobs.document import MAX_BYTES
+from workspaces.recipes.jobs.runs import read_parameters
+
+
+class FileForm(forms.Form):
+    file = forms.FileField(label="IPUJob file", required=False, allow_empty_file=True)
+    text = code_area("Or paste it", "YAML or JSON, with one job in it.", rows=14)
+    project = fields.project_field()
+
+
+class RunForm(forms.Form):
+    path = code_field("Notebook or script", "Its path in the workspace.", "train.ipynb", required=True)
+    parameters = code_area(
+        "Parameters",
+        "One a line, as in epochs=10. They follow a notebook's cell that is tagged “parameters”; "
+        "a script gets --epochs=10.",
+        rows=3,
+    )
+    machine_type = fields.machine_type_field()
+    time_limit_seconds = fields.Duration(label="Time limit", help_text="A shorter one often starts sooner.")
+
+
+def _find(request: Request, id: UUID) -> Job:
+    return get_object_or_404(Job.objects.visible_to(request.user), pk=id)
+
+
+def _find_worker(request: Request, id: UUID, n: int) -> Worker:
+    return get_object_or_404(_find(request, id).workers, number=n)
+
+
+@signed_in
+@require_safe
+def index(request: Request) -> HttpResponse:
+    page = page_of(request, Job.objects.visible_to(request.user))
+    return live_page(request, "console/jobs.html", "console/parts/job_list.html", {"page": page})
+
+
+@signed_in
+@require_safe
+def detail(request: Request, id: UUID) -> HttpResponse:
+    job = _find(request, id)
+    context = {
+        "job": job,
+        "command": shlex.join([*job.plan.command.command, *job.plan.command.args]),
+        "may_use": access.may(request.user, job.project_id, Role.EDITOR),
+    }
+    return live_page(request, "console/job.html", "console/parts/job_status.html", context)
+
+
+@signed_in
+def create(request: Request) -> HttpResponse:
+    def act(file: UploadedFile | None, text: str, project: str = "") -> HttpResponse:
+        content = file.read(MAX_BYTES + 1) if file is not None else text.encode()
+        return redirect("job", jobs.create(content, actor=request.user, project=project).id)
+
+    form = FileForm(posted(request), request.FILES or None)
+    fields.offer_projects(form, request.user)
+    intro = "The file that you would give to kubectl. Its IPUs are simulated."
+    return question(
+        request, form, act, title="Create a job", intro=intro, button="Create", back=reverse("jobs")
+    )
+
+
+@signed_in
+def run(request: Request, id: UUID) -> HttpResponse:
+    workspace = find_workspace(request, id)
+
+    def act(parameters: str, **given: Any) -> HttpResponse:
+        values = read_parameters(parameters.splitlines())
+        return redirect("job", jobs.run(workspace, actor=request.user, parameters=values, **given).id)
+
+    initial = {
+        "path": request.GET.get("path"),
+        "machine_type": workspace.machine_type_id,
+        "time_limit_seconds": policy.job_limit_seconds,
+    }
+    return question(
+        request,
+        RunForm(posted(request), initial=initial),
+        act,
+        title="Run as job",
+        intro=f"It runs on a copy of {workspace.name} as it is saved now, and frees its IPUs when it ends. "
+        "The executed notebook, and whatever it writes to /outputs, is kept with the job.",
+        button="Run",
+        back=reverse("workspace", args=[id]),
+    )
+
+
+@signed_in
+def delete(request: Request, id: UUID) -> HttpResponse:
+    job = _find(request, id)
+
+    def act() -> HttpResponse:
+        jobs.delete(job, actor=request.user)
+        messages.success(request, f"Deleted {job}.")
+        return redirect("jobs")
+
+    intro = "Its workers end, and its logs and outputs go with it."
+    back = reverse("job", args=[id])
+    return question(
+        request,
+        None,
+        act,
+        title=f"Delete {job}?",
+        intro=intro,
+        button="Delete the job",
+        danger=True,
+        back=back,
+    )
+
+
+@signed_in
+@require_POST
+def delete_worker(request: Request, id: UUID, n: int) -> HttpResponse:
+    worker = _find_worker(request, id, n)
+    with refusals_as_messages(request):
+        workers.delete(worker, actor=request.user)
+    return redirect("job", id)
+
+
+@signed_in
+@require_safe
+def log(request: Request, id: UUID) -> HttpResponseBase:
+    job = _find(request, id)
+    member = Membership.objects.filter(project=job.project_id, user=request.user, user__is_active=True)
+    return job_logs.respond(
+        list(job.workers.all()), follow="follow" in request.GET, still_allowed=member.exists
+    )
+
+
+@signed_in
+@require_safe
+def download(request: Request, id: UUID, n: int, folder: Folder) -> HttpResponseBase:
+    worker = _find_worker(request, id, n)
+    name = worker.name if folder == "outputs" else f"{worker.name}-files"
+    with refusals_as_messages(request):
+        return downloading.archive_of(worker.workspace, folder, name, request.user)
+    return redirect("job", id)

@@ -1,0 +1,139 @@
+"""What is done to a workspace as a whole: fork, download, reset, upgrade, delete and restore."""
+
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_POST, require_safe
+
+from podbay import downloading
+from podbay.console import fields
+from podbay.console.pages import Request, page_of, posted, question, refusals_as_messages, signed_in
+from podbay.console.workspaces import find_workspace, follow_then_open
+from workspaces.lifecycle import copies, sessions, trash, workspaces
+from workspaces.lifecycle.changes import exclusive
+from workspaces.models import Workspace
+from workspaces.policy import policy
+from workspaces.wording import counted
+
+
+class ForkForm(forms.Form):
+    name = forms.CharField(widget=forms.TextInput({"autofocus": True, "autocomplete": "off"}))
+    project = fields.project_field()
+
+
+@signed_in
+def fork(request: Request, id: UUID) -> HttpResponse:
+    source = find_workspace(request, id)
+    is_theirs = source.owner_id == request.user.pk
+    initial = {"name": f"{source.name[:93]} (fork)", "project": str(source.project_id) if is_theirs else ""}
+    form = ForkForm(posted(request), initial=initial)
+    fields.offer_projects(form, request.user)
+
+    def act(**given: Any) -> HttpResponse:
+        return follow_then_open(copies.fork(source, actor=request.user, **given))
+
+    home = "and its home folder" if is_theirs else "but not its home folder"
+    intro = f"The fork gets its files and packages as they are now, {home}."
+    return _ask(request, source, form, act, title=f"Fork {source.name}", intro=intro, button="Fork and start")
+
+
+@signed_in
+@require_safe
+def download(request: Request, id: UUID) -> HttpResponseBase:
+    workspace = find_workspace(request, id)
+    with refusals_as_messages(request):
+        return downloading.archive_of(workspace, "notebooks", workspace.name, request.user)
+    return redirect("workspace", id)
+
+
+@signed_in
+def reset_environment(request: Request, id: UUID) -> HttpResponse:
+    intro = "Every package that was installed is removed, and the recipe's are installed afresh. Files stay."
+    return _ask_to_restart(request, id, workspaces.reset_environment, "Reset environment", intro)
+
+
+@signed_in
+def upgrade_image(request: Request, id: UUID) -> HttpResponse:
+    intro = (
+        "The workspace takes the newest version of its image, and then keeps that. Files and packages stay."
+    )
+    return _ask_to_restart(request, id, workspaces.upgrade_image, "Upgrade image", intro)
+
+
+@signed_in
+def delete(request: Request, id: UUID) -> HttpResponse:
+    workspace = find_workspace(request, id)
+
+    def act() -> HttpResponse:
+        trash.delete(workspace, actor=request.user)
+        messages.success(request, f"Deleted {workspace.name}.")
+        return redirect("workspaces")
+
+    stops = "Its session stops. " if workspace.session and workspace.session.is_live else ""
+    intro = (
+        f"{stops}Its files and packages go to the trash, from which you can restore it for "
+        f"{counted(policy.trash_days, 'day')}. Then they are removed for good."
+    )
+    title = f"Delete {workspace.name}?"
+    return _ask(
+        request, workspace, None, act, title=title, intro=intro, button="Delete the workspace", danger=True
+    )
+
+
+@signed_in
+@require_safe
+def show_trash(request: Request) -> HttpResponse:
+    page = page_of(request, Workspace.objects.in_trash_of(request.user))
+    return render(request, "console/trash.html", {"page": page, "trash_days": policy.trash_days})
+
+
+@signed_in
+@require_POST
+def restore(request: Request, id: UUID) -> HttpResponse:
+    workspace = get_object_or_404(Workspace.objects.in_trash_of(request.user), pk=id)
+    with refusals_as_messages(request):
+        trash.restore(workspace, actor=request.user)
+        messages.success(request, f"Restored {workspace.name}.")
+        return redirect("workspace", id)
+    return redirect("trash")
+
+
+def _ask_to_restart(
+    request: Request, id: UUID, change: Callable[..., None], title: str, intro: str
+) -> HttpResponse:
+    workspace = find_workspace(request, id)
+    session = workspace.session
+    restarts = bool(session and session.ordered and session.is_live and not session.files_only)
+
+    @exclusive()
+    def act() -> HttpResponse:
+        change(workspace, actor=request.user)
+        if not restarts:
+            messages.success(request, "That happens at the next start.")
+            return redirect("workspace", id)
+        sessions.stop(workspace, actor=request.user)
+        sessions.start(workspace, actor=request.user)
+        return follow_then_open(workspace)
+
+    if restarts:
+        intro += " The session restarts, which ends its kernels; if others are waiting, it queues."
+    return _ask(
+        request, workspace, None, act, title=title, intro=intro, button=title + " and restart" * restarts
+    )
+
+
+def _ask(
+    request: Request,
+    workspace: Workspace,
+    form: forms.Form | None,
+    act: Callable[..., HttpResponse],
+    **context: Any,
+) -> HttpResponse:
+    return question(request, form, act, back=reverse("workspace", args=[workspace.id]), **context)

@@ -1,0 +1,142 @@
+"""Jobs through the client, on a real `podbay up` on Docker."""
+
+import json
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.host.control_plane import eventually
+from tests.host.services import commit, wheel
+from tests.support.installation import running_podbay
+from tests.support.jobs import CLUSTER_STYLE, ipujob
+
+
+@pytest.fixture(scope="module")
+def running():
+    with running_podbay("docker", PODBAY_JOB_BACKOFF_SECONDS="0.2") as podbay:
+        yield podbay
+
+
+@pytest.fixture
+def podbay(running):
+    yield running
+    running.api.clear()
+    eventually(lambda: running.api.ipus_free() == 16, "all IPUs to be free")
+
+
+def cell(source, *tags):
+    metadata = {"tags": list(tags)}
+    return {
+        "cell_type": "code",
+        "source": source,
+        "metadata": metadata,
+        "outputs": [],
+        "execution_count": None,
+    }
+
+
+def test_a_file_of_two_jobs_from_create_to_delete(podbay, tmp_path):
+    def job(*arguments):
+        return podbay.run("job", *arguments, cwd=tmp_path)
+
+    script = "echo x >> /outputs/runs; echo run $(wc -l < /outputs/runs); exit 7"
+    retried = ipujob(
+        script,
+        name="retried",
+        restartPolicy={"type": "OnFailure", "backOffLimit": 1},
+        cleanPodPolicy="Workers",
+    )
+    text = f"{CLUSTER_STYLE}---\n{retried.decode()}".replace("\n", "\r\n")
+    (tmp_path / "jobs.yaml").write_text(text, encoding="utf-8-sig", newline="")
+    (tmp_path / "typo.yaml").write_text(text.replace("cleanPodPolicy", "cleanPolicy"))
+    assert job("create", "-f", "jobs.yaml", "--dry-run").count("created (dry run)") == 2
+    refused = podbay.podbay("job", "create", "-f", tmp_path / "typo.yaml")
+    assert (
+        f"Line {text.count(chr(10))}: " in refused.stderr and "Did you mean cleanPodPolicy?" in refused.stderr
+    )
+    assert json.loads(job("list", "--json"))["count"] == 0
+
+    created = podbay.podbay("job", "create", "-f", tmp_path / "jobs.yaml")
+    name = re.fullmatch(
+        r"ipujob\.graphcore\.ai/(training-\w{5}) created\n.*/retried created\n", created.stdout
+    )[1]
+    assert "cpu was lowered from 32 to 8" in created.stderr
+    log = job("logs", "-f", f"{name}-worker-0")
+    assert log.startswith("größer\n") and "has 2 reconfigurable IPUs" in log
+    assert podbay.podbay("job", "wait", "retried").returncode == 7
+    assert job("wait", name) == f"{name} Completed: All instances done\n"
+    header, _, row = (" ".join(line.split()) for line in job("list").splitlines())
+    assert header == "NAME STATUS CURRENT DESIRED LASTMESSAGE AGE"
+    assert re.fullmatch(rf"{name} Completed 0 1 All instances done \d+[sm]", row)
+
+    assert [line.split()[0] for line in job("workers").splitlines()] == ["NAME", f"{name}-worker-0"]
+    assert job("logs", "retried-worker-0") == "run 1\n==> retried-worker-0, restart 1 <==\nrun 2\n"
+    job("outputs", "retried")
+    assert (tmp_path / "retried-worker-0/runs").read_text() == "x\nx\n"
+    assert "It was given up after 1 restart." in job("describe", "retried")
+
+    assert "(dry run)" in job("delete", name, "--dry-run")
+    job("delete", f"{name}-worker-0")
+    assert job("logs", name) == log and json.loads(job("describe", name, "--json"))["workers"] == []
+    job("delete", name, "retried")
+    assert "no job called retried" in podbay.podbay("job", "logs", "retried").stderr
+
+
+def test_a_notebook_and_a_script_run_on_a_copy_of_a_workspace(podbay, tmp_path):
+    cells = [
+        cell("epochs = 1", "parameters"),
+        cell("import tool\nprint(tool.NAME, open('data').read(), epochs + 1)"),
+    ]
+    notebook = {
+        "cells": [*cells, cell("assert epochs < 9")],
+        "metadata": {},
+        "nbformat": 4,
+        "nbformat_minor": 4,
+    }
+    files = {
+        "nb/{a} b.ipynb": json.dumps(notebook),
+        "nb/data": "committed",
+        "tool-1.0-py3-none-any.whl": wheel("tool"),
+    }
+    commit(
+        podbay.root / "project",
+        files | {"wipe.py": "import shutil, sys; shutil.rmtree('nb'); print(sys.argv)"},
+    )
+    jupyter = podbay.api.jupyter(podbay.api.create("Work", repository=str(podbay.root / "project")))
+    jupyter.terminal().run("pip install --no-index ./tool-*.whl; printf edited > nb/data")
+
+    runs = {"good": ["nb/{a} b.ipynb", "-p", "epochs=2"], "bad": ["nb/{a} b.ipynb", "-p", "epochs=9"]}
+    for name, arguments in (runs | {"script": ["wipe.py", "-p", "why=a b"], "absent": ["x.ipynb"]}).items():
+        podbay.run("job", "run", "Work", *arguments, "--name", name, "--machine-type", "IPUx1")
+    logs = {name: podbay.run("job", "logs", "-f", name) for name in ("good", "bad", "script", "absent")}
+    assert "tool edited 3\n" in logs["good"] and "raised AssertionError" in logs["bad"]
+    assert logs["script"] == "['./wipe.py', '--why=a b']\n" and "has no notebook x.ipynb" in logs["absent"]
+    assert jupyter.read("nb/data") == "edited"
+    for name, status, printed in [("good", 0, "tool edited 3"), ("bad", 1, "tool edited 10")]:
+        assert podbay.podbay("job", "wait", name).returncode == status
+        podbay.run("job", "outputs", name, tmp_path)
+        executed = (tmp_path / f"{name}-worker-0/{{a}} b.ipynb").read_text()
+        assert printed in executed and json.loads(executed)["metadata"]["kernelspec"]["name"] == "python3"
+
+
+@pytest.mark.full
+def test_two_hundred_jobs_beside_notebooks_all_end_and_starve_nobody(podbay):
+    api, other = podbay.api, podbay.sign_up("other")
+    kernel = other.jupyter(other.create(machine_type="IPUx1")).kernel()
+    kernel.run("kept = 42")
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(api.submit, [ipujob("echo done")] * 200))
+
+    def statuses():
+        return [job["status"] for job in api("GET", "/jobs?limit=500")["items"]]
+
+    other.jupyter(other.create(machine_type="IPUx4"))
+    assert statuses().count("Pending") > 50, "the notebook waited for most of the jobs"
+    eventually(
+        lambda: time.sleep(3) or not {"Pending", "Running"} & set(statuses()), "every job", seconds=900
+    )
+    assert statuses() == ["Completed"] * 200
+    assert (api.ipus_free(), len(podbay.sandboxes()), kernel.run("print(kept)")) == (11, 2, "42")
+    other.clear()
