@@ -1,9 +1,12 @@
-"""Solve each FOLDER/environment.toml against conda-forge and write FOLDER/conda.lock.
+"""Lock each FOLDER/environment.toml: its `packages` in conda.lock, and its `wheels` in wheels.lock.
 
-Usage: python images/lock.py FOLDER...
+Usage: python images/lock.py [--only-wheels] FOLDER...
 """
 
+import argparse
 import asyncio
+import json
+import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -12,6 +15,7 @@ from rattler import GenericVirtualPackage, MatchSpec, PackageName, RepoDataRecor
 from rattler.package import BuildString
 
 OLDEST_SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
+WHEEL_PLATFORMS = [f"manylinux{tag}_x86_64" for tag in ("2014", *(f"_2_{minor}" for minor in range(5, 29)))]
 
 
 def reachable(records: list[RepoDataRecord], wanted: list[str], without: list[str]) -> list[RepoDataRecord]:
@@ -27,7 +31,7 @@ def reachable(records: list[RepoDataRecord], wanted: list[str], without: list[st
     return [kept[name] for name in sorted(kept)]
 
 
-async def lock(folder: Path) -> None:
+async def lock_packages(folder: Path) -> None:
     definition = tomllib.loads((folder / "environment.toml").read_text())
     system = [
         GenericVirtualPackage(PackageName(name), Version(version), BuildString("0"))
@@ -43,6 +47,34 @@ async def lock(folder: Path) -> None:
     (folder / "conda.lock").write_text("\n".join(lines) + "\n")
 
 
+def lock_wheels(folder: Path) -> None:
+    definition = tomllib.loads((folder / "environment.toml").read_text())
+    if "wheels" not in definition:
+        return
+    python = next(one for one in definition["packages"] if one.startswith("python "))
+    command = [
+        *(sys.executable, "-m", "pip", "install", "--dry-run", "--quiet", "--report=-", "--target=unused"),
+        *("--no-deps", "--ignore-installed", "--only-binary=:all:"),
+        f"--python-version={python.split()[1].removesuffix('.*')}",
+        *(f"--platform={platform}" for platform in WHEEL_PLATFORMS),
+        *definition["wheels"],
+    ]
+    report = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    pins = sorted(
+        f"{wheel['metadata']['name'].lower()}=={wheel['metadata']['version']} "
+        f"--hash=sha256:{wheel['download_info']['archive_info']['hashes']['sha256']}"
+        for wheel in report["install"]
+    )
+    lines = ["# Made from environment.toml by images/lock.py: PyPI's wheel, and its SHA-256.", *pins]
+    (folder / "wheels.lock").write_text("\n".join(lines) + "\n")
+
+
 if __name__ == "__main__":
-    for argument in sys.argv[1:]:
-        asyncio.run(lock(Path(argument)))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only-wheels", action="store_true", help="leave the large conda layer alone")
+    parser.add_argument("folders", nargs="+", type=Path)
+    arguments = parser.parse_args()
+    for each in arguments.folders:
+        if not arguments.only_wheels:
+            asyncio.run(lock_packages(each))
+        lock_wheels(each)

@@ -71,7 +71,8 @@ def base_image(api: docker.APIClient, mirror: str | None, log: Log) -> str:
 
 def sdk_image(api: docker.APIClient, name: str, mirror: str | None, log: Log) -> str:
     image_definition(name)
-    return _from_dockerfile(api, name, base_image(api, mirror, log), ["install.py", "ipusim"], log)
+    shared = ["install.py", "add_wheels.py", "ipusim"]
+    return _from_dockerfile(api, name, base_image(api, mirror, log), shared, log)
 
 
 def _from_dockerfile(api: docker.APIClient, name: str, parent: str, also_needs: list[str], log: Log) -> str:

@@ -56,6 +56,21 @@ def conda_environment(definition: Path, log: Log) -> Path:
     return built_folder(f"{definition.name}-conda", fingerprint(installer, lock), build, log)
 
 
+def _with_wheels(definition: Path, log: Log) -> Path:
+    """The conda environment, with the wheels from PyPI that its definition locks, if any."""
+    environment = conda_environment(definition, log)
+    installer, lock = bundled("images") / "add_wheels.py", definition / "wheels.lock"
+    if not lock.exists():
+        return environment
+
+    def build(prefix: Path) -> None:
+        link_tree(environment, prefix)
+        run_logged([prefix / "bin/python", "-I", installer, lock], log, what=definition.name)
+
+    version = fingerprint(environment.name, installer, lock)
+    return built_folder(f"{definition.name}-wheels", version, build, log)
+
+
 def toolkit_folder(log: Log) -> Path:
     """Jupyter, git and Podbay's code for sandboxes. It works at whatever path it is mounted."""
     definition = bundled("images") / "toolkit"
@@ -80,7 +95,7 @@ def image_folder(name: str, log: Log) -> Path:
     """What the image's Dockerfile would give, as a folder with bin/python and the SDK in `SDK_DIR`."""
     definition = image_definition(name)
     simulator = bundled("images") / "ipusim"
-    environment = conda_environment(definition, log)
+    environment = _with_wheels(definition, log)
     framework = tomllib.loads((definition / "environment.toml").read_text()).get("framework")
 
     def build(prefix: Path) -> None:
