@@ -1,4 +1,4 @@
-"""Run both suites: Podbay's own on this Python, and the simulator's on the `pytorch` image's."""
+"""Run the suites: Podbay's own on this Python, and the simulator's on its images'."""
 
 import hashlib
 import logging
@@ -9,22 +9,30 @@ from pathlib import Path
 from workspaces.host.config import HostConfig
 from workspaces.host.main import image_python
 
-SIMULATOR = Path("tests/ipusim")
+SIMULATOR = "tests/ipusim"
+TENSORFLOW = f"{SIMULATOR}/tf"
 NO_TESTS = 5  # pytest's status when nothing was selected
 
 
 def main(arguments):
     logging.basicConfig(level=logging.WARNING)
-    tier = [] if "--full" in arguments else ["-m", "not full"]
+    full = "--full" in arguments
+    tier = [] if full else ["-m", "not full"]
     arguments = [each for each in arguments if each != "--full"]
     paths = [each for each in arguments if not each.startswith("-") and each.split("/")[0] == "tests"]
     options = [each for each in arguments if each not in paths]
-    theirs = [each for each in paths if each.startswith(str(SIMULATOR))]
-    ours = [each for each in paths if each not in theirs]
+    tensorflow = [each for each in paths if each.startswith(TENSORFLOW)]
+    pytorch = [each for each in paths if each.startswith(SIMULATOR) and each not in tensorflow]
+    ours = [each for each in paths if not each.startswith(SIMULATOR)]
+    # TensorFlow's tests need an image of their own, so they all belong to the full tier.
+    if full and (not paths or SIMULATOR in (each.rstrip("/") for each in paths)):
+        tensorflow = [TENSORFLOW]
 
     statuses = []
-    if theirs or not paths:
-        statuses.append(pytest(simulator_python(), *tier, *options, *(theirs or [SIMULATOR])))
+    if pytorch or not paths:
+        statuses.append(pytest(simulator_python("pytorch"), *tier, *options, *(pytorch or [SIMULATOR])))
+    if tensorflow:
+        statuses.append(pytest(simulator_python("tensorflow"), *options, *tensorflow))
     if ours or not paths:
         # Much of a test's time is spent waiting for a sandbox, so two files run at once.
         side_by_side = [] if paths else ["--numprocesses=2", "--dist=loadfile"]
@@ -37,10 +45,10 @@ def pytest(python, *arguments):
     return subprocess.run([python, "-m", "pytest", *arguments]).returncode
 
 
-def simulator_python():
-    print("Preparing the pytorch image for the simulator's tests.", flush=True)
-    image, lock = image_python(HostConfig(), "pytorch"), SIMULATOR / "requirements.txt"
-    folder = Path(sys.prefix) / "simulator"
+def simulator_python(name):
+    print(f"Preparing the {name} image for the simulator's tests.", flush=True)
+    image, lock = image_python(HostConfig(), name), Path(SIMULATOR, "requirements.txt")
+    folder = Path(sys.prefix) / f"simulator-{name}"
     stamp, wanted = folder / "installed", hashlib.sha256(bytes(image) + lock.read_bytes()).hexdigest()
     if not stamp.exists() or stamp.read_text() != wanted:
         subprocess.run(

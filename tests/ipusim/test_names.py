@@ -93,10 +93,7 @@ ARGUMENTS = {
     "nop": [],
     "MultiConv": [],
     "Attribute": [],
-    **{
-        name: ["a"]
-        for name in ("enableProfiling", "modelName", "logDir", "appendToLocationExcludes", "NameScope")
-    },
+    **{name: ["a"] for name in ("modelName", "logDir", "appendToLocationExcludes", "NameScope")},
     **{name: [{"a": True}] for name in ("setPatterns", "setEngineOptions")},
 }
 

@@ -2,51 +2,12 @@
 
 import json
 import re
-import shutil
 
-import nbclient
 import nbformat
 import pytest
 import transformers
+from image_fixtures import TEMPLATES
 from throwaway_image import ROOT
-
-try:
-    import tomllib
-except ImportError:
-    import tomli as tomllib
-
-TEMPLATES = {
-    path.parent.name: tomllib.loads(path.read_text()) for path in (ROOT / "notebooks").glob("*/template.toml")
-}
-
-
-@pytest.fixture
-def execute(monkeypatch, image, image_with, tmp_path):
-    def run(slug, **variables):
-        template, source = TEMPLATES[slug], ROOT / "notebooks" / slug
-        requirements = source / "requirements.txt"
-        chosen = image_with(*requirements.read_text().split()) if requirements.exists() else image
-        kernel = tmp_path / "jupyter" / "kernels" / "python3"
-        kernel.mkdir(parents=True)
-        argv = [str(chosen.prefix / "bin" / "python"), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-        (kernel / "kernel.json").write_text(
-            json.dumps({"argv": argv, "display_name": slug, "language": "python"})
-        )
-        monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
-
-        folder = shutil.copytree(source, tmp_path / slug)
-        notebook = nbformat.read(folder / template["notebook"], as_version=4)
-        ipus = template["machine_type"].removeprefix("IPUx")
-        environment = chosen.environment(
-            IPUSIM_IPUS=ipus, NUM_AVAILABLE_IPU=ipus, HF_HOME=str(tmp_path / "hf"), **variables
-        )
-        nbclient.NotebookClient(notebook, timeout=900).execute(cwd=folder, env=environment)
-        outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-        return "\n".join(
-            output.get("text") or f"{list(output.data)} {output.data['text/plain']}" for output in outputs
-        )
-
-    return run
 
 
 def percent(label, text):
@@ -81,6 +42,12 @@ def test_port_a_model(execute):
         "needs a tensor's data",
     )
     assert [part for part in shown if part not in text] == []
+
+
+def test_graph_networks(execute):
+    text = execute("graph-networks")
+    assert percent("Packed, real nodes:", text) > 90 > 65 > percent("Padded, real nodes:", text)
+    assert percent("Test accuracy:", text) > 90
 
 
 @pytest.mark.full

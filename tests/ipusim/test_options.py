@@ -131,7 +131,7 @@ def test_several_processes_can_be_named_by_variables_but_cannot_train(monkeypatc
     monkeypatch.setenv("RANK", "3")
     opts = poptorch.Options()
     assert opts.Distributed.setEnvVarNames("SIZE", "RANK").processId == 3
-    with pytest.raises(poptorch.Error, match="Training in several processes is not simulated"):
+    with pytest.raises(poptorch.Error, match="Training in several processes without poprun is not simulated"):
         poptorch.trainingModel(Regression(), opts)(*batch(1))
     assert opts.clone().Distributed.disable().numProcesses == 1
 

@@ -167,3 +167,17 @@ def test_poptorch_has_a_version_where_only_ipusim_is_installed():
         "print(importlib.metadata.version('poptorch'))"
     )
     assert without_site_packages(program).stdout == "3.3.0\n"
+
+
+def test_a_missing_part_of_the_sdk_says_so(image):
+    program = """
+for statement in ("import model_runtime", "import popxl", "from popdist import tensorflow"):
+    try:
+        exec(statement)
+    except ImportError as error:
+        print(error)
+"""
+    said = image.run("python", "-c", program).stdout
+    assert all(
+        f"{name} is not simulated." in said for name in ("model_runtime", "popxl", "popdist.tensorflow")
+    )

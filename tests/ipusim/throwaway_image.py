@@ -1,13 +1,15 @@
 """A throwaway image: this Python's packages, with the simulator installed as an image's build does it."""
 
+import importlib.util
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).resolve().parents[2]
 SOURCE = ROOT / "images" / "ipusim"
+FRAMEWORK = "pytorch" if importlib.util.find_spec("torch") else "tensorflow"
 
 
 class Image:
@@ -24,7 +26,7 @@ class Image:
         self.run(
             "python", "-m", "pip", "install", "--no-deps", "--no-index", "--no-build-isolation", "-I", source
         )
-        self.run("python", "-m", "ipusim.sdk", "install", self.sdk, "--framework", "pytorch")
+        self.run("python", "-m", "ipusim.sdk", "install", self.sdk, "--framework", FRAMEWORK)
 
     def environment(self, **extra):
         inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}

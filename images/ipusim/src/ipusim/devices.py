@@ -27,6 +27,8 @@ from ipusim import hardware, settings
 from ipusim.errors import AcquireError, SimulatorError
 
 POLL_SECONDS = 0.1
+# A model that ran this recently when gc-reset took its IPUs is in a loop, which must not take them back.
+BUSY_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Lease:
         self.id = uuid.uuid4().hex
         self.reset_at: float | None = None
         self._locks = locks
+        self._since = time.time()
         self._reset_request = _reset_request(folder, self.id)
         _leases.add(self)
         threading.Thread(target=_watch, args=(weakref.ref(self),), name="ipusim-lease", daemon=True).start()
@@ -68,6 +71,27 @@ class Lease:
         locks, self._locks = self._locks, []
         for lock in locks:
             lock.close()
+
+    def describe(self, model: str, memory_bytes: Sequence[int]) -> None:
+        """Say what is on the device now, where one hold serves several models."""
+        with _table(), contextlib.suppress(ValueError):  # gc-reset may close the locks meanwhile
+            self._record(model, memory_bytes)
+
+    def _record(self, model: str, memory_bytes: Sequence[int]) -> None:
+        for position, lock in enumerate(self._locks):
+            holder = Holder(
+                lease=self.id,
+                pid=os.getpid(),
+                user=_user(),
+                command=" ".join([Path(sys.executable).name, Path(sys.argv[0]).name]).strip(),
+                notebook=os.environ.get("JPY_SESSION_NAME") or None,
+                model=model,
+                since=self._since,
+                memory_bytes=memory_bytes[position] if position < len(memory_bytes) else 0,
+            )
+            lock.truncate(0)
+            json.dump(asdict(holder), lock)
+            lock.flush()
 
     def _obey_reset_request(self) -> None:
         if self._reset_request.exists():
@@ -191,20 +215,7 @@ def _acquire(candidates: list[hardware.Device], model: str, memory_bytes: Sequen
             raise AcquireError(_explain_busy(candidates, taken), busy=True)
         locks = [lock for ipu in device.ipus if (lock := _try_lock(folder, ipu))]
         lease = Lease(device, locks, folder)
-        for position, lock in enumerate(locks):
-            holder = Holder(
-                lease=lease.id,
-                pid=os.getpid(),
-                user=_user(),
-                command=" ".join([Path(sys.executable).name, Path(sys.argv[0]).name]).strip(),
-                notebook=os.environ.get("JPY_SESSION_NAME") or None,
-                model=model,
-                since=time.time(),
-                memory_bytes=memory_bytes[position] if position < len(memory_bytes) else 0,
-            )
-            lock.truncate(0)
-            json.dump(asdict(holder), lock)
-            lock.flush()
+        lease._record(model, memory_bytes)
         return lease
 
 

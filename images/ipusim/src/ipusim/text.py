@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 
 
 def mib(size: float) -> str:
     return f"{size / 2**20:,.1f} MiB"
+
+
+def size_of(size: int) -> str:
+    if size < 2**10:
+        return f"{size} B"
+    return f"{size / 2**10:,.1f} KiB" if size < 2**20 else mib(size)
 
 
 def duration(seconds: float) -> str:
@@ -24,3 +31,11 @@ def printable(text: str) -> str:
 
 def column_widths(rows: Sequence[Sequence[str]]) -> list[int]:
     return [max(map(len, column)) for column in zip(*rows)]
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def warn(message: str) -> None:
+    say(f"WARNING: ipusim: {message}")

@@ -1,44 +1,48 @@
-"""PopART's option enums, which PopTorch programs pass to `Options._Popart.set`."""
+"""PopART's inference on simulated IPUs, computed by onnxruntime; and the option enums that PopTorch takes."""
 
-from enum import IntEnum
+from ipusim import SDK_VERSION as _SDK_VERSION
+from popart._builder import Builder
+from popart._data_flow import AnchorReturnType, DataFlow, PyStepIO, PyStepIOCallback
+from popart._devices import DeviceInfo, DeviceManager
+from popart._enums import (
+    AccumulateOuterFragmentSchedule,
+    DeviceConnectionType,
+    MergeVarUpdateType,
+    RecomputationType,
+    SubgraphCopyingStrategy,
+    SyntheticDataMode,
+    VirtualGraphMode,
+)
+from popart._errors import OutOfMemoryException, popart_exception
+from popart._options import SessionOptions
+from popart._session import InferenceSession, TrainingSession
+from popart._tensors import InputShapeInfo, TensorInfo
 
-from ipusim import SDK_VERSION
-
-__version__ = f"{SDK_VERSION}+ipusim"
-
-
-class AccumulateOuterFragmentSchedule(IntEnum):
-    Scheduler = 0
-    Serial = 1
-    OverlapCycleOptimized = 2
-    OverlapMemoryOptimized = 3
-
-
-class MergeVarUpdateType(IntEnum):
-    Off = 0
-    All = 1
-    AutoLoose = 2
-    AutoTight = 3
-
-
-class RecomputationType(IntEnum):
-    NoRecompute = 0
-    Standard = 1
-    NormOnly = 2
-    Pipeline = 3
-    RecomputeAll = 4
-
-
-class SubgraphCopyingStrategy(IntEnum):
-    OnEnterAndExit = 0
-    JustInTime = 1
-
-
-class SyntheticDataMode(IntEnum):
-    Off = 0
-    Zeros = 1
-    RandomNormal = 2
+__version__ = f"{_SDK_VERSION}+ipusim"
+__all__ = [
+    "AccumulateOuterFragmentSchedule",
+    "AnchorReturnType",
+    "Builder",
+    "DataFlow",
+    "DeviceConnectionType",
+    "DeviceInfo",
+    "DeviceManager",
+    "InferenceSession",
+    "InputShapeInfo",
+    "MergeVarUpdateType",
+    "OutOfMemoryException",
+    "PyStepIO",
+    "PyStepIOCallback",
+    "RecomputationType",
+    "SessionOptions",
+    "SubgraphCopyingStrategy",
+    "SyntheticDataMode",
+    "TensorInfo",
+    "TrainingSession",
+    "VirtualGraphMode",
+    "popart_exception",
+]
 
 
 def __getattr__(name: str) -> object:
-    raise AttributeError(f"popart.{name} is not simulated: only PopART's option enums are. Use PopTorch.")
+    raise AttributeError(f"popart.{name} is not simulated: only PopART's inference is. Train with PopTorch.")

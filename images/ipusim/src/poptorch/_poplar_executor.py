@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from ipusim import memory
-from ipusim.devices import Lease
+from ipusim.devices import BUSY_SECONDS, Lease
 from poptorch import _export, _hardware, optim
 from poptorch._compiler import placement
 from poptorch._compiler.compilation import compile_model
@@ -24,9 +24,6 @@ from poptorch._optimizer_config import OptimizerConfig, group_settings, kind_of
 from poptorch._runtime.session import Session
 from poptorch.enums import ConnectionType
 from poptorch.options import Options
-
-# A model that ran this recently when gc-reset took its IPUs is in a loop, which must not take them back.
-BUSY_SECONDS = 2.0
 
 _executors: weakref.WeakSet[PoplarExecutor] = weakref.WeakSet()
 
@@ -45,6 +42,8 @@ class PoplarExecutor:
         require(
             isinstance(model, nn.Module), f"The model must be a torch.nn.Module, not {type(model).__name__}."
         )
+        if any(kind.__name__ == "LightningModule" for kind in type(model).__mro__):
+            advise("Lightning's IPU strategy is not simulated, and may fail. Call trainingModel yourself.")
         options = Options() if options is None else options
         require(
             isinstance(options, Options), f"options must be poptorch.Options, not {type(options).__name__}."

@@ -10,7 +10,6 @@ from typing import Any
 import torch
 
 from poptorch._errors import refuse, require
-from poptorch._logging import advise
 from poptorch._option_branches import (
     DistributedOptions,
     JitOptions,
@@ -169,7 +168,6 @@ class Options(OptionNode):
         return self._set("stable_norm", enabled, bool)
 
     def enableProfiling(self, profile_dir: str | None = None) -> Options:
-        advise("enableProfiling writes no profile. ipusim.memory_estimate(model) shows each IPU's memory.")
         return self._set("profile_dir", os.fspath(profile_dir or "."))
 
     def logCycleCount(self, log_cycle_count: bool) -> Options:

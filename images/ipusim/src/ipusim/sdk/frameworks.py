@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 class Framework:
     # The SDK's wheel for it, if any.
     wheel: str | None = None
+    # Distributions that the simulator answers for, with their versions.
+    provided: dict[str, str] = field(default_factory=dict)
     # Packages that pip must not replace, each with the version that the real SDK has.
     kept: dict[str, str] = field(default_factory=dict)
     # Upper bounds that give way to a user's own pin.
@@ -20,7 +22,8 @@ class Framework:
 FRAMEWORKS = {
     "pytorch": Framework(
         wheel="poptorch",
-        kept={"torch": "2.0.1", "torchvision": "0.15.2", "poptorch": "3.3.0"},
+        provided={"poptorch": "3.3.0", "poptorch-geometric": "3.3.0"},
+        kept={"torch": "2.0.1", "torchvision": "0.15.2", "poptorch": "3.3.0", "poptorch-geometric": "3.3.0"},
         constraints={
             "accelerate": "<1",  # later ones need a newer huggingface-hub's API
             "datasets": "<3",  # 3.0 removed load_metric
@@ -29,5 +32,18 @@ FRAMEWORKS = {
             "transformers": "<4.45",  # later ones go on to drop torch 2.0
         },
         limits={"numpy": "<2"},
+    ),
+    "tensorflow": Framework(
+        wheel="tensorflow",
+        provided={"tensorflow": "2.6.5"},
+        kept={
+            **dict.fromkeys(("tensorflow", "tensorflow-cpu"), "2.6.3"),
+            **dict.fromkeys(("keras", "tensorboard", "tensorflow-estimator"), "2.6.0"),
+        },
+        constraints={
+            "tensorflow-datasets": "<4.9",  # later ones need a newer protobuf
+            "transformers": "<4.45",
+        },
+        limits={"numpy": "<1.24", "protobuf": "<3.21", "werkzeug": "<2.1", "wrapt": "<1.15"},
     ),
 }

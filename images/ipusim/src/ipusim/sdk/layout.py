@@ -50,13 +50,18 @@ def install(folder: Path, framework_name: str | None) -> None:
         site_packages / "ipusim-pip-guard.pth",
         f"import ipusim.sdk.pip_hook; ipusim.sdk.pip_hook.install({framework_name!r})\n",
     )
+    _write(
+        site_packages / "ipusim-imports.pth",
+        "import ipusim.sdk.import_hook; ipusim.sdk.import_hook.install()\n",
+    )
+    for name, version in framework.provided.items():
+        _write(site_packages / _dist_info(name, version) / "METADATA", metadata(name, version))
     if framework.wheel:
-        _write(site_packages / _dist_info(framework.wheel) / "METADATA", metadata(framework.wheel))
-        _write_wheel(sdk, framework.wheel)
+        _write_wheel(sdk, framework.wheel, framework.provided[framework.wheel])
 
 
-def _dist_info(name: str) -> str:
-    return f"{name}-{SDK_VERSION}.dist-info"
+def _dist_info(name: str, version: str) -> str:
+    return f"{name.replace('-', '_')}-{version}.dist-info"
 
 
 def _write(path: Path, text: str) -> None:
@@ -64,16 +69,16 @@ def _write(path: Path, text: str) -> None:
     path.write_text(text)
 
 
-def _write_wheel(folder: Path, name: str) -> None:
-    info = _dist_info(name)
+def _write_wheel(folder: Path, name: str, version: str) -> None:
+    info = _dist_info(name, version)
     files = {
         f"{name}-image-packages.pth": IMAGE_PACKAGES_PTH,
-        f"{info}/METADATA": metadata(name),
+        f"{info}/METADATA": metadata(name, version),
         f"{info}/WHEEL": "Wheel-Version: 1.0\nGenerator: ipusim\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
     record = [f"{path},sha256={_digest(text)},{len(text)}\n" for path, text in files.items()]
     files[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"])
-    with zipfile.ZipFile(folder / f"{name}-{SDK_VERSION}-py3-none-any.whl", "w") as wheel:
+    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
         for path, text in files.items():
             wheel.writestr(path, text)
 

@@ -11,8 +11,8 @@ from typing import Any
 from ipusim import SDK_VERSION
 
 
-def metadata(name: str) -> str:
-    return f"Metadata-Version: 2.1\nName: {name}\nVersion: {SDK_VERSION}\nSummary: Simulated by ipusim\n"
+def metadata(name: str, version: str = SDK_VERSION) -> str:
+    return f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\nSummary: Simulated by ipusim\n"
 
 
 class _Announced(importlib.metadata.Distribution):

@@ -112,7 +112,8 @@ class Guard:
 
     def _meets_dependency(self, dependent: str, name: str, needed: Any) -> bool:
         if name not in self.kept:
-            return name == LOGGER
+            # The image meets its framework's needs, with newer versions than TensorFlow's own pins.
+            return name == LOGGER or dependent in self.kept
         if needed.specifier.contains(self.kept[name], prereleases=True):
             return True
         # A package that needs a newer framework would not work: pip should look for an older release.
@@ -174,7 +175,11 @@ class Guard:
                     del bounds[name]
                 result.append(request)
         bounds.update(
-            {name: f"=={version}" for name, version in self.kept.items() if name != self.framework.wheel}
+            {
+                name: f"=={version}"
+                for name, version in self.kept.items()
+                if name not in self.framework.provided
+            }
         )
         return [*result, *(_parse(f"{name}{bound}", constraint=True) for name, bound in bounds.items())]
 

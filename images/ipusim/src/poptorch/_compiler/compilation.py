@@ -10,7 +10,7 @@ from typing import Any
 from torch import nn
 from tqdm import tqdm
 
-from ipusim import memory
+from ipusim import instances, memory, profiles
 from ipusim.executables import CacheEntry
 from poptorch import _hardware
 from poptorch._batching import Batching
@@ -19,6 +19,7 @@ from poptorch._compiler.executable import Executable
 from poptorch._compiler.graph import Graph, walk
 from poptorch._compiler.loss import find_loss
 from poptorch._compiler.memory import Estimator
+from poptorch._compiler.profile import profile_of
 from poptorch._compiler.tracer import NORMS
 from poptorch._compiler.tracing import trace
 from poptorch._errors import BACK_END, Error, refuse
@@ -30,7 +31,7 @@ from poptorch.options import Options
 # Options that say where and how visibly a model runs, and are no part of its executable.
 RUN_TIME_OPTIONS = frozenset(
     {"cache_path", "connection_type", "ipu_id", "ipu_version", "log_dir", "model_name", "random_seed"}
-    | {"show_compilation_progress_bar", "use_model"}
+    | {"profile_dir", "show_compilation_progress_bar", "use_model"}
 )
 
 
@@ -49,6 +50,9 @@ def compile_model(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
 ) -> Executable:
+    instance = instances.current()
+    if optimizer and options.Distributed.numProcesses not in (1, instance and instance.count):
+        refuse("Training in several processes without poprun", "use popdist.poptorch.Options under poprun.")
     batching = Batching.of(options)
     signature = Signature.of(model.forward, args, kwargs)
     batching.check(signature.bind(args, kwargs), None)
@@ -62,7 +66,9 @@ def compile_model(
     if entry and cached:
         if options.show_compilation_progress_bar:
             print(f"Graph compilation: loaded from the cache, {entry.path}", file=sys.stderr)
-        return Executable.restore(cached.document, iter(cached.arrays))
+        executable = Executable.restore(cached.document, iter(cached.arrays))
+        _write_profile(model, executable, options, optimizer)
+        return executable
 
     with tqdm(desc="Graph compilation", total=100, disable=not options.show_compilation_progress_bar) as bar:
         _check_graph(executable, model, options, optimizer)
@@ -72,6 +78,7 @@ def compile_model(
         bar.update(20)
         estimator = Estimator(graph, executable.stages, options, optimizer)
         executable.memory = estimator.estimate()
+        _write_profile(model, executable, options, optimizer)
         if not (_hardware.uses_ipu_model(options) or memory.may_compile_without_fitting()):
             memory.check(executable.memory, lambda: estimator.alternatives(executable.micro_batch))
         bar.update(40)
@@ -82,6 +89,18 @@ def compile_model(
         except OSError as error:
             advise(f"The executable could not be cached in {entry.path.parent}: {error.strerror}.")
     return executable
+
+
+def _write_profile(
+    model: nn.Module, executable: Executable, options: Options, optimizer: OptimizerConfig | None
+) -> None:
+    def count() -> profiles.Profile:
+        estimator = Estimator(executable.graph, executable.stages, options, optimizer)
+        return profile_of(options.model_name or type(model).__name__, executable, estimator)
+
+    if options.Distributed.processId == 0:  # the other instances have the same graph
+        name = options.model_name or ("training" if optimizer else "inference")
+        profiles.write_if_asked(name, count, options.profile_dir)
 
 
 def _cache_entry(
@@ -105,8 +124,6 @@ def _check_graph(
 ) -> None:
     graph = executable.graph
     if optimizer:
-        if options.Distributed.numProcesses > 1:
-            refuse("Training in several processes", "their gradients would not be shared. Use replicas.")
         executable.loss = find_loss(graph)
         if not executable.trained:
             raise Error("There is nothing to train: forward uses none of the optimizer's parameters.")

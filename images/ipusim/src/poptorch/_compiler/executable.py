@@ -57,6 +57,11 @@ class Executable:
         shorter = re.sub(rf"^({GRADIENT}|{UPDATED}|)model\.", r"\1", name)
         return shorter if name not in known and shorter in known else name
 
+    def value_of(self, name: str) -> int:
+        """The value that a tensor's name means; for a gradient or an update, its weight."""
+        plain = self.current_name(name).removeprefix(GRADIENT).removeprefix(UPDATED)
+        return {**self.graph.state, **self.activation_names()}[plain]
+
     def archive(self) -> Archive:
         document = {
             "graph": self.graph.describe(),

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import astuple, dataclass, replace
 
-from ipusim.memory import Estimate, Usage
+from ipusim.memory import Estimate, Usage, live_bytes
 from poptorch._compiler.graph import FLOAT, HALF, Graph, Node, walk
 from poptorch._compiler.placement import PlacedStage, ipus_per_replica
 from poptorch._optimizer_config import OptimizerConfig
@@ -133,21 +133,10 @@ class Estimator:
 
     def _live_bytes(self, variant: Variant) -> list[int]:
         """For each node, the activations that exist while it runs, if each is freed after its last use."""
-        nodes = self.graph.nodes
-        first: dict[int, int] = {}
-        last: dict[int, int] = {}
-        for position, node in enumerate(nodes):
-            for storage in self._activations([*node.reads, *node.results]):
-                first.setdefault(storage, position)
-                last[storage] = position
-        last.update(dict.fromkeys(self._activations(self.graph.outputs) & set(first), len(nodes) - 1))
-        change = [0] * (len(nodes) + 1)
-        for storage, position in first.items():
-            change[position] += self._size(storage, variant)
-            change[last[storage] + 1] -= self._size(storage, variant)
-        for position in range(1, len(change)):
-            change[position] += change[position - 1]
-        return change[:-1]
+        uses = [self._activations([*node.reads, *node.results]) for node in self.graph.nodes]
+        if uses:
+            uses[-1] |= self._activations(self.graph.outputs) & set().union(*uses)
+        return live_bytes(uses, lambda storage: self._size(storage, variant))
 
     def _stash(self, nodes: list[Node], index: int, variant: Variant) -> int:
         """What a stage holds between its forward and backward passes."""

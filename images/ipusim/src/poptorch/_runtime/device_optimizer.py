@@ -10,6 +10,7 @@ import torch
 from poptorch._compiler.graph import HALF
 from poptorch._errors import Error
 from poptorch._optimizer_config import OptimizerConfig
+from poptorch._runtime import peers
 from poptorch._runtime.rounding import StochasticRounder, chunks, round_in_place
 from poptorch._runtime.update_rules import RULES
 from poptorch.enums import MeanReductionStrategy, ReductionType
@@ -29,6 +30,8 @@ class DeviceOptimizer:
         self._half_sums = config.shared["accum_type"] == HALF
         mean = training.accumulation_and_replication_reduction_type == ReductionType.Mean
         self._divisor = training.gradient_accumulation * options.replication_factor if mean else 1
+        self._instances = options.Distributed.numProcesses
+        self._instance_divisor = self._instances if mean else 1
         strategy = training.mean_reduction_strategy
         running = self._half_sums if strategy is None else strategy == MeanReductionStrategy.Running
         self._running_mean = mean and running
@@ -97,6 +100,11 @@ class DeviceOptimizer:
             gradients = self._sums
             scale = 1 / self._loss_scale / (1 if self._running_mean else self._divisor)
         self.discard_gradients(weights)
+        if self._instances > 1:
+            if not self._steps:
+                peers.check_same_start(weights.values(), self._instances)
+            peers.sum_in_place(list(gradients.values()))
+            scale /= self._instance_divisor
         if self._automatic and not self._adapt_scale(gradients):
             return
         limit = self.config.shared.get("max_grad_norm")

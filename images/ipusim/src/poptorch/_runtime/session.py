@@ -36,19 +36,16 @@ class Session:
             any_half = any(value.dtype == HALF for value in graph.values)
             self.optimizer = DeviceOptimizer(optimizer, options, half, any_half=any_half)
         seed = torch.initial_seed() if options.random_seed is None else options.random_seed
+        seed = (seed + options.Distributed.processId) % 2**64  # each instance drops other units
         self.rng_state = torch.Generator().manual_seed(seed).get_state()
         self._options = options
         self._graph = graph
         self._written = graph.written_storages()
-        named = {**graph.state, **executable.activation_names()} if options.anchored_tensors else {}
         self._anchors = {
             short: (executable.current_name(name), mode, period)
             for short, (name, mode, period) in options.anchored_tensors.items()
         }
-        self._anchor_values = {
-            name: named[name.removeprefix(GRADIENT).removeprefix(UPDATED)]
-            for name, _, _ in self._anchors.values()
-        }
+        self._anchor_values = {name: executable.value_of(name) for name, _, _ in self._anchors.values()}
         self._program = Program(
             graph,
             graph.nodes,

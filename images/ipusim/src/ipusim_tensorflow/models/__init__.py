@@ -1,0 +1,1 @@
+"""Keras models made in an IPUStrategy's scope."""

@@ -1,0 +1,39 @@
+"""What is said of the parts of Graphcore's TensorFlow that are not simulated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NoReturn
+
+_FIRST_VERSION = ("ipu_compiler", "ipu_infeed_queue", "loops", "scopes", "pipeline", "sharding")
+_ESTIMATORS = ("ipu_estimator", "ipu_pipeline_estimator", "ipu_run_config")
+ADVICE = {
+    **dict.fromkeys(
+        (*_FIRST_VERSION, *_ESTIMATORS, "move_variable_initialization_to_cpu"),
+        "It belongs to TensorFlow 1's style: use Keras, or IPUStrategy.run.",
+    ),
+    **dict.fromkeys(("serving", "export_for_ipu_serving"), "Nor is TensorFlow Serving: use model.save."),
+    **dict.fromkeys(("distributed", "horovod"), "Keras replicates within one process: select more IPUs."),
+    **dict.fromkeys(("train_on_batch", "test_on_batch", "predict_on_batch"), "Use fit, evaluate or predict."),
+    "custom_ops": "It needs compiled Poplar code.",
+    "layers": "Use the layers of Keras itself.",
+    "optimizers": "Use the optimizers of Keras itself, and set_gradient_accumulation_options.",
+}
+
+
+def missing(name: str) -> str:
+    advice = ADVICE.get(name.rpartition(".")[2], "Leave it out; docs/tensorflow.md in Podbay lists what is.")
+    return f"{name} is not simulated. {advice}"
+
+
+def refuse(name: str) -> NoReturn:
+    raise NotImplementedError(missing(name))
+
+
+def other_names(module: str) -> Callable[[str], NoReturn]:
+    """A module's __getattr__."""
+
+    def explain(name: str) -> NoReturn:
+        raise AttributeError(missing(f"{module}.{name}"))
+
+    return explain

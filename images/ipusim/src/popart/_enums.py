@@ -1,0 +1,49 @@
+"""PopART's option enums. PopTorch programs pass them to `Options._Popart.set` too."""
+
+from enum import IntEnum
+
+
+class AccumulateOuterFragmentSchedule(IntEnum):
+    Scheduler = 0
+    Serial = 1
+    OverlapCycleOptimized = 2
+    OverlapMemoryOptimized = 3
+
+
+class MergeVarUpdateType(IntEnum):
+    Off = 0
+    All = 1
+    AutoLoose = 2
+    AutoTight = 3
+
+
+class RecomputationType(IntEnum):
+    NoRecompute = 0
+    Standard = 1
+    NormOnly = 2
+    Pipeline = 3
+    RecomputeAll = 4
+
+
+class SubgraphCopyingStrategy(IntEnum):
+    OnEnterAndExit = 0
+    JustInTime = 1
+
+
+class SyntheticDataMode(IntEnum):
+    Off = 0
+    Zeros = 1
+    RandomNormal = 2
+
+
+class VirtualGraphMode(IntEnum):
+    Off = 0
+    Manual = 1
+    Auto = 2
+    ExecutionPhases = 3
+
+
+class DeviceConnectionType(IntEnum):
+    Always = 0
+    OnDemand = 1
+    Never = 2
