@@ -1,4 +1,4 @@
-"""Graphcore's PyTorch programs: where each is, how much data it gets, and what it must print."""
+"""Graphcore's programs: where each is, how much data it gets, and what it must print."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ class Program:
     # Why the program cannot pass. The command and checks then confirm how far it gets.
     cannot_pass: str = ""
     exit_status: int = 0
+    image: str = "pytorch"
 
 
 def number(label: str, above: float, below: float = math.inf) -> Check:
@@ -49,6 +50,23 @@ def prints(pattern: str) -> Check:
     return check
 
 
+def falls(label: str, to: float) -> Check:
+    """The last number after a label must be at most the share `to` of the first."""
+
+    def check(output: str) -> str:
+        found = [float(one) for one in re.findall(rf"{label}(\d[\d.]*(?:e-\d+)?|nan|inf)", output)]
+        if len(found) < 2 or not found[-1] <= to * found[0]:
+            raise Mismatch(f"expected {label} to fall to {to:.0%}, and found {found[:1]} to {found[-1:]}")
+        return f"loss {found[0]:.3g} to {found[-1]:.3g}"
+
+    return check
+
+
+WITH_DATA = "python ../with_data.py"
+SAME_CHECKPOINTS = (
+    "python -c \"import torch; a, b = (torch.load(f'checkpoint-instance-{n}.pt') for n in (0, 1)); "
+    "print('Same weights:', all(a[k].equal(b[k]) for k in a if k.endswith(('weight', 'bias'))))\""
+)
 COMPILES = prints("Graph compilation")
 SAME_CLASS = prints(r"IPU predicted class: ([^\n]+)\n.*CPU predicted class: \1\n")
 GRADIENT_NAMES = prints(r"tensor names:.*Gradient___fc1\.weight")
@@ -63,7 +81,61 @@ def find_root(checkout: Path) -> Path | None:
 
 def programs(root: Path) -> list[Program]:
     sdk_2 = (root / "tutorials/pytorch/tut1_basics").is_dir()
+    others = [] if sdk_2 else [*_keras_programs(), *_other_programs()]
+    return [*_pytorch_programs(sdk_2), *(one for one in others if (root / one.folder).is_dir())]
 
+
+def _keras_programs() -> list[Program]:
+    run = f"{WITH_DATA} keras-mnist"
+    learns = (falls("loss: ", 0.9), number("accuracy:", 0.3), prints("Program ran successfully"))
+    demos = "tutorials/tensorflow2/keras/completed_demos"
+    return [
+        *(
+            Program(demos, f"{run} completed_demo_{name}.py", learns, 4096, 1024, image="tensorflow")
+            for name in ("ipu", "faster", "replicated", "pipelining")
+        ),
+        Program(
+            "simple_applications/tensorflow2/mnist",
+            f"{run} mnist_code_only.py",
+            (falls("loss: ", 0.5), prints("Epoch 4/4.*2000/2000")),
+            train=4096,
+            test=32,
+            image="tensorflow",
+        ),
+    ]
+
+
+def _other_programs() -> list[Program]:
+    packing = "4_small_graph_batching_with_packing"
+    return [
+        Program(
+            "feature_examples/pytorch/popdist",
+            f"poprun --num-instances=2 --num-replicas=4 {WITH_DATA} cifar-10 popdist_training.py --epochs=3"
+            f" && {SAME_CHECKPOINTS}",
+            (
+                falls("Loss: ", 0.8),
+                prints("(local replicas: 2.*){2}(Validation accuracy.*){2}Same weights: True"),
+            ),
+            train=512,
+            test=256,
+        ),
+        Program(
+            "feature_examples/popart/callbacks",
+            "python callbacks.py",
+            (number("'Add:0':", 0), number("'Mul:0':", 0)),
+        ),
+        Program(
+            "tutorials/pytorch_geometric",
+            f"{WITH_DATA} mutag {packing}/{packing}_code_only.py",
+            (
+                falls(r"Training Loss: +tensor\(", 0.5),
+                prints(r"x=\[400, 7\], edge_index=\[2, 800\].*accuracy ="),
+            ),
+        ),
+    ]
+
+
+def _pytorch_programs(sdk_2: bool) -> list[Program]:
     def tutorial(name: str, older_prefix: str) -> str:
         return f"tutorials/pytorch/{older_prefix if sdk_2 else ''}{name}"
 

@@ -1,4 +1,4 @@
-"""Runs Graphcore's PyTorch tutorials, unchanged, in Podbay workspaces, and checks what they print.
+"""Runs Graphcore's tutorials, unchanged, in Podbay workspaces, and checks what they print.
 
 PODBAY_URL and PODBAY_TOKEN name the server. Each tutorial gets a new workspace, which is deleted after.
 """
@@ -67,6 +67,7 @@ def install(workspace: Workspace, folder: Path) -> None:
     with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
         archive.add(folder, "program")
     workspace.upload("program.tgz", packed.getvalue())
+    workspace.upload("with_data.py", Path(__file__).with_name("with_data.py").read_bytes())
     must(workspace, "python -m tarfile -e program.tgz")
     if (folder / "requirements.txt").exists():
         must(workspace, "cd program && pip install -r requirements.txt")
@@ -125,10 +126,10 @@ def main() -> None:
         parser.error(f"No tutorial's folder has {arguments.only!r} in its path.")
 
     passed = []
-    for folder in dict.fromkeys(program.folder for program in chosen):
+    for folder, image in dict.fromkeys((program.folder, program.image) for program in chosen):
         print(folder, flush=True)
         try:
-            with new_workspace(server, token, f"Conformance {uuid.uuid4().hex[:8]}") as workspace:
+            with new_workspace(server, token, f"Conformance {uuid.uuid4().hex[:8]}", image) as workspace:
                 install(workspace, root / folder)
                 passed += [report(workspace, one, arguments.data) for one in chosen if one.folder == folder]
         except (Mismatch, WorkspaceError, OSError, httpx.HTTPError) as error:

@@ -85,10 +85,11 @@ class Workspace:
 
 
 @contextlib.contextmanager
-def new_workspace(server: str, token: str, name: str) -> Iterator[Workspace]:
+def new_workspace(server: str, token: str, name: str, image: str) -> Iterator[Workspace]:
     api = f"{server.rstrip('/')}/api/v1"
     with httpx.Client(headers={"Authorization": f"Bearer {token}"}, timeout=120) as client:
-        made = _answer(client.post(f"{api}/workspaces", json={"name": name, "machine_type": "IPUx4"}))
+        recipe = {"name": name, "image": image, "machine_type": "IPUx4"}
+        made = _answer(client.post(f"{api}/workspaces", json=recipe))
         try:
             session, give_up = made["session"], time.monotonic() + START_SECONDS
             while session["state"] != "running":
