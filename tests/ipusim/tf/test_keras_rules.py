@@ -167,3 +167,17 @@ def test_nothing_runs_eagerly_or_unconfigured():
             regression(run_eagerly=True).fit(*data(4), batch_size=2)
         with pytest.raises(ValueError, match="does not support eager execution"):
             strategy.run(lambda: 1)
+
+
+def test_a_model_from_outside_the_scope_stays_on_the_cpu_and_says_so(capsys):
+    model = regression()
+    with on_ipus(2):
+        assert len(model.predict(data(7)[0], batch_size=2)) == 7
+    assert "made outside the strategy's scope" in capsys.readouterr().err
+
+
+def test_many_models_bring_no_warning_of_retracing(caplog):
+    with on_ipus(1):
+        for _ in range(6):
+            regression().predict(data(2)[0], batch_size=2)
+    assert "retracing" not in caplog.text

@@ -130,6 +130,7 @@ def _layers(profile: Profile) -> Html:
             f"{one.multiply_adds:,}",
         ]
         for (layer, ipu), one in layers.items()
+        if one.weight_bytes or one.result_bytes
     ]
     headings = [
         "Layer",

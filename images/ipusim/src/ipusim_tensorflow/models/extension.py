@@ -9,6 +9,7 @@ from typing import Any
 from keras.engine import data_adapter
 from keras.engine.training import Model
 
+from ipusim.text import warn
 from ipusim_tensorflow import scopes
 from ipusim_tensorflow.models import feeding, methods, options, programs
 from ipusim_tensorflow.patching import wrap
@@ -39,7 +40,11 @@ def _make_model(make: Callable[..., None], model: Any, *args: Any, **kwargs: Any
 
 
 def _make_handler(make: Callable[..., Any], **arguments: Any) -> Any:
-    return (feeding.DataHandler if arguments["model"] in options.by_model else make)(**arguments)
+    if arguments["model"] in options.by_model:
+        return feeding.DataHandler(**arguments)
+    if scopes.in_strategy.get():
+        warn("This model runs on the CPU, as it was made outside the strategy's scope. Make it inside.")
+    return make(**arguments)
 
 
 def _make_function(mode: str, make: Callable[..., Any], model: Any, force: bool = False) -> Any:

@@ -106,8 +106,8 @@ class DataHandler(data_adapter.DataHandler):
             return steps
         if steps % self._asked:
             raise ValueError(
-                f"steps_per_execution ({self._asked}) must divide the {steps} steps of each replica, of which "
-                f"there are {self._layout.replicas}. Pass another to compile, or change the number of steps."
+                f"steps_per_execution ({self._asked}) must divide the {steps} steps of each of "
+                f"{self._layout.replicas} replica(s). Pass another to compile, or change the number of steps."
             )
         return self._asked
 

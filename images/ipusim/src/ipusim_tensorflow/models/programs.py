@@ -31,7 +31,8 @@ class Runner:
 
     def __call__(self, feed: Feed) -> Any:
         if self._last is None or self._last[0] is not feed:
-            key = (repr(feed.spec), feed.layout, feed.steps_per_execution, feed.steps_per_call)
+            shapes = repr((feed.iterator.element_spec, feed.spec))
+            key = (shapes, feed.layout, feed.steps_per_execution, feed.steps_per_call)
             if key not in self._programs:
                 self._programs[key] = Program(self._model, self._mode, feed)
             self._last = feed, self._programs[key]
@@ -56,7 +57,8 @@ class Program:
             trace = tracing.trace(model, getattr(model, f"{mode}_step"), feed.spec)
         self._step = trace.function
         self._apply = tf.function(self._accumulator.apply, autograph=False).get_concrete_function()
-        self.execute = tf.function(self._predict if mode == "predict" else self._loop, autograph=False)
+        loop = tf.function(self._predict if mode == "predict" else self._loop, autograph=False)
+        self.execute = loop.get_concrete_function(feed.iterator)
 
         estimator = Estimator(model, trace, layout, schedule)
         batch_size = next((spec.shape[0] for spec in tf.nest.flatten(feed.spec) if spec.shape.rank), 1)
