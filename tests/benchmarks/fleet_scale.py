@@ -68,15 +68,14 @@ def run(hosts):
         setup_django()
         from django.db import connection
 
-        from workspaces.models import Host, Session
+        from workspaces.models import Host, Installation, Session
 
         stack.callback(connection.close_pool)
         tokens = seed(hosts, root / "hosts")
-        services = [spawn(*podbay, "web", "--port", str(port))]
-        time.sleep(2)
+        services = [spawn(*podbay, "web", "--port", str(port)), spawn(*podbay, "worker", "--beat")]
+        eventually(lambda: Installation.current().swept_at, "the first sweep")
         spawn(sys.executable, "-m", "tests.benchmarks.idle_agents", url, root / "hosts")
         eventually(lambda: time.sleep(1) or Host.objects.filter(ready=True).count() == hosts, "agents", 400)
-        services.append(spawn(*podbay, "worker", "--beat"))
         eventually(
             lambda: time.sleep(1) or not Session.objects.waiting().filter(waited=False).exists(), "a plan"
         )

@@ -116,10 +116,9 @@ def test_a_workspace_is_plotted_reset_forked_shared_downloaded_and_restored(podb
     workspace = podbay.api.create("Daily", repository=f"{services.url}/public", machine_type="IPUx1")
     page.goto(f"{workspace['console_url']}?open")
     page.wait_for_url(IN_JUPYTER)
-    with page.expect_popup() as opened:
-        page.get_by_title("TensorBoard").first.click()
-    expect(opened.value.get_by_text("This workspace has no TensorBoard")).to_be_visible()
-    opened.value.close()
+    expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+    page.locator(".jp-LauncherCard", has_text="TensorBoard").click()
+    expect(page.frame_locator("iframe").get_by_text("This workspace has no TensorBoard")).to_be_visible()
     assert "Successfully installed" in in_terminal(page, "pip install --no-index ./*.whl")
 
     page.goto(workspace["console_url"])
@@ -153,7 +152,7 @@ def test_a_workspace_is_plotted_reset_forked_shared_downloaded_and_restored(podb
 
     page.goto(launch_url)
     expect(page.get_by_label("Git repository")).to_have_value(f"{services.url}/public")
-    expect(page.get_by_role("radio", name="IPUx1 ")).to_be_checked()
+    expect(page.get_by_role("radio", name="IPUx1 1 IPU")).to_be_checked()
     expect(page.get_by_text("nothing has started")).to_be_visible()
     assert podbay.api("GET", "/workspaces")["count"] == 2
 

@@ -65,7 +65,7 @@ class RecipeForm(forms.Form):
         images = {image.name: Card(image.name, image.description) for image in Image.objects.offered()}
         if initial["image"] not in images:
             self.initial.update(image=OTHER, other_image=initial["image"])
-        other = "By Graphcore's name, or from a registry" if policy.allowed_images else "By Graphcore's name"
+        other = "One of Graphcore's, or from a registry" if policy.allowed_images else "One of Graphcore's"
         cast(forms.ChoiceField, self.fields["image"]).choices = [
             *images.items(),
             (OTHER, Card("Other", other)),

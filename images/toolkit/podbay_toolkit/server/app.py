@@ -45,6 +45,7 @@ def configuration() -> Config:
         "tensorboard": {
             "command": [sys.executable, "-I", "-m", "podbay_toolkit.tensorboard", "{port}"],
             "timeout": 120,
+            "new_browser_tab": False,
             "launcher_entry": {"title": "TensorBoard", "category": "Other"},
         }
     }

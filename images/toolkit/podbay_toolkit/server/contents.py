@@ -1,11 +1,13 @@
 """Reads and saves the workspace's files."""
 
+import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import nbformat
 from jupyter_core.paths import jupyter_data_dir
 from jupyter_server.services.contents.largefilemanager import LargeFileManager
 
@@ -29,7 +31,16 @@ class WorkspaceContents(LargeFileManager):
     def save_outputs(self, notebook: Any, path: str) -> None:
         """To a tab, the file keeps the hash that it had. Or the next save would ask whose version to keep."""
         before = self.get(path, content=False, require_hash=True)["hash"]
-        super().save({"type": "notebook", "content": notebook}, path)
+        self.check_and_sign(notebook, path)
+        # Jupyter writes in place, and a fork or a backup may read the file at any moment.
+        file = Path(self._get_os_path(path)).resolve()
+        draft = file.with_name(f".{file.name[:100]}.outputs")
+        try:
+            nbformat.write(notebook, draft)
+            shutil.copymode(file, draft)
+            draft.replace(file)
+        finally:
+            draft.unlink(missing_ok=True)
         self._rewritten[path] = super().get(path, content=False, require_hash=True)["hash"], before
 
     def get(

@@ -5,7 +5,6 @@ import time
 from typing import Any
 
 from jupyter_client.session import Session
-from jupyter_core.utils import ensure_async
 from jupyter_server.serverapp import ServerApp
 from nbformat import NotebookNode, from_dict
 from nbformat.v4 import new_code_cell
@@ -66,7 +65,7 @@ class Recorder:
         if unwritten and (now or time.monotonic() >= self._due):
             began = time.monotonic()
             try:
-                await self._write(unwritten)
+                self._write(unwritten)
             except Exception as error:  # such as a full disk, or a file that is being replaced
                 log.warning("Output could not be written to %s: %s", self.path, error)
             self._due = began + max(WRITE_SECONDS, PAUSE_PER_SECOND_SPENT * (time.monotonic() - began))
@@ -75,15 +74,16 @@ class Recorder:
     def close(self) -> None:
         self._stream.close()
 
-    async def _write(self, runs: list[Run]) -> None:
+    def _write(self, runs: list[Run]) -> None:
         if not self.path:
             self.runs.clear()  # a console's kernel
             return
         contents = self.server.contents_manager
-        notebook = (await ensure_async(contents.get(self.path, type="notebook")))["content"]
+        model = contents.get(self.path, type="notebook")
         for run in runs:
-            _put(run, notebook)
-        contents.save_outputs(notebook, self.path)
+            _put(run, model["content"])
+        if model["writable"]:
+            contents.save_outputs(model["content"], self.path)
         for run in runs:
             run.written_version = run.version
 
