@@ -1,7 +1,6 @@
 """Quotas. Each applies twice: to the person, and to the project."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from uuid import UUID
@@ -139,16 +138,14 @@ def seconds_left_to_extend(session: Session, now: datetime) -> float | None:
     return min(known, default=None)
 
 
-def disk_quotas(workspaces: Iterable[Workspace]) -> dict[UUID, int]:
+def disk_quotas(workspace_ids: list[UUID]) -> dict[UUID, int]:
     """How large each workspace and its project's storage may grow together, given what the others take."""
-    wanted = list(workspaces)
-    owners, projects = {each.owner_id for each in wanted}, {each.project_id for each in wanted}
-    quotas = list(
-        Quota.objects.filter(Q(user__in=owners) | Q(project__in=projects), disk_bytes__isnull=False)
-    )
-    default = default_user_limits().disk_bytes
-    if not quotas and default is None:
+    default, own_quotas = default_user_limits().disk_bytes, Quota.objects.filter(disk_bytes__isnull=False)
+    if not workspace_ids or (default is None and not own_quotas.exists()):
         return {}
+    wanted = list(Workspace.objects.filter(pk__in=workspace_ids).select_related("project"))
+    owners, projects = {each.owner_id for each in wanted}, {each.project_id for each in wanted}
+    quotas = own_quotas.filter(Q(user__in=owners) | Q(project__in=projects))
     limits = {quota.user_id or quota.project_id: quota.disk_bytes for quota in quotas}
     used: Counter[object] = Counter()
     for field, holders in (("owner", owners), ("project", projects)):

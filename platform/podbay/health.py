@@ -19,4 +19,6 @@ def readyz(request: HttpRequest) -> HttpResponse:
 
 
 def _plain(text: str, status: int) -> HttpResponse:
-    return HttpResponse(f"{text}\n", content_type="text/plain", status=status)
+    response = HttpResponse(f"{text}\n", content_type="text/plain", status=status)
+    response._has_been_logged = True  # type: ignore[attr-defined]  # or each "not yet" is logged as an error
+    return response

@@ -1,5 +1,6 @@
 """The control plane's processes. `podbay serve NAME` runs one, under `podbay up` and in a fleet alike."""
 
+import os
 import threading
 import warnings
 
@@ -33,6 +34,7 @@ def gateway(address: str, port: int) -> None:
 
 
 def worker(*, with_beat: bool) -> None:
+    os.environ["CELERY_SKIP_CHECKS"] = "true"  # they would load every page and route
     setup_django()
     from podbay.celery import app
 

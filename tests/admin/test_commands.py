@@ -7,7 +7,7 @@ import pytest
 import typer
 
 from podbay.accounts import tokens
-from podbay.cli.main import app
+from podbay.cli.main import commands
 from tests.support.world import GIB
 from workspaces.errors import Refusal
 
@@ -22,7 +22,7 @@ def run(world, live_server, monkeypatch, capsys):
     monkeypatch.setenv("PODBAY_URL", live_server.url)
     monkeypatch.setenv("PODBAY_TOKEN", tokens.issue(world.admin(), "test")[1])
     monkeypatch.setenv("no_proxy", "*")
-    podbay = typer.main.get_command(app)
+    podbay = typer.main.get_command(commands())
 
     def run(command):
         podbay.main(["admin", *shlex.split(command)], standalone_mode=False)

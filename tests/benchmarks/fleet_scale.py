@@ -127,6 +127,7 @@ def seed(hosts, root):
             user=user,
             machine_type=machine.name,
             time_limit_seconds=seconds,
+            source_checked=True,
             **share,
             **fields,
         )

@@ -66,6 +66,10 @@ class WarmPool:
                     return True
         return False
 
+    @property
+    def starts_under_way(self) -> int:
+        return len(self._starts)
+
     @contextmanager
     def yielding(self) -> Iterator[None]:
         """Around a session's start."""

@@ -54,6 +54,17 @@ def choose_time_limit(seconds: int, machine_type: MachineType) -> int:
 
 def _check_some_host_could_hold(machine_type: MachineType, storage_pool: str) -> None:
     """An offline or busy host counts, for that passes. With no host yet, one may still join."""
+    enough = {
+        "ipus__gte": machine_type.ipus,
+        "cores__gte": machine_type.cores,
+        "memory_bytes__gte": machine_type.memory_bytes,
+    }
+    if (
+        Host.objects.joined()
+        .filter(**enough, **({"storage_pool": storage_pool} if storage_pool else {}))
+        .exists()
+    ):
+        return
     now = timezone.now()
     machines = [host.as_machine(now) for host in Host.objects.joined()]
     if machines and not any(machine.could_hold(machine_type.needs()) for machine in machines):

@@ -15,13 +15,13 @@ REPORTS_A_SECOND = 20
 
 def orders_for(host: Host) -> protocol.Orders:
     placed = Session.objects.with_sandbox().filter(host=host)
-    sessions = list(placed.select_related("workspace__project").order_by())
+    sessions = list(placed.order_by())
     if not all(session.ordered for session in sessions):
         # Marked before it is sent: from here on, only this host can say that it has no such sandbox.
         with exclusive():
             placed.update(ordered=True)
-            sessions = list(placed.select_related("workspace__project"))
-    disk_quotas = limits.disk_quotas(session.workspace for session in sessions) if sessions else {}
+            sessions = list(placed.order_by())
+    disk_quotas = limits.disk_quotas([session.workspace_id for session in sessions])
     return protocol.Orders(
         installation=Installation.current().label,
         host=host.name,
@@ -77,8 +77,12 @@ def _spec(session: Session) -> protocol.SessionSpec:
 
 def _checks(host: Host) -> list[protocol.CheckOrder]:
     """Nobody should wait for hours only to learn that their address was misspelt."""
-    unchecked = Session.objects.waiting().filter(source_checked=False, workspace__filled=False)
-    unchecked = unchecked.exclude(workspace__repository="").select_related("workspace").order_by("created_at")
+    unchecked = Session.objects.waiting().filter(source_checked=False)
+    if not unchecked.exists():
+        return []
+    unchecked = (
+        unchecked.filter(workspace__filled=False).exclude(workspace__repository="").order_by("created_at")
+    )
     mine = list(unchecked.filter(checking_host=host))
     if host.state_at(timezone.now()) == "ready":
         for session in unchecked.filter(checking_host=None)[: max(0, CHECKS_AT_ONCE - len(mine))]:

@@ -51,7 +51,8 @@ def _ordered_on(host: Host) -> SessionQuerySet:
     return (
         Session.objects.with_sandbox()
         .filter(host=host, ordered=True)
-        .select_related("workspace__project", "host")
+        .select_related("workspace__project")
+        .order_by()
     )
 
 

@@ -131,7 +131,11 @@ def claim(session: Session) -> None:
 def join_queue(workspace: Workspace, user: User, **fields: object) -> Session:
     """The caller advances the queue."""
     copying = workspace.chores.filter(kind=Chore.Kind.COPY).exists()
-    session = Session.objects.create(workspace=workspace, user=user, message=BEING_COPIED * copying, **fields)
+    fields |= {
+        "message": BEING_COPIED * copying,
+        "source_checked": workspace.filled or not workspace.repository,
+    }
+    session = Session.objects.create(workspace=workspace, user=user, **fields)
     _follow_project(workspace, session)
     record("session.queued", actor=user, session=session, machine_type=session.machine_type)
     return session

@@ -7,21 +7,27 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from podbay.cli import admin, jobs, keeping, operations, projects, remote, server, workspaces
-from podbay.cli.output import errors
+from podbay.cli import server
 from workspaces.errors import Refusal
 from workspaces.host.errors import HostError
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
-app.add_typer(server.app)
-app.add_typer(operations.app)
-app.add_typer(workspaces.app)
-app.add_typer(remote.app)
-app.add_typer(keeping.app)
-app.add_typer(jobs.app, name="job", rich_help_panel="Jobs and projects")
-app.add_typer(projects.projects, name="project", rich_help_panel="Jobs and projects")
-app.add_typer(projects.secrets, name="secret", rich_help_panel="Jobs and projects")
-app.add_typer(admin.app, name="admin", rich_help_panel=server.PANEL)
+_LONG_LIVED = ("up", "serve", "host")
+
+
+def commands() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
+    app.callback()(podbay)
+    app.add_typer(server.app)
+    if sys.argv[1:] and sys.argv[1] in _LONG_LIVED:  # each would hold the client's code in memory for ever
+        return app
+    from podbay.cli import admin, jobs, keeping, operations, projects, remote, workspaces
+
+    for module in (operations, workspaces, remote, keeping):
+        app.add_typer(module.app)
+    for name, group in (("job", jobs.app), ("project", projects.projects), ("secret", projects.secrets)):
+        app.add_typer(group, name=name, rich_help_panel="Jobs and projects")
+    app.add_typer(admin.app, name="admin", rich_help_panel=server.PANEL)
+    return app
 
 
 def _show_version(asked: bool) -> None:
@@ -30,7 +36,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def podbay(
     _: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
@@ -41,7 +46,7 @@ def podbay(
 
 def main() -> None:
     try:
-        app(prog_name="podbay")
+        commands()(prog_name="podbay")
     except (Refusal, HostError) as error:
         _fail(str(error))
     except OSError as error:
@@ -57,5 +62,7 @@ def main() -> None:
 
 
 def _fail(message: str) -> None:
+    from podbay.cli.output import errors
+
     errors.print(f"Error: {message}", style="red")
     sys.exit(1)

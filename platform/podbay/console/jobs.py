@@ -1,6 +1,5 @@
 """The Jobs page, one job's page, and the two ways to make one."""
 
-import shlex
 from typing import Any
 from uuid import UUID
 
@@ -73,7 +72,7 @@ def detail(request: Request, id: UUID) -> HttpResponse:
     job = _find(request, id)
     context = {
         "job": job,
-        "command": shlex.join([*job.plan.command.command, *job.plan.command.args]),
+        "command": job.plan.command_line,
         "may_use": access.may(request.user, job.project_id, Role.EDITOR),
     }
     return live_page(request, "console/job.html", "console/parts/job_status.html", context)

@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterator
 from urllib.parse import unquote, urlsplit
 
+import uvloop
 from aiohttp import ClientSession, web
 from yarl import URL
 
@@ -32,6 +33,7 @@ def serve(address: str, port: int) -> None:
         handler_cancellation=True,
         shutdown_timeout=1,
         backlog=1024,
+        loop=uvloop.new_event_loop(),
     )
 
 

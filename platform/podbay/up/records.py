@@ -1,6 +1,5 @@
 """What `podbay up` does to its database before its services start, and as they stop."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from django.core.management import call_command
@@ -16,13 +15,8 @@ HOST_NAME = "local"
 _SHUT_DOWN = "Podbay was shut down."
 
 
-@dataclass(frozen=True)
-class Opening:
-    host_token: str
-    sign_in_link: str | None
-
-
-def open_up(admin_token: Path) -> Opening:
+def open_up(admin_token: Path) -> tuple[str, str | None]:
+    """Returns the host's token, and a link that signs the administrator in."""
     call_command("migrate", verbosity=0)
     admin, is_new = people.first_admin()
     if admin and (is_new or not admin_token.exists()):
@@ -31,11 +25,7 @@ def open_up(admin_token: Path) -> Opening:
     if host:
         hosts.expect_restart(host)
     token = hosts.replace_token(host, actor=None) if host else hosts.add(HOST_NAME, actor=None)[1]
-    return Opening(token, link_for(admin) if admin else None)
-
-
-def is_ready() -> bool:
-    return Host.objects.in_fleet().filter(name=HOST_NAME, ready=True).exists()
+    return token, link_for(admin) if admin else None
 
 
 def ask_sessions_to_stop() -> None:

@@ -1,12 +1,17 @@
 """Prepare, start the services, keep them running, and stop them in order."""
 
+import multiprocessing
 import os
 import signal
 import socket
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing, suppress
 from functools import partial
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from rich.console import Console
@@ -63,7 +68,6 @@ def up(data_dir: Path, port: int, runtime: str | None) -> None:
                 PODBAY_REDIS_URL=broker.url,
                 PODBAY_HOST_REDIS_URL=broker.host_url,
             )
-            setup_django()
             _Run(folder, port, broker, host_config).until_interrupted(isolation)
 
 
@@ -106,13 +110,13 @@ class _Run:
         self.supervisor = Supervisor(partial(console.print, style="yellow"))
 
     def until_interrupted(self, isolation: Isolation) -> None:
-        from podbay.up import records
-
-        opening = records.open_up(self.folder.admin_token)
+        # In a process that ends, so that this one does not hold Django in memory while it only watches.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as apart:
+            host_token, sign_in_link = apart.submit(_open_up, self.folder.admin_token).result()
         try:
-            self._start_services(opening.host_token)
-            self._tend_until(records.is_ready)
-            self._greet(opening.sign_in_link, isolation)
+            self._start_services(host_token)
+            self._tend_until(lambda: _is_ready(self.port))
+            self._greet(sign_in_link, isolation)
             self._tend_until(lambda: False, every=0.25)
         finally:
             self._shut_down()
@@ -156,10 +160,11 @@ class _Run:
         console.print("Press Ctrl-C to stop.")
 
     def _shut_down(self) -> None:
-        from podbay.up import records
-
         for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(each, signal.SIG_IGN)
+        setup_django()
+        from podbay.up import records
+
         try:
             records.ask_sessions_to_stop()
             if not records.sessions_have_stopped() and console.file.isatty():
@@ -170,6 +175,20 @@ class _Run:
             host.remove_sandboxes(self.host_config)
         records.note_sandboxes_removed()
         console.print("Podbay has stopped.")
+
+
+def _open_up(admin_token: Path) -> tuple[str, str | None]:
+    setup_django()
+    from podbay.up import records
+
+    return records.open_up(admin_token)
+
+
+def _is_ready(port: int) -> bool:
+    with suppress(OSError, HTTPException), closing(HTTPConnection(LOOPBACK, port, timeout=10)) as web:
+        web.request("GET", "/readyz")
+        return web.getresponse().status == HTTPStatus.OK
+    return False
 
 
 def _listens(port: int) -> bool:

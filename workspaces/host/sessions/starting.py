@@ -32,7 +32,7 @@ SETUP_SECONDS = sum(STEP_SECONDS.values()) - STEP_SECONDS[Step.IMAGE]
 LAUNCH_ATTEMPTS = 3
 POLL_SECONDS = 0.02
 LOOK_SECONDS = 0.5
-EAGER_POLL_SECONDS = 0.004  # for the first second, within which a warm start ends
+EAGER_POLL_SECONDS = 0.004  # for a warm start's first second, within which it ends
 # Progress is reported a moment late, so that a quick start costs one report, and waits behind no other.
 PROGRESS_NEWS_SECONDS = 0.3
 
@@ -159,7 +159,7 @@ class Start:
     def _follow_setup(self) -> int | None:
         """Returns the port at which Jupyter answers, unless this is a job."""
         seen: Observation | None = None
-        next_look, eager_until = 0.0, time.monotonic() + 1
+        next_look, eager_until = 0.0, time.monotonic() + self.state.record.claimed
         while True:
             if time.monotonic() >= next_look:
                 seen, next_look = look(self.state), time.monotonic() + LOOK_SECONDS
@@ -173,7 +173,11 @@ class Start:
             if setup.done and (self.state.is_job or (server.port and port)):
                 return None if self.state.is_job else port or None
             self.disk.check()
-            self._pause(EAGER_POLL_SECONDS if time.monotonic() < eager_until else POLL_SECONDS)
+            self._pause(EAGER_POLL_SECONDS if time.monotonic() < eager_until else self._poll_seconds())
+
+    def _poll_seconds(self) -> float:
+        """Longer in a crowd, where looking would take the processor from the sandboxes that are looked at."""
+        return POLL_SECONDS * min(max(1, self.pool.starts_under_way), 10)
 
     def _read_setup(self) -> SetupNews:
         setup = self.state.mailbox.setup()  # before the log, so that the log is at least as far

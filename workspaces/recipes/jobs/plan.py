@@ -1,5 +1,6 @@
 """A job as Podbay runs it. It is stored as JSON, so a new field needs a default."""
 
+import shlex
 from typing import Literal
 
 from pydantic import BaseModel
@@ -32,6 +33,12 @@ class Plan(BaseModel, frozen=True):
     has_launcher: bool = False
     restarts: Restarts = Restarts()
     clean_up: Literal["None", "Workers", "All"] = "None"
+
+    @property
+    def command_line(self) -> str:
+        """For people to read: a script of several lines stands below the rest, unquoted."""
+        words = [*self.command.command, *self.command.args]
+        return " ".join(f"\n{word.rstrip()}" if "\n" in word else shlex.quote(word) for word in words)
 
     @property
     def removes_workers(self) -> bool:

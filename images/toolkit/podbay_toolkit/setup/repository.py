@@ -74,6 +74,8 @@ class Repository:
             self._check_out_commit(ref, folder, until)
         if self.is_bundle:
             self._must("-C", str(folder), "remote", "set-url", "origin", self.name, until=until)
+        with (folder / ".git/info/exclude").open("a") as ignored:
+            ignored.write(".ipynb_checkpoints/\n")
         self.variables["GIT_ALLOW_PROTOCOL"] = NETWORK_PROTOCOLS
         fetch_submodules(self._git, folder, until, self.progress)
         fetch_large_files(self._git, folder, until, self.progress)
