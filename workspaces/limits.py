@@ -145,7 +145,10 @@ def disk_quotas(workspace_ids: list[UUID]) -> dict[UUID, int]:
         return {}
     wanted = list(Workspace.objects.filter(pk__in=workspace_ids).select_related("project"))
     owners, projects = {each.owner_id for each in wanted}, {each.project_id for each in wanted}
-    quotas = own_quotas.filter(Q(user__in=owners) | Q(project__in=projects))
+    heads = list(
+        Membership.objects.filter(project__in=projects, role=Role.OWNER).values_list("project", "user")
+    )
+    quotas = own_quotas.filter(Q(user__in=owners | {user for _, user in heads}) | Q(project__in=projects))
     limits = {quota.user_id or quota.project_id: quota.disk_bytes for quota in quotas}
     used: Counter[object] = Counter()
     for field, holders in (("owner", owners), ("project", projects)):
@@ -161,7 +164,11 @@ def disk_quotas(workspace_ids: list[UUID]) -> dict[UUID, int]:
             (each.owner_id, limits.get(each.owner_id, default)),
             (each.project_id, limits.get(each.project_id)),
         )
-        if room := [limit - used.get(holder, 0) for holder, limit in both if limit is not None]:
+        room = [limit - used[holder] for holder, limit in both if limit is not None]
+        # An editor is not charged for /storage, and must not grow it past what an owner may have in all.
+        owners_limits = (limits.get(user, default) for project, user in heads if project == each.project_id)
+        room += [limit - each.project.disk_bytes for limit in owners_limits if limit is not None]
+        if room:
             allowed[each.id] = max(0, min(room) + each.disk_bytes + each.project.disk_bytes)
     return allowed
 

@@ -11,8 +11,8 @@ from django.db import close_old_connections, transaction
 from hypothesis import strategies as st
 
 from podbay.accounts import tokens
-from tests.support.jobs import ipujob
-from workspaces.lifecycle import gallery, jobs, projects, sessions, storage, trash
+from tests.support.jobs import ipujob, submit
+from workspaces.lifecycle import gallery, projects, sessions, storage, trash
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def fleet(threaded_world):
     admin = world.admin()
     world.host("old")
     stopped, moving, running, deleted = (world.workspace(admin, machine_type="IPUx1") for _ in range(4))
-    job = jobs.create(ipujob(), actor=admin)
+    job = submit(ipujob(), actor=admin)
     world.settle()
     world.end_workers(0)
     trash.delete(deleted, actor=admin)
@@ -82,9 +82,8 @@ def try_out(operation, fleet, examples):
         st.sampled_from([*existing, None]),
     )
     def send(case, name):
-        if name is not None:
-            first = re.search(r"\{(\w+)\}", operation.path)[1]
-            case.path_parameters = {**case.path_parameters, first: str(name), "n": 0, "username": "admin"}
+        if name is not None and (first := re.search(r"\{(\w+)\}", operation.path)):
+            case.path_parameters = {**case.path_parameters, first[1]: str(name), "n": 0, "username": "admin"}
         with transaction.atomic():
             response = case.call()
             transaction.set_rollback(True)

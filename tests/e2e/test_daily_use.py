@@ -53,6 +53,8 @@ def test_exec_and_cp(podbay, tmp_path):
     podbay.run("cp", "work:a b", tmp_path / "back")
     assert (tmp_path / "-renamed").read_bytes() == (tmp_path / "back/data").read_bytes() == data
     assert os.readlink(tmp_path / "back/link") == "/etc/hostname"
+    podbay.run("cp", "work:", tmp_path / "all")
+    assert (tmp_path / "all/a b/data").read_bytes() == data
     assert "No such file" in podbay.podbay("cp", "work:absent", tmp_path).stderr
 
 
@@ -71,7 +73,7 @@ def test_a_team_shares_a_project_and_a_viewer_forks_and_downloads(podbay, tmp_pa
     look = "tool; cat work ~/private /storage/shared 2>/dev/null; echo $TOKEN."
     jupyter.terminal().run(
         "pip install --no-index /tmp/*.whl; echo work > work; echo home > ~/private; "
-        "echo team > /storage/shared; ln -s /etc/hostname link"
+        "echo team > /storage/shared; truncate -s 200M sparse; ln -s /etc/hostname link"
     )
     assert SessionJupyter(jupyter.url, viewer.token).http.get("api/contents").status_code == 403
 
@@ -79,6 +81,7 @@ def test_a_team_shares_a_project_and_a_viewer_forks_and_downloads(podbay, tmp_pa
     assert viewer.jupyter(theirs).terminal().run(look) == "tool\nwork\n."
     podbay.run("fork", "实验 1", "Mine")
     assert podbay.run("exec", "Mine", "sh", "-c", look) == "tool\nwork\nhome\nteam\nhunter2.\n"
+    assert podbay.run("exec", "Mine", "stat", "-c", "%s %b", "sparse") == f"{200 * 2**20} 0\n"
     viewer("DELETE", f"/workspaces/{theirs['id']}")
 
     podbay.run("delete", "实验 1", "--yes")

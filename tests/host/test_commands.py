@@ -59,6 +59,14 @@ def test_a_command_that_cannot_start_or_does_not_end_says_so(host):
     assert (report.end_reason, report.exit_code, output(slow)) == (EndReason.TIME_LIMIT, None, "saved\n")
 
 
+@pytest.mark.full
+def test_the_logs_end_is_kept_when_a_command_has_to_be_killed(host):
+    session = order(host, "trap '' TERM; seq 1000000; echo the end; touch printed; sleep 99").ready()
+    eventually((session.files / "printed").exists, "its output")
+    session.stop()
+    assert session.log.endswith("the end\n")
+
+
 @pytest.mark.parametrize("mode", ["docker"])
 def test_a_command_that_takes_too_much_memory_is_told_so(host):
     report = order(host, "python -c 'bytes(2**29).upper()'; exit $?", memory_bytes=2**28).ready().gone()

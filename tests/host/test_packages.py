@@ -92,6 +92,25 @@ def test_whatever_pip_allows_works_beside_lines_that_it_does_not(host, services)
     assert installed(loose) == ["alpha", "local"] and installed(locked.ready()) == ["delta"]
 
 
+@pytest.mark.full
+def test_a_secret_in_a_requirement_stays_out_of_warnings_and_of_what_a_fork_copies(host, services):
+    package = {
+        "setup.py": "import setuptools; setuptools.setup(name='own', py_modules=['own'])",
+        "own.py": "",
+    }
+    commit(services.root / "private/own", package)
+    signed_in = services.url.replace("://", "://me:${TOKEN}@")
+    absent = f"{services.url}/simple/${{TOKEN}}/absent-1-py3-none-any.whl"
+    lines = f"-e git+{signed_in}/private/own#egg=own\nabsent @ {absent}\n"
+    spec = recipe(services, {"requirements.txt": lines}, secrets={"TOKEN": services.password})
+    session = host.start(**spec | {"environment": {"PIP_NO_BUILD_ISOLATION": "0", **services.index}})
+    [warning], [settings] = (
+        session.report.warnings,
+        session.files.parent.glob("state/*/*/src/own/.git/config"),
+    )
+    assert "/***/" in warning and services.password not in warning + session.log + settings.read_text()
+
+
 def test_a_reset_clears_packages_once_and_keeps_files(host, services):
     services.publish("alpha", "beta")
     spec = recipe(services, {"requirements.txt": "alpha\n"})

@@ -11,9 +11,9 @@ from django.urls import URLPattern, get_resolver
 
 from podbay.accounts import tokens
 from podbay.api.root import api
-from tests.support.jobs import ipujob
+from tests.support.jobs import ipujob, submit
 from tests.support.world import Api
-from workspaces.lifecycle import jobs, projects, secrets, trash
+from workspaces.lifecycle import projects, secrets, trash
 from workspaces.models import Event, Project, Role
 
 ROLES = ["anonymous", "suspended", "host", "stranger", "admin", "owner"]
@@ -110,7 +110,7 @@ def path_for(world, callers, monkeypatch):
     owner = world.user()
     project = projects.create("Shared", actor=owner)
     workspace, deleted = (world.workspace(project="Shared", time_limit_seconds=60) for _ in range(2))
-    job = jobs.create(ipujob(), actor=owner, project="Shared")
+    job = submit(ipujob(), actor=owner, project="Shared")
     world.settle()
     trash.delete(deleted, actor=owner)
     session = workspace.sessions.get()

@@ -2,6 +2,8 @@
 
 import yaml
 
+from workspaces.recipes.jobs.ipujob import JobFile
+
 # Of the shape that IPU clusters' guides hand to new users.
 CLUSTER_STYLE = """\
 apiVersion: graphcore.ai/v1alpha1
@@ -53,3 +55,9 @@ def ipujob(script="true", *, name="", container=None, pod=None, **spec):
         "spec": {"jobInstances": 1, "ipusPerJobInstance": "1", "workers": workers, **spec},
     }
     return yaml.safe_dump(job, sort_keys=False).encode()
+
+
+def submit(content, **options):
+    from workspaces.lifecycle import jobs
+
+    return jobs.create(JobFile(content), **options)

@@ -15,7 +15,7 @@ def test_a_file_reads_the_same_however_it_was_saved(lines, encoding, newline, en
 
 
 def test_included_files_count_and_may_include_each_other(tmp_path):
-    (tmp_path / "a.txt").write_text("-r b.txt\n--constraint=c.txt\n-r absent.txt\n")
+    (tmp_path / "a.txt").write_text("-r b.txt\n--constraint=c.txt\n-r absent.txt\n-r c.txt\n")
     (tmp_path / "b.txt").write_text("-ra.txt\nbeta\n")
     (tmp_path / "c.txt").write_text("gamma<2\n")
     lines = requirements.read(tmp_path / "a.txt")
@@ -23,6 +23,7 @@ def test_included_files_count_and_may_include_each_other(tmp_path):
         ("b.txt", 2, "beta", False),
         ("c.txt", 1, "gamma<2", True),
         ("a.txt", 3, "-r absent.txt", False),
+        ("c.txt", 1, "gamma<2", False),
     ]
 
 

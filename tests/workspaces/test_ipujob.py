@@ -106,8 +106,12 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
             "over 100,000",
         ),
         (b" \n# only this\n", "empty"),
+        ("--- a\n" * 40_000, "over 250 documents"),
+        (f"[{'a,' * 100_000}]", "over 10,000 values"),
+        (r'a: "\UFFFFFFFF"', "neither YAML nor JSON"),
+        (r'a: "\U00110000"', "neither YAML nor JSON"),
     ],
-    ids=range(7),
+    ids=range(11),
 )
 def test_a_file_past_a_limit_is_refused(content, says):
     with pytest.raises(Invalid, match=says):

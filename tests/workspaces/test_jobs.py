@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.jobs import CLUSTER_STYLE, ipujob
+from tests.support.jobs import CLUSTER_STYLE, ipujob, submit
 from tests.support.world import fresh
 from workspaces.errors import Conflict, Invalid, OverQuota
 from workspaces.lifecycle import hosts, jobs, sessions, workers
@@ -20,7 +20,7 @@ def host(world, clock):
 @pytest.fixture
 def start(world, host):
     def start(content=None, **spec):
-        job = jobs.create(content or ipujob(**spec), actor=world.user())
+        job = submit(content or ipujob(**spec), actor=world.user())
         world.settle()
         return job
 
@@ -87,17 +87,29 @@ def test_a_clean_up_policy_removes_workers_and_keeps_their_outputs(world, start,
     assert (job.workers.get().outputs, row(job)[0]) == (["model.pt"], "Completed")
 
 
+@pytest.mark.parametrize("removed", [True, False])
 @pytest.mark.parametrize(("policy", "then"), [("Never", "Failed"), ("OnFailure", "Running")])
-def test_a_job_whose_host_is_lost_follows_its_policy(world, clock, host, start, policy, then):
-    job = start(restartPolicy={"type": policy})
+def test_a_job_whose_host_is_lost_follows_its_policy(world, clock, host, start, policy, then, removed):
+    job = start(restartPolicy={"type": policy}, activeDeadlineSeconds=600)
     host.silent = True
     other = world.host("other")
     world.pass_time(clock, minutes=5)
     assert row(job)[0] == "Running" and not other.seen  # unknown is not gone
-    hosts.remove(host.row, actor=None)
-    for _ in range(2):
-        world.pass_time(clock, seconds=5)
+    if removed:
+        hosts.remove(host.row, actor=None)
+    for seconds in (5 if removed else 400, 5):
+        world.pass_time(clock, seconds=seconds)
     assert (row(job)[0], len(other.seen)) == (then, then == "Running")
+
+
+def test_a_worker_that_waits_to_restart_on_a_host_that_is_removed_goes_elsewhere(world, clock, host, start):
+    job = start(restartPolicy={"type": "OnFailure"})
+    world.end_workers(1)
+    host.silent = True
+    hosts.remove(host.row, actor=None)
+    world.host("other")
+    world.pass_time(clock, seconds=5)
+    assert row(job)[0] == "Running"
 
 
 def test_the_time_limit_covers_restarts_and_an_administrators_stop_is_final(world, clock, start):
@@ -154,7 +166,7 @@ def test_a_job_waits_for_its_quota_and_one_that_could_never_fit_is_refused(world
 
 
 def test_a_flood_of_jobs_does_not_starve_a_notebook_that_needs_the_whole_pod(world, clock, start):
-    flood = [jobs.create(ipujob(jobInstances=20), actor=world.user()) for _ in range(3)]
+    flood = [submit(ipujob(jobInstances=20), actor=world.user()) for _ in range(3)]
     world.settle()
     notebook = world.session(world.user("other"), machine_type="IPUx16")
     assert Session.objects.waiting().count() <= workers.QUEUED_PER_PERSON + 1
@@ -172,7 +184,7 @@ def test_a_flood_of_jobs_does_not_starve_a_notebook_that_needs_the_whole_pod(wor
 def test_a_dry_run_gives_the_warnings_and_leaves_nothing(world, host):
     user = world.user()
     events = Event.objects.count()
-    job = jobs.create(CLUSTER_STYLE.encode(), actor=user, dry_run=True)
+    job = submit(CLUSTER_STYLE.encode(), actor=user, dry_run=True)
     assert (job.plan.cores, len(job.warnings), job.status) == (8, 5, "Pending")
     assert "simulated" in job.warnings[0]
     assert not Job.objects.exists() and not host.sync().sessions and Event.objects.count() == events
@@ -196,3 +208,9 @@ def test_a_run_waits_for_its_copy_and_fails_if_that_does(world, clock, host):
     world.pass_time(clock, seconds=3)
     assert row(bad)[::3] == ("Failed", "The disk is full.")
     assert fresh(bad.workers.get().sessions.get()).end_reason == EndReason.SETUP_FAILED
+
+    set_quota(world.user(), Limits(ipus=8), actor=None)
+    held_back = jobs.run(workspace, "x.py", actor=world.user())
+    assert "Waiting for quota" in row(held_back)[3]
+    world.finish_chores(problem="The disk is full.")
+    assert row(held_back)[::3] == ("Failed", "The disk is full.")

@@ -3,11 +3,11 @@
 import pytest
 from django.core import serializers
 
-from tests.support.jobs import ipujob
+from tests.support.jobs import ipujob, submit
 from tests.support.world import GIB, fresh
 from workspaces import limits
 from workspaces.errors import Conflict, Forbidden, Invalid, NotFound, OverQuota
-from workspaces.lifecycle import copies, jobs, projects, secrets, sessions, trash, workspaces
+from workspaces.lifecycle import copies, downloads, projects, secrets, sessions, trash, workspaces
 from workspaces.lifecycle.quotas import set_quota
 from workspaces.models import Event, Role, Secret, Workspace
 from workspaces.policy import policy
@@ -73,7 +73,7 @@ def test_a_pasted_token_becomes_a_secret_and_replaces_no_other_repositorys(world
 def test_a_member_who_goes_takes_no_work_along_and_keeps_nothing_running(world, team):
     owner, editor = world.user(), world.user("editor")
     theirs, ours = world.workspace(editor, project="Team"), world.workspace(project=str(team.id))
-    job = jobs.create(ipujob(restartPolicy={"type": "Always"}), actor=editor, project="Team")
+    job = submit(ipujob(restartPolicy={"type": "Always"}), actor=editor, project="Team")
     world.settle()
     with pytest.raises(Forbidden):
         trash.delete(ours, actor=editor)
@@ -145,6 +145,43 @@ def test_a_projects_storage_counts_against_quota_and_draws_new_workspaces_to_its
     assert "another storage pool" in fresh(apart).storage_note
     assert limits.user_allowance(world.user()).disk_in_use() == 4 * GIB
     assert sorted(order.disk_quota_bytes // GIB for order in host.sync().sessions) == [9, 10]
+
+
+def test_an_editor_cannot_grow_the_storage_past_an_owners_quota(world, host, team, monkeypatch):
+    monkeypatch.setattr(policy, "quota_disk_gib", 10)
+    session = world.session(world.user("editor"), project="Team")
+    world.settle()
+    host.see(session.id, usage=Usage(project_bytes=11 * GIB, project_has_files=True))
+    assert [order.disk_quota_bytes for order in host.sync().sessions] == [10 * GIB]
+
+
+def test_a_workspace_that_is_being_set_up_is_forked_as_a_recipe_or_not_at_all(world, host):
+    user, source = world.user(), world.workspace(machine_type="IPUx1")
+    assert not copies.fork(source, actor=user, start=False).chores.exists()
+    world.settle()
+    sessions.stop(source, actor=user)
+    world.settle()
+    sessions.start(source, actor=user)
+    with pytest.raises(Conflict, match="being set up"):
+        copies.fork(source, actor=user)
+
+
+def test_a_download_passes_to_a_host_that_answers_and_is_not_served_stale(world, host, clock):
+    user, workspace = world.user(), world.workspace()
+    world.settle()
+    first = downloads.request(workspace, "notebooks", "x", actor=user)
+    assert [order.id for order in host.sync().chores] == [first.id]
+    host.silent, twin = True, world.host("twin", storage_pool="pod16")
+    world.hosts.remove(host)
+    world.pass_time(clock, minutes=1)
+    assert downloads.request(workspace, "notebooks", "x", actor=user) == first
+    assert (
+        [order.id for order in twin.sync().chores]
+        == [order.id for order in world.finish_chores()]
+        == [first.id]
+    )
+    world.pass_time(clock, minutes=1)
+    assert downloads.request(workspace, "notebooks", "x", actor=user).id != first.id
 
 
 def test_a_workspace_keeps_its_image_until_it_is_upgraded_or_changed(world, host, monkeypatch):

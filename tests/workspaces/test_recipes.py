@@ -137,6 +137,8 @@ def test_the_allow_list_matches_whole_names():
         ("https://example.org", "no repository"),
         ("https://me:hunter2@example.org", "no repository"),
         ("https://me:hunter2/x@example.org/r", "not a Git address"),
+        ("https://me:123/hunter2@example.org/r", "slash"),
+        ("me:hunter2@example.org", "not a Git address"),
         ("https://github.com/o/r/tree/main/%2E%2E/x", "not one inside"),
         ("/etc", "only by an administrator"),
         ("file:///etc", "only by an administrator"),
@@ -160,7 +162,7 @@ def test_a_bad_address_is_refused_with_its_cause(typed, cause):
     with pytest.raises(Invalid, match=cause) as refused:
         read_repository(typed, "", ANYONE)
     assert refused.value.field == "repository"
-    assert "hunter2" not in str(refused.value)
+    assert "hunter2" not in str(refused.value) + without_credentials(typed)
 
 
 def test_an_administrator_of_podbay_up_may_name_local_sources():

@@ -147,7 +147,11 @@ class Machine:
             "memory_limit_bytes": spec.memory_bytes,
             # The limit counts by uid, so it spares the neighbours only within a user namespace.
             "process_limit": PROCESS_LIMIT if self.runtime.isolation == "bubblewrap" else None,
-            "folders": [*variables.lasting_folders(layout).values(), layout.run / "ipusim"],
+            "folders": [
+                *variables.lasting_folders(layout).values(),
+                layout.run / "ipusim",
+                *[layout.outputs / "checkpoints"] * sandbox.is_job,
+            ],
             "environment": variables.user_variables(layout, sandbox.image)
             | variables.thread_counts(spec.cores)
             | (variables.job_variables(layout) if spec.command else variables.jupyter_variables(sandbox.id))

@@ -5,7 +5,6 @@ Sandboxes may be changing a tree while it is read, so every name is opened relat
 
 import errno
 import os
-import shutil
 import stat
 import tarfile
 from collections.abc import Iterator
@@ -139,7 +138,7 @@ def unpack(archive: tarfile.TarFile, root: Path, *, keep_owners: bool = True) ->
             path.symlink_to(member.linkname)
         else:
             with path.open("xb") as file:
-                shutil.copyfileobj(content_of(archive, member), file, 2**20)
+                _copy_with_holes(content_of(archive, member), file)
         _take_attributes(path, member, keep_owners)
     for member in reversed(folders):
         _take_attributes(root / member.name, member, keep_owners)
@@ -149,6 +148,16 @@ def content_of(archive: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes]:
     if not member.isreg() or (content := archive.extractfile(member)) is None:
         raise tarfile.TarError(f"{member.name!r} is not a file")
     return content
+
+
+def _copy_with_holes(source: IO[bytes], target: IO[bytes]) -> None:
+    """A sparse file counts for little against a quota, so its copy must take no more."""
+    while block := source.read(2**16):
+        if block.count(0) == len(block):
+            target.seek(len(block), os.SEEK_CUR)
+        else:
+            target.write(block)
+    target.truncate()
 
 
 def _take_attributes(path: Path, member: tarfile.TarInfo, keep_owner: bool) -> None:

@@ -9,6 +9,7 @@ from workspaces.host.mailbox import USER
 from workspaces.host.runtimes.base import Image, Layout
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+CHECKPOINTS = ("CHECKPOINT_DIR", "PERSISTENT_CHECKPOINT_DIR")
 THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
 
 
@@ -50,7 +51,7 @@ def lasting_folders(layout: Layout) -> dict[str, Path]:
         ),
         **dict.fromkeys(("DATASETS_DIR", "DATASET_DIR"), layout.home / "datasets"),
         "PUBLIC_DATASETS_DIR": layout.datasets or layout.home / "datasets",
-        **dict.fromkeys(("CHECKPOINT_DIR", "PERSISTENT_CHECKPOINT_DIR"), layout.home / "checkpoints"),
+        **dict.fromkeys(CHECKPOINTS, layout.home / "checkpoints"),
         **dict.fromkeys(("HUGGINGFACE_HUB_CACHE", "TRANSFORMERS_CACHE"), hub / "hub"),
         "HF_DATASETS_CACHE": hub / "datasets",
         "CACHE_DIR": layout.home / ".cache",
@@ -88,7 +89,11 @@ def user_variables(layout: Layout, image: Image) -> dict[str, str]:
 
 
 def job_variables(layout: Layout) -> dict[str, str]:
-    return {"PODBAY_OUTPUTS": str(layout.outputs), "PYTHONUNBUFFERED": "1"}  # so that the log is live
+    return {
+        "PODBAY_OUTPUTS": str(layout.outputs),
+        **dict.fromkeys(CHECKPOINTS, str(layout.outputs / "checkpoints")),
+        "PYTHONUNBUFFERED": "1",  # so that the log is live
+    }
 
 
 def jupyter_variables(sandbox_id: str) -> dict[str, str]:

@@ -12,7 +12,7 @@ from workspaces.lifecycle import storage
 from workspaces.lifecycle.changes import exclusive, record
 from workspaces.lifecycle.queue import advance_queue
 from workspaces.lifecycle.release import begin_stop
-from workspaces.models import Chore, Download, Host, Move, Session, Workspace
+from workspaces.models import Chore, Download, Host, Move, Session, Status, Worker, Workspace
 from workspaces.policy import policy
 from workspaces.wording import GIB
 
@@ -116,7 +116,12 @@ def _take(chore: Chore, host: Host) -> bool:
 def _finish_copy(workspace: Workspace, problem: str) -> None:
     if problem:
         warning = f"It has only its original's recipe, and none of its files. {problem}"
-        Workspace.objects.filter(pk=workspace.pk).update(filled=False, disk_bytes=0, warnings=[warning])
+        Workspace.objects.filter(pk=workspace.pk).update(
+            filled=False, copied=False, storage_pool="", disk_bytes=0, warnings=[warning]
+        )
+        # A job must not go on to run what the repository has, in place of what was saved.
+        waiting = Worker.objects.filter(workspace=workspace, status=Status.PENDING, session=None)
+        waiting.update(status=Status.FAILED, message=problem, ended_at=timezone.now())
         for session in Session.objects.live().filter(workspace=workspace):
             begin_stop(session, protocol.EndReason.SETUP_FAILED, problem)
     advance_queue()

@@ -4,7 +4,7 @@ from workspaces import limits
 from workspaces.errors import Conflict, NotFound
 from workspaces.lifecycle import access, chores, sessions
 from workspaces.lifecycle.changes import exclusive, record
-from workspaces.models import Chore, Project, Role, Workspace
+from workspaces.models import Chore, Project, Role, State, Workspace
 from workspaces.models.people import User
 from workspaces.recipes.text import MAX_NAME_LENGTH, read_name
 
@@ -41,6 +41,14 @@ def copy(source: Workspace, *, owner: User, project: Project, name: str, for_job
         raise Conflict(
             "workspace_moving", "The workspace's files are being moved or copied.", "Try again shortly."
         )
+    if current.sessions.filter(
+        state=State.STARTING
+    ).exists():  # a copy would have half a clone, or half a package
+        if current.copied or current.sessions.filter(ready_at__isnull=False).exists():
+            raise Conflict(
+                "workspace_starting", "The workspace is being set up.", "Try again once it is running."
+            )
+        current.storage_pool, current.filled, current.disk_bytes = "", False, 0  # so far it is only a recipe
     limits.check_room_for(current.disk_bytes, owner, project)
     inherited = {field: getattr(current, field) for field in _INHERITED}
     workspace = Workspace.objects.create(

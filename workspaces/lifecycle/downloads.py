@@ -12,7 +12,9 @@ from workspaces.models import Chore, Download, Workspace
 from workspaces.models.people import User
 from workspaces.protocol import Folder
 
-KEEP_UNFETCHED = timedelta(minutes=5)
+KEEP_UNFETCHED = timedelta(
+    seconds=10
+)  # whoever waits asks every second, and a later request wants later files
 
 
 def title_of(name: str) -> str:
@@ -24,8 +26,6 @@ def title_of(name: str) -> str:
 def request(workspace: Workspace, folder: Folder, title: str, *, actor: User) -> Download:
     """Asking again, after a wait that was too long for one request, finds the same download."""
     forget_stale()
-    if earlier := workspace.downloads.filter(user=actor, folder=folder).first():
-        return earlier
     workspace.refresh_from_db()
     if not workspace.storage_pool:
         raise Conflict("no_files", "There are no files yet.", "Try again once it has started.")
@@ -35,6 +35,8 @@ def request(workspace: Workspace, folder: Folder, title: str, *, actor: User) ->
     ):
         raise Conflict("workspace_moving", "The files are being moved or copied.", "Try again shortly.")
     chores.require_a_host(workspace.storage_pool)
+    if earlier := workspace.downloads.filter(user=actor, folder=folder).first():
+        return earlier
     download = Download.objects.create(workspace=workspace, user=actor, folder=folder)
     chores.add(Chore.Kind.PACK, workspace, id=download.id, folders=[folder], title=title)
     record("workspace.downloaded", actor=actor, workspace=workspace, folder=folder)

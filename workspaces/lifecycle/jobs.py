@@ -9,7 +9,7 @@ from workspaces.lifecycle import access, copies, trash, workers
 from workspaces.lifecycle.changes import exclusive, record
 from workspaces.lifecycle.choices import choose_image, choose_machine_type
 from workspaces.lifecycle.queue import advance_queue
-from workspaces.models import Host, Job, Project, Worker, Workspace
+from workspaces.models import Host, Job, LogChunk, Project, Worker, Workspace
 from workspaces.models.job import UNFINISHED
 from workspaces.models.people import User
 from workspaces.policy import MIN_TIME_LIMIT_SECONDS, policy
@@ -22,9 +22,8 @@ from workspaces.wording import counted, duration
 MAX_UNFINISHED_WORKERS = 2000  # of one person
 
 
-def create(content: bytes, *, actor: User, project: str = "", dry_run: bool = False) -> Job:
-    """From an IPUJob file. A dry run makes every check, and gives a job that is not stored."""
-    file = JobFile(content)  # before the lock, since reading YAML is slow
+def create(file: JobFile, *, actor: User, project: str = "", dry_run: bool = False) -> Job:
+    """A dry run makes every check, and gives a job that is not stored."""
     with exclusive():
         job = _create_from(file, access.choose_project(actor, project), actor)
         job = Job.objects.visible_to(actor).get(pk=job.pk)
@@ -83,6 +82,7 @@ def delete(job: Job, *, actor: User) -> None:
     for workspace in Workspace.objects.filter(worker__job=job):
         trash.discard(workspace)
     give_up(job, "The job was deleted.", actor=actor)
+    LogChunk.objects.filter(session__worker__job=job).delete()
     record("job.deleted", actor=actor, name=job.name, job_id=job.id)
 
 

@@ -15,8 +15,7 @@ MAX_OWNED = 100
 
 @exclusive()
 def create(name: str, *, actor: User) -> Project:
-    if Project.objects.open_to(actor, Role.OWNER).count() >= MAX_OWNED:
-        raise OverQuota("too_many_projects", f"You own {MAX_OWNED} projects.", "Use one of those.")
+    _require_room_to_own(actor)
     project = Project.objects.create(name=_free_name(name, actor))
     Membership.objects.create(project=project, user=actor, role=Role.OWNER)
     record("project.created", actor=actor, project=project.name)
@@ -46,6 +45,8 @@ def set_member(project: Project, username: str, role: Role, *, actor: User) -> M
             "Ask them what their account is called.",
             field="username",
         )
+    if role is Role.OWNER and not access.may(user, project.id, role):
+        _require_room_to_own(user)
     member, _ = Membership.objects.update_or_create({"role": role}, project=project, user=user)
     _require_an_owner(project)
     if role is Role.VIEWER:
@@ -82,6 +83,12 @@ def _free_name(text: str, actor: User) -> str:
     if Project.objects.visible_to(actor).filter(name=name).exists():
         raise Conflict("name_taken", "You have a project of that name.", "Choose another name.", field="name")
     return name
+
+
+def _require_room_to_own(user: User) -> None:
+    if Project.objects.open_to(user, Role.OWNER).count() >= MAX_OWNED:
+        detail = f"{user.get_username()} owns {MAX_OWNED} projects, which is the limit."
+        raise OverQuota("too_many_projects", detail, "Use one of those.")
 
 
 def _require_shared(project: Project, detail: str) -> None:

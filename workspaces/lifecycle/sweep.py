@@ -10,7 +10,7 @@ from workspaces.lifecycle.changes import exclusive
 from workspaces.lifecycle.fleet import STOP_ALLOWANCE
 from workspaces.lifecycle.queue import begin_offered, plan_queue
 from workspaces.lifecycle.release import begin_stop, end, requeue
-from workspaces.models import Host, Installation, Session, State
+from workspaces.models import Chore, Host, Installation, Session, State
 from workspaces.policy import PRESUMED_GONE_AFTER, policy
 from workspaces.protocol import EndReason
 from workspaces.wording import duration
@@ -35,6 +35,7 @@ def sweep() -> None:
     waiting = Session.objects.waiting()
     waiting.filter(checking_host__in=silent).update(checking_host=None)
     waiting.filter(leaving_host__in=silent).update(leaving_host=None)
+    Chore.objects.filter(host__in=silent, kind=Chore.Kind.PACK).update(host=None)  # it only reads
     workers.advance()
     begin_offered()
     plan_queue()

@@ -76,6 +76,18 @@ def give_up(worker: Worker, message: str, *, actor: User | None) -> None:
         _finish(worker, Status.FAILED, message)
 
 
+def leave_pool(pool: str) -> None:
+    """Its last host was removed, so workers that were waiting to start there never would."""
+    message = "The last host that had its files was removed."
+    for worker in Worker.objects.filter(status=Status.PENDING, workspace__storage_pool=pool):
+        if worker.session:
+            begin_stop(worker.session, EndReason.HOST_LOST, message)
+        elif worker.job.plan.command.fresh:
+            _change_folder(worker)
+        else:
+            _finish(worker, Status.FAILED, message)
+
+
 def empty_folder(job: Job, number: int) -> Workspace:
     """A worker's sessions take their size from its job, so the machine type here is only a formality."""
     return Workspace.objects.create(
@@ -130,7 +142,7 @@ def _take_end(worker: Worker) -> None:
     code = session.exit_code
     if code is None and session.end_reason in _LIKE_A_KILL:
         code = KILLED
-    _update(worker, session=None, exit_code=code, seconds_used=worker.seconds_used + session.seconds_run)
+    _update(worker, session=None, exit_code=code, seconds_used=worker.seconds_used + _seconds_had(session))
 
     wanted = session.end_reason not in _FINAL and plan.restarts.wanted_after(code)
     if wanted and worker.restarts < plan.restarts.limit and worker.seconds_used < plan.time_limit_seconds:
@@ -142,11 +154,24 @@ def _take_end(worker: Worker) -> None:
         _finish(worker, Status.FAILED, session.message + gave_up)
 
 
+def _seconds_had(session: Session) -> float:
+    """A silent host is given up only past the deadline, and that wait must not use up the worker's time."""
+    last_heard = session.host and session.host.seen_at
+    if session.end_reason == EndReason.HOST_LOST and last_heard and session.ready_at:
+        return max(0, (last_heard - session.ready_at).total_seconds())
+    return session.seconds_run
+
+
+def _change_folder(worker: Worker) -> None:
+    """The old one would tie it to a host that is gone."""
+    trash.discard(worker.workspace)
+    _update(worker, workspace=empty_folder(worker.job, worker.number), outputs=[])
+
+
 def _restart(worker: Worker, ended: Session) -> None:
     pause = min(policy.job_backoff_seconds * 2**worker.restarts, LONGEST_BACKOFF_SECONDS)
-    if ended.end_reason == EndReason.HOST_LOST:  # its folder would tie it to the host that is gone
-        trash.discard(worker.workspace)
-        _update(worker, workspace=empty_folder(worker.job, worker.number), outputs=[])
+    if ended.end_reason == EndReason.HOST_LOST:
+        _change_folder(worker)
     _update(
         worker,
         status=Status.PENDING,

@@ -16,7 +16,7 @@ TOKEN_USER = "oauth2"  # GitLab wants this name with a token, and GitHub takes a
 
 _EXAMPLE = "Paste the address you would give to git clone, such as https://github.com/graphcore/examples."
 _OWNER_AND_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*/[\w.-]*\w[\w.-]*/?", re.ASCII)
-_NO_SCHEME = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*(\.[A-Za-z0-9-]+)+/.+")
+_NO_SCHEME = re.compile(r"([^\s/:@]+:[^\s/@]+@)?[A-Za-z0-9][A-Za-z0-9-]*(\.[A-Za-z0-9-]+)+/.+")
 _SSH = re.compile(r"(?:ssh://git@([\w.-]+)(?::\d+)?/|git@([\w.-]+):/?)(.+)", re.ASCII)
 _HOST_NAME = re.compile(r"[a-z0-9_]([a-z0-9_.-]*[a-z0-9])?")
 _GITLAB_PAGE = re.compile(r"(?P<repository>/.+?)/-/(?:(?:tree|blob|raw|commits?|tags)/(?P<rest>.+)|.*)")
@@ -26,6 +26,8 @@ _OWNERS_PAGE = re.compile(
     r"/(?P<rest>.+)"
 )
 _ANY_GITHUB_PAGE = re.compile(r"(?P<repository>/[^/]+/[^/]+)/(?P<rest>).+")
+# A password may hold a slash, and the scheme may have been left out.
+_CREDENTIALS = re.compile(r"(?<=://)[^/]*@|(?:(?<=://)|(?<![^\s]))[^\s/:@]+:(?!//)\S*@")
 _RAW_FILE = re.compile(r"https://raw\.githubusercontent\.com(/[^/]+/[^/]+)/(?:refs/(?:heads|tags)/)?")
 # What git check-ref-format forbids, and a leading dash, which git would read as an option.
 _BAD_REF = re.compile(r"^[-/.]|[ ~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$|^@$")
@@ -94,7 +96,7 @@ def is_folder(address: str) -> bool:
 
 def without_credentials(address: str) -> str:
     """What may be shown again of an address that was refused."""
-    return re.sub(r"(?<=://)(?:[^/]*|[^/]*:\D\S*)@", "", address)  # a password may hold a slash
+    return _CREDENTIALS.sub("", address)
 
 
 def _read_ref(text: str) -> str:
@@ -136,6 +138,8 @@ def _read_url(address: str, reach: Reach) -> SplitResult:
         raise _bad("This is not a Git address.", _EXAMPLE) from None
     if url.scheme not in ("https", "http", "git") or port == 0 or re.search(r"[\s\\]", address):
         raise _bad("This is not a Git address.", _EXAMPLE)
+    if port and "@" in url.path:
+        raise _bad("The address seems to hold a password with a slash in it.", "Write that slash as %2F.")
     _check_host(host, reach)
     if not url.path.strip("/"):
         raise _bad("The address names a server but no repository.", _EXAMPLE)

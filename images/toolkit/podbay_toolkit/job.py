@@ -17,6 +17,7 @@ SET_UP_BYTES = 50_000  # that may come before the head without shortening it
 CANNOT_RUN = 127
 LOOK_SECONDS = 0.02
 LINGER_SECONDS = 1
+GRACE_SECONDS = 10  # less than this process gets itself, so that it can still write the log's end
 
 
 class Log:
@@ -79,9 +80,11 @@ def run(session: control.Facts, log: Log, stopped: threading.Event) -> int:
     def pass_on(number: int, frame: object) -> None:
         stopped.set()
         with suppress(OSError):
-            os.killpg(process.pid, number)
+            os.killpg(process.pid, signal.SIGKILL if number == signal.SIGALRM else number)
+        signal.alarm(GRACE_SECONDS)
 
     signal.signal(signal.SIGTERM, pass_on)
+    signal.signal(signal.SIGALRM, pass_on)
     assert process.stdout
     limit = float("inf")
     while time.monotonic() < limit:  # a process that it left behind may hold the pipe open

@@ -27,7 +27,10 @@ app = typer.Typer()
 BLOCK_BYTES = 2**18
 # These run in the session, with a path as $1. `~` is the session's home folder.
 _LOCATE = 'case $1 in "~" | "~/"*) set -- "$HOME${1#"~"}";; /*) ;; *) set -- "./$1";; esac; '
-_SEND = _LOCATE + 'exec tar -c --format=pax --hard-dereference -C "$(dirname "$1")" -- "$(basename "$1")"'
+_SEND = _LOCATE + (
+    '[ ! -d "$1" ] || set -- "$(cd "$1" && pwd -P)"; '  # so that the archive's top is not called "."
+    'exec tar -c --format=pax --hard-dereference -C "$(dirname "$1")" -- "$(basename "$1")"'
+)
 _IS_FOLDER = _LOCATE + 'test -d "$1"'
 _RECEIVE = _LOCATE + 'mkdir -p "$1" && exec tar -x --no-same-owner -C "$1"'
 

@@ -251,7 +251,7 @@ def _follow_start(client: Client, session_id: str) -> None:
     for name, data in client.events(session_id):
         if name == "log":
             errors.print(printable(data["text"]), end="", style="dim")
-        elif data["state"] not in ("queued", "starting"):
+        elif data["state"] not in ("queued", "starting", "stopping"):  # a start that fails is stopped first
             return
         elif (
             data["state"] == "queued"

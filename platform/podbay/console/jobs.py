@@ -30,6 +30,7 @@ from workspaces.models import Job, Membership, Role, Worker
 from workspaces.policy import policy
 from workspaces.protocol import Folder
 from workspaces.recipes.jobs.document import MAX_BYTES
+from workspaces.recipes.jobs.ipujob import JobFile
 from workspaces.recipes.jobs.runs import read_parameters
 
 
@@ -82,7 +83,7 @@ def detail(request: Request, id: UUID) -> HttpResponse:
 def create(request: Request) -> HttpResponse:
     def act(file: UploadedFile | None, text: str, project: str = "") -> HttpResponse:
         content = file.read(MAX_BYTES + 1) if file is not None else text.encode()
-        return redirect("job", jobs.create(content, actor=request.user, project=project).id)
+        return redirect("job", jobs.create(JobFile(content), actor=request.user, project=project).id)
 
     form = FileForm(posted(request), request.FILES or None)
     fields.offer_projects(form, request.user)

@@ -21,6 +21,7 @@ from workspaces.recipes.packages import split_packages
 from workspaces.recipes.repository import without_credentials
 
 OTHER = "other"
+ADDRESSES = ("repository", "pip_packages")
 LINKED_FIELDS = (
     *("name", "repository", "ref", "machine_type", "image", "requirements_file", "pip_packages", "interface"),
 )
@@ -95,7 +96,10 @@ class RecipeForm(forms.Form):
     def forget_credentials(self) -> None:
         """A password that was pasted inside an address must not come back in the page."""
         address = self.data.get("repository", "")
-        self.data = {name: without_credentials(value) for name, value in self.data.items()}
+        self.data = {
+            name: without_credentials(value) if name in ADDRESSES else value
+            for name, value in self.data.items()
+        }
         if "repository" in self.fields and address != without_credentials(address):
             self.add_error("repository", "Nothing was stored, and the token is not shown. Paste it again.")
 
@@ -108,7 +112,8 @@ def create(request: Request) -> HttpResponse:
     initial = {"machine_type": policy.default_machine_type, "image": policy.default_image, "interface": "lab"}
     if template:
         initial |= {"name": template.title, "machine_type": template.machine_type, "image": template.image}
-    linked = {name: without_credentials(request.GET[name]) for name in LINKED_FIELDS if request.GET.get(name)}
+    linked = {name: request.GET[name] for name in LINKED_FIELDS if request.GET.get(name)}
+    linked |= {name: without_credentials(linked[name]) for name in ADDRESSES if name in linked}
     if "repository" in linked:
         initial["name"] = linked["repository"].rstrip("/").rpartition("/")[2].removesuffix(".git")[:100]
     form = RecipeForm(posted(request), initial | linked)

@@ -31,6 +31,8 @@ def collect(state: SessionState) -> None:
     assert state.record.order.spec
     workspace = state.machine.storage.workspace(state.record.order.spec.workspace_id)
     state.take_log()
+    with suppress(OSError):  # unless it was used
+        (workspace.outputs / "checkpoints").rmdir()
     with suppress(OSError):
         state.amend(
             outputs=[printable(name) for name in sorted(os.listdir(workspace.outputs))[:MOST_OUTPUTS]]

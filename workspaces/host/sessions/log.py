@@ -28,9 +28,13 @@ class SessionLog:
         with self._lock:
             return self._sent + len(self._unsent)
 
-    def append(self, text: str) -> None:
+    def masked(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "***")
+        return text
+
+    def append(self, text: str) -> None:
+        text = self.masked(text)
         with self._lock:
             room = MAX_LOG - len(CUT) - self._sent - len(self._unsent)
             if room < 0 or not text:

@@ -165,7 +165,7 @@ class Start:
                 seen, next_look = look(self.state), time.monotonic() + LOOK_SECONDS
             setup, server = self._read_setup(), self.state.mailbox.server()
             if setup.problem:
-                raise Ended(EndReason.SETUP_FAILED, setup.problem)
+                raise Ended(EndReason.SETUP_FAILED, self.state.log.masked(setup.problem))
             if seen and seen.seen is not Seen.RUNNING:
                 raise why_it_exited(self.state, seen)
             # In a container the sandbox's word is not taken for the port: it could name any on the host.
@@ -187,7 +187,7 @@ class Start:
         if setup.step and steps.index(setup.step) > steps.index(current):
             self._begin(setup.step)
         commit = setup.commit if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", setup.commit) else ""
-        warnings = self.disk.with_warning([*self._warnings, *setup.warnings[:40]])
+        warnings = self.disk.with_warning([*self._warnings, *map(self.state.log.masked, setup.warnings[:40])])
         if self.state.amend(
             filled=setup.filled, commit=commit, ref=setup.ref, path=setup.path, warnings=warnings
         ):

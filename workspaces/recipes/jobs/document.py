@@ -12,6 +12,7 @@ from workspaces.errors import Invalid
 
 MAX_BYTES = 256 * 2**10
 MAX_DEPTH = 30
+MAX_DOCUMENTS = 250
 MAX_VALUES = 10_000  # with aliases written out
 MAX_CHARACTERS = 2 * MAX_BYTES  # likewise
 
@@ -63,9 +64,17 @@ def split(text: str) -> list[str]:
                 start, values = start_mark, 0
             elif isinstance(event, yaml.NodeEvent):
                 values += getattr(event, "value", True) != ""
+                if values > MAX_VALUES or len(documents) >= MAX_DOCUMENTS:
+                    raise _too_large(
+                        f"It has over {MAX_DOCUMENTS} documents, or one with over {MAX_VALUES:,} values."
+                    )
             elif isinstance(event, yaml.DocumentEndEvent) and values:
                 documents.append("\n" * start.line + text[start.index - start.column : end_mark.index])
-    except yaml.YAMLError as error:
+    except (
+        yaml.YAMLError,
+        ValueError,
+        OverflowError,
+    ) as error:  # such as from an escape that is no character
         raise _not_yaml(error) from None
     return documents
 
@@ -135,7 +144,7 @@ class _Reader:
         return node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _not_yaml(error: yaml.YAMLError) -> Invalid:
+def _not_yaml(error: Exception) -> Invalid:
     mark = getattr(error, "problem_mark", None)
     cause = getattr(error, "problem", None) or getattr(error, "reason", "it cannot be read")
     return Invalid(

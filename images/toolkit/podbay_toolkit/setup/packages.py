@@ -97,7 +97,7 @@ class Installer:
             return {}
         if outcome.timed_out:
             raise GivenUp(f"it took over {spoken(INSTALL_SECONDS)}")
-        if _NO_ANSWER.search(outcome.output) and not any(line.is_option for line in wanted):
+        if _NO_ANSWER.search(outcome.output) and not any(line.is_option for line in done + wanted):
             raise GivenUp("a package index does not answer")
         if len(wanted) == 1:
             return {
@@ -112,7 +112,8 @@ class Installer:
 
     def _pip(self, lines: list[Line], is_part: bool) -> Outcome:
         with tempfile.TemporaryDirectory() as folder:
-            options = ["--no-input", "--progress-bar=off"]
+            # Switch: an editable checkout whose address has changed keeps its files.
+            options = ["--no-input", "--progress-bar=off", "--exists-action=s"]
             for flag, is_constraint in (("-r", False), ("-c", True)):
                 file = Path(folder, "constraints.txt" if is_constraint else "requirements.txt")
                 file.write_text(
@@ -124,6 +125,8 @@ class Installer:
             # -I: a file of the repository that is called like a module of pip's must not replace it.
             pip: list[str | Path] = [self.venv / "bin/python", "-I", "-m", "pip", "install", *options]
             outcome = self.progress.run(pip, until=self.until, cwd=control.path("notebooks"))
+        for settings in self.venv.glob("src/*/.git/config"):  # a fork gets these, and must get no secret
+            settings.write_bytes(re.sub(rb"(?m)^(\s*url = https?://)[^/]*@", rb"\1", settings.read_bytes()))
         for said in map(str.strip, outcome.output.splitlines()):
             if (
                 said.startswith(SIMULATOR_WARNING)

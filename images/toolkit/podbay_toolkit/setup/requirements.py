@@ -51,16 +51,18 @@ def decode(content: bytes) -> str:
     return "".join(f"{line}\n" for line in re.sub("[\ufeff\u200b\0]", "", text).splitlines())
 
 
-def read(file: Path, *, is_constraint: bool = False, seen: set[Path] | None = None) -> list[Line]:
+def read(
+    file: Path, *, is_constraint: bool = False, seen: set[tuple[Path, bool]] | None = None
+) -> list[Line]:
     """With the files that it includes written out. One that cannot be read is left for pip to complain of."""
     seen = set() if seen is None else seen
-    seen.add(file.resolve())
+    seen.add((file.resolve(), is_constraint))
     lines = []
     for number, text in _logical_lines(decode(file.read_bytes())):
         if (found := _NAMES_A_FILE.fullmatch(text)) and "://" not in text:
             kind, path = "".join(filter(None, found.groups()[:4])), file.parent / found[5]
             if kind != "f" and _is_readable(path) and len(seen) < MAX_FILES:
-                if path.resolve() not in seen:
+                if (path.resolve(), kind == "c") not in seen:
                     lines += read(path, is_constraint=kind == "c", seen=seen)
                 continue
             if os.path.exists(path):

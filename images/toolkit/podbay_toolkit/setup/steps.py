@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import textwrap
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -34,7 +35,10 @@ class Outcome:
         line = next((line for line in reversed(lines) if line.startswith(prefixes)), lines[-1])
         for prefix in prefixes:
             line = line.removeprefix(prefix)
-        return line.strip().rstrip(".")[:300]
+        # Whole words, since half a secret would not be recognised and hidden.
+        return textwrap.shorten(
+            line.strip().rstrip("."), 300, placeholder=" …", break_long_words=False, break_on_hyphens=False
+        )
 
 
 class Progress:

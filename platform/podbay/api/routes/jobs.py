@@ -14,6 +14,7 @@ from podbay.api.job_schemas import JobOut, NewRun, WorkerOut
 from workspaces.errors import Conflict, NotFound
 from workspaces.lifecycle import access, jobs, workers
 from workspaces.models import Job, Role, Worker, Workspace
+from workspaces.recipes.jobs.ipujob import JobFile
 
 router = Router(tags=["Jobs"])
 
@@ -47,9 +48,10 @@ def _logs(request: Request, job: Job, chosen: list[Worker], follow: bool) -> Htt
 @router.post("/jobs", response={200: JobOut, 201: JobOut}, openapi_extra=_IPUJOB)
 def create_job(request: Request, project: str = "", dry_run: bool = False) -> Status[Job]:
     """The body is one IPUJob, as YAML or JSON. A dry run checks all, stores nothing and answers 200."""
+    file = JobFile(request.body)  # before any lock, since reading YAML is slow
     if dry_run:
-        return Status(200, jobs.create(request.body, actor=request.auth, project=project, dry_run=True))
-    id = idempotency.once(request, lambda: jobs.create(request.body, actor=request.auth, project=project).id)
+        return Status(200, jobs.create(file, actor=request.auth, project=project, dry_run=True))
+    id = idempotency.once(request, lambda: jobs.create(file, actor=request.auth, project=project).id)
     return Status(201, _one(request, id))
 
 
