@@ -56,6 +56,11 @@ x-control-settings: &control-settings
   PODBAY_HOST_SILENCE_SECONDS:
   PODBAY_SYNC_SECONDS:
   PODBAY_TRASH_DAYS:
+  PODBAY_MAX_REPOSITORY_GIB:
+  PODBAY_MAX_DOWNLOAD_GIB:
+  PODBAY_ALLOWED_IMAGES:
+  PODBAY_JOB_LIMIT_SECONDS:
+  PODBAY_JOB_BACKOFF_SECONDS:
   PODBAY_QUOTA_IPUS:
   PODBAY_QUOTA_IPU_HOURS:
   PODBAY_QUOTA_WORKSPACES:
@@ -69,6 +74,9 @@ x-host-settings: &host-settings
   # One storage pool, so that a workspace can start on either host.
   PODBAY_HOST_STORAGE_DIR: ${PODBAY_COMPOSE_DIR:-/var/lib/podbay-compose}/storage
   PODBAY_CACHE_DIR: ${PODBAY_CACHE_DIR:-/var/cache/podbay}
+  # Folders below PODBAY_COMPOSE_DIR, where the agents can see them.
+  PODBAY_HOST_DATASETS_DIR:
+  PODBAY_HOST_EXECUTABLES_DIR:
   PODBAY_HOST_WARM_SANDBOXES:
   PODBAY_HOST_DISK_GRACE_SECONDS:
   PODBAY_SANDBOX_ALLOW:
@@ -186,6 +194,14 @@ services:
   gateway:
     <<: *control
     command: [serve, gateway, --address=0.0.0.0]
+    environment:
+      <<: *control-settings
+      PODBAY_CACHE_DIR: /var/cache/podbay
+    volumes:
+      - data:/var/lib/podbay
+      - control-secrets:/run/podbay:ro
+      # The hosts' builds, for JupyterLab's static files.
+      - ${PODBAY_CACHE_DIR:-/var/cache/podbay}:/var/cache/podbay:ro
     healthcheck:
       <<: *often
       test: [CMD, healthy, "8001"]

@@ -87,6 +87,11 @@ def test_a_team_opens_a_link_into_a_private_repository_and_commits_from_lab(podb
     assert "HUNTER2" in in_terminal(page, "echo $HF_TOKEN | tr a-z A-Z; echo more >> /notebooks/README.md")
 
     page.locator(".lm-TabBar-tab[title='Git']").click()
+    edited = notebook_with("'changed in the workspace'")
+    podbay.api.jupyter(podbay.api("GET", "/workspaces")["items"][0]).write("a b/x.ipynb", edited)
+    page.locator("#jp-git-sessions").get_by_text("x.ipynb").last.hover()
+    page.get_by_title("Diff this file").locator("visible=true").click()
+    expect(page.locator(".jp-git-diff-root")).to_contain_text("changed in the workspace")
     page.get_by_text("README.md").last.hover()
     page.get_by_title("Stage this change").locator("visible=true").click()
     page.get_by_placeholder("Summary").fill("From Lab")
@@ -164,6 +169,22 @@ def test_a_workspace_is_plotted_reset_forked_shared_downloaded_and_restored(podb
     page.goto(podbay.url)
     page.get_by_role("link", name="Our course").click()
     expect(page.get_by_label("Name")).to_have_value("Our course")
+
+
+@pytest.mark.full
+def test_tensorboard_opens_from_a_tensorflow_workspace(podbay, page):
+    workspace = podbay.api.create(image="graphcore/tensorflow:2", machine_type="IPUx1")
+    podbay.api.jupyter(workspace).run(
+        "import tensorflow as tf\n"
+        "with tf.summary.create_file_writer('runs/first').as_default():\n"
+        "    for step in range(9): tf.summary.scalar('my_loss', 1 / (step + 1), step); tf.summary.flush()"
+    )
+    page.goto(f"{workspace['console_url']}?open")
+    page.wait_for_url(IN_JUPYTER)
+    expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+    page.locator(".jp-LauncherCard", has_text="TensorBoard").click()
+    expect(page.frame_locator("iframe").get_by_text("my_loss").locator("visible=true").first).to_be_visible()
+    photograph(page, "tensorboard")
 
 
 def test_a_job_from_a_file_shows_its_log_live_and_one_from_lab_keeps_its_notebook(podbay, page):

@@ -122,6 +122,18 @@ def test_a_notebook_and_a_script_run_on_a_copy_of_a_workspace(podbay, tmp_path):
 
 
 @pytest.mark.full
+def test_poprun_is_a_launcher(podbay):
+    code = "import popdist; print('instance', popdist.getInstanceIndex(), popdist.getNumLocalReplicas())"
+    command = ["poprun", "--num-instances", "2", "--num-replicas", "4", "python", "-c", code]
+    name = podbay.api.submit(ipujob(ipusPerJobInstance="4", launcher={"command": command}))["name"]
+    assert sorted(re.findall(r"instance (\d) (\d)", podbay.run("job", "logs", "-f", name))) == [
+        ("0", "2"),
+        ("1", "2"),
+    ]
+    assert "Completed" in podbay.run("job", "wait", name)
+
+
+@pytest.mark.full
 def test_two_hundred_jobs_beside_notebooks_all_end_and_starve_nobody(podbay):
     api, other = podbay.api, podbay.sign_up("other")
     kernel = other.jupyter(other.create(machine_type="IPUx1")).kernel()

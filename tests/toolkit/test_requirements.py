@@ -50,4 +50,4 @@ def test_any_bytes_give_lines_that_can_be_judged(tmp_path_factory, start, rest):
     (file := tmp_path_factory.getbasetemp() / "anything.txt").write_bytes(start + rest)
     for line in requirements.read(file):
         assert line.text == line.text.strip() != "" and "\n" not in line.text
-        assert {line.is_option, line.is_for_another_machine} <= {True, False}
+        assert not line.is_for_another_machine or "file://" in line.text

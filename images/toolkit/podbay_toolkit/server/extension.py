@@ -1,6 +1,7 @@
 """Podbay's jupyter_server extension: tells the agent of readiness and activity, and stops in good order."""
 
 import asyncio
+import importlib
 import signal
 from typing import Any
 
@@ -51,6 +52,8 @@ def _load_jupyter_server_extension(server: ServerApp) -> None:
         server.io_loop.add_callback(sample)
 
     server.io_loop.add_callback(begin)
+    if not control.session():  # an unused sandbox has time for what Lab's first page would wait for
+        importlib.import_module("nbconvert.exporters")
 
 
 def _count_edits(server: ServerApp, activity: Activity) -> None:
