@@ -71,6 +71,17 @@ def test_pipelining(execute):
     assert text.count("Out of memory") == 1
 
 
+def write_safetensors(path, weights):
+    """Many models on the hub come only in this format, which needs a package of its own to load."""
+    header, content = {"__metadata__": {"format": "pt"}}, b""
+    for name, weight in weights.items():
+        start, content = len(content), content + weight.detach().numpy().tobytes()
+        header[name] = {"dtype": "F32", "shape": list(weight.shape), "data_offsets": [start, len(content)]}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    path.write_bytes(len(text).to_bytes(8, "little") + text + content)
+
+
 @pytest.fixture
 def small_inputs(tmp_path):
     """A narrow BERT and a made-up data set, in folders as a user would give them."""
@@ -97,7 +108,9 @@ def small_inputs(tmp_path):
             "num_attention_heads": 2,
             "vocab_size": len(words),
         }
-        transformers.BertModel(transformers.BertConfig(**size)).save_pretrained(model)
+        bert = transformers.BertModel(transformers.BertConfig(**size))
+        bert.config.save_pretrained(model)
+        write_safetensors(model / "model.safetensors", dict(bert.named_parameters()))
         (model / "vocab.txt").write_text("\n".join(words))
         data.mkdir()
         for split in ("train", "validation"):
