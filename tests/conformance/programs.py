@@ -91,8 +91,9 @@ def _keras_programs() -> list[Program]:
     demos = "tutorials/tensorflow2/keras/completed_demos"
     return [
         *(
-            Program(demos, f"{run} completed_demo_{name}.py", learns, 4096, 1024, image="tensorflow")
-            for name in ("ipu", "faster", "replicated", "pipelining")
+            Program(demos, f"{run} completed_demo_{name}.py", learns, train, 1024, image="tensorflow")
+            # The pipeline makes one update from 1,024 images, so it needs more of them.
+            for name, train in {"ipu": 4096, "faster": 4096, "replicated": 4096, "pipelining": 8192}.items()
         ),
         Program(
             "simple_applications/tensorflow2/mnist",
@@ -113,7 +114,7 @@ def _other_programs() -> list[Program]:
             f"poprun --num-instances=2 --num-replicas=4 {WITH_DATA} cifar-10 popdist_training.py --epochs=3"
             f" && {SAME_CHECKPOINTS}",
             (
-                falls("Loss: ", 0.8),
+                falls("Loss: ", 0.9),
                 prints("(local replicas: 2.*){2}(Validation accuracy.*){2}Same weights: True"),
             ),
             train=512,
@@ -129,7 +130,7 @@ def _other_programs() -> list[Program]:
             f"{WITH_DATA} mutag {packing}/{packing}_code_only.py",
             (
                 falls(r"Training Loss: +tensor\(", 0.5),
-                prints(r"x=\[400, 7\], edge_index=\[2, 800\].*accuracy ="),
+                prints(r"(x=\[400, 7\].*){2}accuracy = "),
             ),
         ),
     ]

@@ -101,7 +101,9 @@ def main() -> None:
     parser.add_argument(
         "checkout", type=Path, help="of graphcore/examples, or of a release of graphcore/tutorials"
     )
-    parser.add_argument("--only", default="", help="run only the folders whose path has this in it")
+    parser.add_argument(
+        "--only", default="", help="run only the programs whose folder or command has this in it"
+    )
     parser.add_argument(
         "--data",
         type=Path,
@@ -121,9 +123,9 @@ def main() -> None:
         parser.error(
             f"{arguments.data} lacks the data. Install Debian's dataset-fashion-mnist, or pass --data."
         )
-    chosen = [program for program in programs(root) if arguments.only in program.folder]
+    chosen = [one for one in programs(root) if arguments.only in f"{one.folder} {one.command}"]
     if not chosen:
-        parser.error(f"No tutorial's folder has {arguments.only!r} in its path.")
+        parser.error(f"No program has {arguments.only!r} in its folder or command.")
 
     passed = []
     for folder, image in dict.fromkeys((program.folder, program.image) for program in chosen):

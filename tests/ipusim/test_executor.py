@@ -218,3 +218,11 @@ def test_a_replaced_layer_gets_the_trained_weights_by_name():
     model.w = nn.Parameter(torch.zeros(1))
     wrapped(ONE)
     assert model.w == 8
+
+
+def test_wrapping_a_lightning_module_warns_that_lightning_is_not_simulated(capsys):
+    class LightningModule(torch.nn.ReLU):
+        pass
+
+    poptorch.inferenceModel(LightningModule())
+    assert "Lightning's IPU strategy is not simulated" in capsys.readouterr().err
