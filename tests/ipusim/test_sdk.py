@@ -181,3 +181,8 @@ for statement in ("import model_runtime", "import popxl", "from popdist import t
     assert all(
         f"{name} is not simulated." in said for name in ("model_runtime", "popxl", "popdist.tensorflow")
     )
+
+
+def test_pip_finds_nothing_broken_in_the_image():
+    check = subprocess.run([f"{sys.base_prefix}/bin/python", "-m", "pip", "check"], capture_output=True)
+    assert check.stdout == b"No broken requirements found.\n"

@@ -80,3 +80,8 @@ def test_keras_pipelining(execute):
     assert "needs a multiple of 8" in text
     assert "Profile: profiles/training/profile.html" in text
     assert text.count("Estimated memory in MiB") == 2
+
+
+def test_pip_finds_nothing_broken_in_the_image():
+    check = subprocess.run([f"{sys.base_prefix}/bin/python", "-m", "pip", "check"], capture_output=True)
+    assert check.stdout == b"No broken requirements found.\n"

@@ -17,6 +17,8 @@ class Framework:
     constraints: dict[str, str] = field(default_factory=dict)
     # Upper bounds that do not, because the framework breaks beyond them.
     limits: dict[str, str] = field(default_factory=dict)
+    # Declared needs that the image does not meet, and works without. pip would report them at every install.
+    waived: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 FRAMEWORKS = {
@@ -32,6 +34,7 @@ FRAMEWORKS = {
             "transformers": "<4.45",  # later ones go on to drop torch 2.0
         },
         limits={"numpy": "<2"},
+        waived={"torch_geometric": ("scikit-learn",)},  # a few of its functions import it when called
     ),
     "tensorflow": Framework(
         wheel="tensorflow",
@@ -45,5 +48,6 @@ FRAMEWORKS = {
             "transformers": "<4.45",
         },
         limits={"numpy": "<1.24", "protobuf": "<3.21", "werkzeug": "<2.1", "wrapt": "<1.15"},
+        waived={"tensorflow_cpu": ("clang", "numpy", "six", "termcolor", "typing-extensions", "wrapt")},
     ),
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import re
 import sysconfig
 import zipfile
 from pathlib import Path
@@ -56,8 +57,17 @@ def install(folder: Path, framework_name: str | None) -> None:
     )
     for name, version in framework.provided.items():
         _write(site_packages / _dist_info(name, version) / "METADATA", metadata(name, version))
+    for name, needs in framework.waived.items():
+        for path in site_packages.glob(f"{name}-*.dist-info/METADATA"):
+            _waive(path, needs)
     if framework.wheel:
         _write_wheel(sdk, framework.wheel, framework.provided[framework.wheel])
+
+
+def _waive(path: Path, needs: tuple[str, ...]) -> None:
+    text = re.sub(rf"(?m)^Requires-Dist: ({'|'.join(needs)})(?![\w-]).*\n".encode(), b"", path.read_bytes())
+    path.unlink()  # it may be a hard link into the layer below
+    path.write_bytes(text)
 
 
 def _dist_info(name: str, version: str) -> str:

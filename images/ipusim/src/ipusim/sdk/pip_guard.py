@@ -112,8 +112,7 @@ class Guard:
 
     def _meets_dependency(self, dependent: str, name: str, needed: Any) -> bool:
         if name not in self.kept:
-            # The image meets its framework's needs, with newer versions than TensorFlow's own pins.
-            return name == LOGGER or dependent in self.kept
+            return name == LOGGER
         if needed.specifier.contains(self.kept[name], prereleases=True):
             return True
         # A package that needs a newer framework would not work: pip should look for an older release.
