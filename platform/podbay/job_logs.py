@@ -36,12 +36,13 @@ def respond(
 class _Reader:
     def __init__(self, workers: list[Worker]) -> None:
         self._names: dict[int | None, str] = {worker.pk: worker.name for worker in workers}
+        self._workers = Worker.objects.filter(pk__in=[worker.pk for worker in workers])
         self._sessions = Session.objects.filter(worker__in=workers).order_by("worker__number", "created_at")
         self._offsets: dict[UUID, int] = {}
         self._last: UUID | None = None
 
     def has_ended(self) -> bool:
-        unfinished = Worker.objects.filter(pk__in=self._names, status__in=UNFINISHED)
+        unfinished = self._workers.filter(status__in=UNFINISHED)
         return not unfinished.exists() and not self._sessions.all().live().exists()
 
     def unread(self) -> list[Session]:

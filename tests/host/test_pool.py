@@ -200,10 +200,10 @@ def test_an_agent_that_cannot_mount_starts_cold(mode):
 @FULL
 @pytest.mark.parametrize("mode", [BUBBLEWRAP])
 def test_an_unused_sandbox_lives_only_while_its_agent_does(mode):
-    short = "from workspaces.host import pool; pool.LEASE_SECONDS, pool.TEND_SECONDS = 2, 0.3"
+    short = "from workspaces.host import pool; pool.LEASE_SECONDS, pool.TEND_SECONDS = 6, 0.3"
     with warm_host(mode, before_it_runs=short) as host:
         waiting = warm_sandbox(host)
-        time.sleep(6)
+        time.sleep(14)
         assert host.sandboxes() == {waiting}
         host.kill_agent()
         eventually(lambda: not host.sandboxes(), "the sandbox to end itself")

@@ -175,7 +175,7 @@ def test_held_ipus_name_their_notebook_and_compiled_programs_outlive_the_session
     second.run(HOLD_ALL)
     session.stop()
 
-    cache = session.files.parent / "home/.cache/ipu-executables"
+    cache = host.storage / f"project-{session.workspace_id}/executables"
     entries = {path: path.stat().st_mtime_ns for path in cache.rglob("*")}
     host.start(workspace_id=session.workspace_id).jupyter.run(HOLD_ALL)
     assert entries and entries == {path: path.stat().st_mtime_ns for path in cache.rglob("*")}

@@ -52,7 +52,8 @@ def decode(content: bytes) -> str:
 
 def split(text: str) -> list[str]:
     """Each document that is not empty, with blank lines before it so that its line numbers stay."""
-    documents, depth, values = [], 0, 0
+    documents: list[str] = []
+    depth, values = 0, 0
     events: Iterator[Any] = yaml.parse(text, yaml.SafeLoader)
     try:
         for event in events:
