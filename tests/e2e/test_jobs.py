@@ -84,6 +84,7 @@ def test_a_file_of_two_jobs_from_create_to_delete(podbay, tmp_path):
     assert "no job called retried" in podbay.podbay("job", "logs", "retried").stderr
 
 
+@pytest.mark.full
 def test_a_notebook_and_a_script_run_on_a_copy_of_a_workspace(podbay, tmp_path):
     cells = [
         cell("epochs = 1", "parameters"),
@@ -150,5 +151,6 @@ def test_two_hundred_jobs_beside_notebooks_all_end_and_starve_nobody(podbay):
         lambda: time.sleep(3) or not {"Pending", "Running"} & set(statuses()), "every job", seconds=900
     )
     assert statuses() == ["Completed"] * 200
+    kernel.connect()
     assert (api.ipus_free(), len(podbay.sandboxes()), kernel.run("print(kept)")) == (11, 2, "42")
     other.clear()

@@ -74,7 +74,11 @@ class Kernel:
             self.id = jupyter.http.post("api/sessions", json=model).raise_for_status().json()["kernel"]["id"]
         else:
             self.id = jupyter.http.post("api/kernels", json={}).raise_for_status().json()["id"]
-        self.socket = jupyter.socket(f"api/kernels/{self.id}/channels")
+        self.connect()
+
+    def connect(self):
+        """Jupyter closes a socket that nobody reads, since its pings go unanswered."""
+        self.socket = self.jupyter.socket(f"api/kernels/{self.id}/channels")
 
     def send(self, code, **metadata):
         header = {"msg_id": uuid4().hex, "msg_type": "execute_request", "session": "test", "version": "5.3"}
