@@ -17,7 +17,7 @@ from tests.host.control_plane import eventually
 from tests.host.harness import open_folder
 from tests.lab.visit import NOTEBOOK, notebook_with
 from tests.support.installation import SessionJupyter, free_ports
-from workspaces.host.builds.dockerfiles import sdk_image
+from workspaces.host.builds.dockerfiles import PYTHON_PREFIX, sdk_image
 from workspaces.host.config import HostConfig
 from workspaces.host.files import remove_tree
 
@@ -57,7 +57,12 @@ def settings(name, root, port, bridge_address, image, token):
             "notebook_dir": "/home/user",
             "volumes": {f"{root}/homes/{{username}}": "/home/user"},
             "read_only_volumes": {str(programs.parent): str(programs.parent)},
-            "environment": {"HOME": "/home/user", "USER": "user", "JUPYTER_RUNTIME_DIR": "/tmp/jupyter"},
+            "environment": {
+                "HOME": "/home/user",
+                "USER": "user",
+                "JUPYTER_RUNTIME_DIR": "/tmp/jupyter",
+                "PATH": f"{PYTHON_PREFIX}/bin:{os.defpath}:{programs}",  # Lab's Git panel needs git
+            },
             "extra_create_kwargs": {"user": f"{UID}:{UID}"},
             "cpu_limit": 2,  # an IPUx1's
             "mem_limit": "8G",
