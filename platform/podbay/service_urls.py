@@ -40,11 +40,10 @@ def celery_broker(redis_url: str) -> str:
 
 
 def oidc(issuer: str, client_id: str, secret: str, name: str) -> dict[str, Any]:
-    if not issuer:
-        return {}
     options = {"server_url": issuer.rstrip("/"), "oauth_pkce_enabled": True}
     app = {"provider_id": "sso", "name": name, "client_id": client_id, "secret": secret, "settings": options}
-    return {"openid_connect": {"APPS": [app]}}
+    provider = {"provider_class": "podbay.accounts.oidc_provider.Provider", "APPS": [app] if issuer else []}
+    return {"openid_connect": provider}
 
 
 def email(url: str) -> dict[str, Any]:

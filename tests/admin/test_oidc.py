@@ -1,9 +1,12 @@
+import importlib
 import re
 import threading
+from contextlib import contextmanager
 
 import httpx
 import pytest
 from allauth.socialaccount.models import SocialAccount
+from django.apps import apps
 from django.test import Client
 from pydantic import ValidationError
 
@@ -23,9 +26,8 @@ STUDENT = {
 }
 
 
-@pytest.fixture
-def provider(world, settings, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
+@contextmanager
+def in_use(settings):
     with Provider() as provider:
         threading.Thread(target=provider.serve_forever, args=[0.01], daemon=True).start()
         provider.claims = dict(STUDENT)
@@ -34,6 +36,13 @@ def provider(world, settings, monkeypatch):
         )
         yield provider
         provider.shutdown()
+
+
+@pytest.fixture
+def provider(world, settings, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with in_use(settings) as provider:
+        yield provider
 
 
 def go_through(browser, query=""):
@@ -91,6 +100,28 @@ def test_a_username_does_not_lead_into_an_account(provider, world):
     provider.claims["preferred_username"] = world.admin().username
     go_through(browser := Client())
     assert who(browser) not in (None, "admin")
+
+
+def test_the_same_subject_of_another_issuer_is_somebody_else(provider, settings):
+    go_through(Client())
+    with in_use(settings) as successor:
+        successor.claims = {"sub": STUDENT["sub"], "preferred_username": "stranger"}
+        go_through(browser := Client())
+    assert who(browser) == "stranger"
+
+
+def test_a_subject_may_be_as_long_as_the_standard_allows(provider):
+    provider.claims["sub"] = "7" * 255
+    go_through(browser := Client())
+    assert who(browser) == "student"
+
+
+def test_a_connection_stored_by_its_subject_alone_is_migrated(provider):
+    go_through(Client())
+    SocialAccount.objects.update(uid=STUDENT["sub"])
+    importlib.import_module("podbay.accounts.migrations.0004_subjects_with_issuers").tie(apps, None)
+    go_through(browser := Client())
+    assert (who(browser), User.objects.count()) == ("student", 1)
 
 
 def test_a_signed_in_person_connects_the_provider_even_with_sign_up_closed(provider, world, configure):

@@ -1,6 +1,6 @@
 """Sign-in through the operator's OpenID Connect provider.
 
-A person is known by the provider's subject alone. An email address never leads into an existing account.
+A person is known by issuer and subject alone. An email address never leads into an existing account.
 """
 
 import logging
