@@ -54,6 +54,17 @@ def test_a_workspace_moves_whole_and_only_when_verified(host, folder):
     assert not session.files.parent.exists() and outside.exists()
 
 
+@pytest.mark.parametrize("mode", [PLAIN])
+def test_a_move_takes_neither_a_missing_folder_nor_the_original_for_a_copy(host):
+    id, move = uuid4(), uuid4()
+    assert "may not be mounted" in chore(host, "export", id, move_id=move).problem
+    (host.storage / str(id) / "notebooks").mkdir(parents=True)
+    digest = chore(host, "export", id, move_id=move).digest
+    assert "one folder" in chore(host, "import", id, move_id=move, digest=digest).problem
+    chore(host, "purge", id)
+    assert not list(host.storage.glob(f"{id}*"))
+
+
 @pytest.mark.parametrize("mode", ["plain-user"])
 def test_a_purge_waits_for_the_session_and_copes_with_what_it_left(host):
     session = host.start()

@@ -18,7 +18,7 @@ class BadArchive(Exception):
 
 
 def digest(root: Path) -> str:
-    """Covers names, kinds, permissions, contents and link targets. An absent folder counts as empty."""
+    """Covers names, kinds, permissions, contents and link targets."""
     total = hashlib.sha256()
     for name, status in _walk(root):
         content = b""
@@ -96,7 +96,7 @@ def _open(path: Path) -> BufferedReader:
 
 def _walk(root: Path) -> Iterator[tuple[str, os.stat_result]]:
     """In a fixed order, folders before what they hold. Sockets and pipes hold no data, and are left out."""
-    pending = sorted(os.listdir(root), reverse=True) if root.exists() else []
+    pending = sorted(os.listdir(root), reverse=True)
     while pending:
         name = pending.pop()
         status = os.lstat(root / name)

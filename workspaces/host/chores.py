@@ -50,12 +50,19 @@ def do_chore(order: ChoreOrder, storage: StoragePool, link: Link) -> ChoreReport
 
 def _export(order: ChoreOrder, storage: StoragePool, link: Link) -> str:
     root = storage.workspace(order.workspace_id).root
+    if not root.is_dir():
+        raise HostError(f"its folder is not in {storage.root}, which may not be mounted")
+    for earlier in storage.root.glob(f"{root.name}.leaving-*"):
+        earlier.unlink(missing_ok=True)
+    _leaving_mark(root, order).touch()
     link.upload(order.move_id, archive.pack(root))
     return archive.digest(root)
 
 
 def _import(order: ChoreOrder, storage: StoragePool, link: Link) -> str:
     root = storage.workspace(order.workspace_id).root
+    if _leaving_mark(root, order).exists():
+        raise HostError("the two pools are one folder, so their hosts need the same PODBAY_HOST_STORAGE_POOL")
     if root.exists() and archive.digest(root) == order.digest:
         return order.digest
     incoming = root.with_suffix(".incoming")
@@ -72,6 +79,11 @@ def _import(order: ChoreOrder, storage: StoragePool, link: Link) -> str:
     finally:
         remove_tree(incoming)
     return order.digest
+
+
+def _leaving_mark(root: Path, order: ChoreOrder) -> Path:
+    """Tells the original from a copy, for the move will remove whatever lies beside this."""
+    return root.with_suffix(f".leaving-{order.move_id}")
 
 
 def _copy(order: ChoreOrder, storage: StoragePool) -> None:

@@ -92,7 +92,7 @@ class StoragePool:
         return ProjectFolder(self.root / f"project-{project_id}")
 
     def purge(self, workspace_id: UUID) -> None:
-        """Remove a workspace's files, and any copy that an import left beside them."""
+        """Remove a workspace's files, and whatever a move left beside them."""
         for folder in self.root.glob(f"{workspace_id}*"):
             remove_tree(folder)
 
