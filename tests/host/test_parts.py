@@ -155,6 +155,14 @@ def test_disk_stops_a_session_only_above_its_quota_and_above_where_it_began(quot
         assert verdict in verdicts
 
 
+def test_disk_warns_first_however_far_over_and_then_stops_a_runaway_at_once():
+    watch, verdicts = DiskWatch(), []
+    for second, (used, quota) in enumerate([(0, 100), (2, 3), (2, 0.5), (2.9, 0.5), (3.1, 0.5)]):
+        watch, verdict = watch.after(int(used * 2**30), int(quota * 2**30), now=second, grace=60)
+        verdicts.append(verdict)
+    assert verdicts == ["fine", "fine", "growing", "growing", "stop"]
+
+
 def test_a_server_that_stopped_reporting_is_not_taken_for_idle():
     assert idle_seconds(ServerNews(last_active=100, sampled_at=102), ready_at=90, now=5000) == 2
     assert idle_seconds(ServerNews(), ready_at=90, now=5000) < 0

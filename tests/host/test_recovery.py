@@ -85,6 +85,15 @@ def test_a_slow_image_shows_its_log_and_holds_up_no_stop_no_neighbour_and_no_clo
         assert (patient.ready().report.deadline - neighbour.report.ready_at).total_seconds() > 60
 
 
+def test_an_image_that_never_arrives_meets_a_limit_of_its_own():
+    with closing(Host(PLAIN)) as host:
+        limit = "from workspaces.host.sessions import starting; starting.STEP_SECONDS['image'] = 1"
+        host.start_agent(SLOW_IMAGE + limit)
+        report = host.order(image="slow").gone()
+        assert (report.end_reason, report.ready_at) == (EndReason.SETUP_FAILED, None)
+        assert "The image step took over" in report.message
+
+
 def test_a_stop_is_accepted_at_every_step(host, services):
     commit(services.root / "project", {"file": "content"})
     services.publish("alpha")

@@ -106,7 +106,9 @@ def test_a_session_that_began_over_quota_may_not_grow_even_in_its_scratch_space(
     session = host.start(disk_quota=1, files_only=True)
     session.until(over_quota)
     session.jupyter.terminal().run("head -c 40M /dev/zero > $TMPDIR/file")
-    assert session.gone().end_reason is EndReason.DISK_QUOTA
+    report = session.gone()
+    assert report.end_reason is EndReason.DISK_QUOTA
+    assert report.usage.disk_bytes < 8 * MIB  # or what has gone with the sandbox would bar the next start
 
 
 @pytest.mark.full

@@ -18,6 +18,7 @@ class DiskWatch(BaseModel, frozen=True):
 
     lowest: int | None = None
     growing_since: float | None = None
+    when_warned: int | None = None
 
     def after(self, used: int, quota: int, *, now: float, grace: float) -> tuple["DiskWatch", Verdict]:
         lowest = used if self.lowest is None else min(used, self.lowest)
@@ -25,10 +26,11 @@ class DiskWatch(BaseModel, frozen=True):
         if used <= ceiling:
             return DiskWatch(lowest=lowest), "fine" if used <= quota else "over"
         since = now if self.growing_since is None else self.growing_since
-        runaway = used > ceiling + max(quota, RUNAWAY_BYTES)
-        return DiskWatch(
-            lowest=lowest, growing_since=since
-        ), "stop" if runaway or now >= since + grace else "growing"
+        when_warned = used if self.when_warned is None else self.when_warned
+        # By its own growth, as its quota also shrinks when its owner's other workspaces grow.
+        runaway = used > when_warned + max(quota, RUNAWAY_BYTES)
+        watch = DiskWatch(lowest=lowest, growing_since=since, when_warned=when_warned)
+        return watch, "stop" if runaway or now >= since + grace else "growing"
 
 
 def idle_seconds(server: ServerNews, *, ready_at: float, now: float) -> float:

@@ -101,7 +101,8 @@ class DiskGuard:
         assert state.record.order.spec
         workspace = state.machine.storage.workspace(state.record.order.spec.workspace_id)
         project = state.machine.storage.project(state.record.order.spec.project_id)
-        own = disk_usage(workspace.root, state.mailbox.run, state.mailbox.tmp, state.mailbox.localdata)
+        state.lasting_bytes = disk_usage(workspace.root)
+        own = state.lasting_bytes + disk_usage(state.mailbox.run, state.mailbox.tmp, state.mailbox.localdata)
         shared, has_files = disk_usage(project.root), any(project.storage.glob("*"))
         state.measured |= {"disk_bytes": own, "project_bytes": shared, "project_has_files": has_files}
         shortest, longest = self.PAUSE_SECONDS

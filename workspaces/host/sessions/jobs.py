@@ -37,4 +37,4 @@ def collect(state: SessionState) -> None:
         state.amend(
             outputs=[printable(name) for name in sorted(os.listdir(workspace.outputs))[:MOST_OUTPUTS]]
         )
-        state.measured |= {"disk_bytes": disk_usage(workspace.root)}
+        state.lasting_bytes = disk_usage(workspace.root)

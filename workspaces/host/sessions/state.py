@@ -34,6 +34,7 @@ class SessionState:
         self.prompted = threading.Event()
         self.unreachable = False  # the runtime did not answer the last question
         self.measured: dict[str, Any] = {}  # fields of `Usage` that change too often to be recorded
+        self.lasting_bytes: int | None = None  # of disk, once the scratch space has gone with the sandbox
         self._lock = threading.RLock()
 
     @property
@@ -102,5 +103,6 @@ class SessionState:
         if more:
             self.machine.news()
             phase = Phase.STOPPING if phase is Phase.GONE else phase  # nothing is heard after `gone`
-        usage = report.usage.model_copy(update=dict(self.measured))
+        left = {"disk_bytes": self.lasting_bytes} if phase is Phase.GONE else {}
+        usage = report.usage.model_copy(update=self.measured | left)
         return report.model_copy(update={"phase": phase, "log": chunk, "usage": usage})
