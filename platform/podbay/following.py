@@ -9,20 +9,31 @@ from uuid import UUID
 from django.core.serializers.json import DjangoJSONEncoder
 from django.http import HttpRequest, StreamingHttpResponse
 
+from podbay.accounts.models import User
 from podbay.api.schemas import SessionOut
 from podbay.database import before_a_long_wait, query
 from workspaces import news
+from workspaces.lifecycle import access
 from workspaces.lifecycle.extensions import is_confirmed
-from workspaces.models import Session
+from workspaces.models import Role, Session
 
 LOOK_AGAIN_SECONDS = 2
 CONFIRMATION_SECONDS = 8
 
 
 def event_stream(
-    request: HttpRequest, session: Session, still_allowed: Callable[[], bool]
+    request: HttpRequest, session: Session, who: Callable[[], User | None]
 ) -> StreamingHttpResponse:
-    """`log` events carry new text, and `session` events the whole session. It closes when that has ended."""
+    """`log` events carry new text, and `session` events the whole session. It closes when that has ended.
+
+    `who` is asked again at each look, and gives None once the caller is shut out.
+    """
+    project_id = session.workspace.project_id
+
+    def still_allowed() -> bool:
+        user = who()
+        return user is not None and access.may(user, project_id, Role.VIEWER)
+
     resumed = request.headers.get("Last-Event-ID", "")
     offset = int(resumed) if resumed.isascii() and resumed.isdigit() and len(resumed) < 10 else 0
     before_a_long_wait()

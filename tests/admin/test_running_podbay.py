@@ -99,6 +99,19 @@ def test_losing_access_closes_a_kernels_socket_and_an_event_stream(podbay, how):
     eventually(lambda: podbay.api.ipus_free() == 16, podbay.logs, seconds=90)
 
 
+def test_leaving_a_project_closes_an_event_stream(podbay):
+    viewer, project = podbay.sign_up("viewer"), podbay.api("POST", "/projects", {"name": "Team"})["id"]
+    podbay.api("PUT", f"/projects/{project}/members/viewer", {"role": "viewer"})
+    workspace = podbay.api.create(project=project, machine_type="CPU")
+    session = podbay.api.session_in(workspace, "running")
+    with viewer.http.stream("GET", f"/sessions/{session['id']}/events") as stream:
+        lines = stream.raise_for_status().iter_lines()
+        next(lines)
+        podbay.api("DELETE", f"/projects/{project}/members/viewer")
+        assert last_state(lines) in (None, "running")
+    podbay.api.stop(workspace)
+
+
 def checksums(folder):
     def of(path):
         if path.is_symlink():

@@ -114,8 +114,8 @@ def extend(request: Request, id: UUID) -> HttpResponse:
 @signed_in
 @require_safe
 def events(request: Request, id: UUID) -> StreamingHttpResponse:
-    still_active = User.objects.filter(pk=request.user.pk, is_active=True).exists
-    return following.event_stream(request, _find_session(request, id), still_active)
+    who = User.objects.filter(pk=request.user.pk, is_active=True).first
+    return following.event_stream(request, _find_session(request, id), who)
 
 
 @signed_in

@@ -57,7 +57,7 @@ def follow_session(request: Request, id: str) -> StreamingHttpResponse:
     next part of its log. `Last-Event-ID` resumes the log.
     """
     token = token_of(request)
-    return following.event_stream(request, _one(request, id), lambda: tokens.authenticate(token) is not None)
+    return following.event_stream(request, _one(request, id), lambda: tokens.authenticate(token))
 
 
 @router.post("/sessions/{id}/extend", response=SessionOut, openapi_extra=idempotency.DOCUMENTED)
