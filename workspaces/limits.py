@@ -117,6 +117,19 @@ def check_room_for(disk_bytes: int, user: User, project: Project) -> None:
             )
 
 
+def check_can_take_on(user: User, *, workspaces: int = 0, disk_bytes: int, remedy: str) -> None:
+    """For what somebody else hands them. The refusal gives none of their figures away."""
+    allowance, name = user_allowance(user), user.get_username()
+    most = allowance.limits
+    owned = allowance.stored.kept().count()
+    if workspaces and most.workspaces is not None and owned + workspaces > most.workspaces:
+        detail = f"{name}'s quota has no room for {counted(workspaces, 'more workspace')}."
+        raise OverQuota("workspace_quota_exceeded", detail, f"{remedy}, {_ASK}.")
+    if disk_bytes and most.disk_bytes is not None and allowance.disk_in_use() + disk_bytes > most.disk_bytes:
+        detail = f"{name}'s quota has no room for {size(disk_bytes)} more."
+        raise OverQuota("disk_quota_exceeded", detail, f"{remedy}, {_ASK}.")
+
+
 def check_possible(user: User, project: Project, *, ipus: int, seconds: int) -> None:
     """For a job, which waits for its share of a quota: whether that share could ever be had."""
     for allowance in (user_allowance(user), project_allowance(project)):

@@ -250,7 +250,7 @@ class SessionReport(Message):
     # Set when the host, not an order, ends the session. `message` gives the cause and the remedy.
     end_reason: EndReason | None = None
     message: Sentence = ""
-    # With `gone`: this host's fault, not the user's, and nothing ran, so the session may be placed again.
+    # This host's fault, not the user's, and nothing ran, so once `gone` the session may be placed again.
     place_again: bool = False
     # Of a command.
     output_offset: int = Field(0, ge=0, le=MAX_LOG)  # where in the log the set-up ends

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from django.db.models import Count, DurationField, ExpressionWrapper, F, Min, Q, Sum, Value
-from django.db.models.functions import Coalesce
+from django.db.models import Count, DurationField, ExpressionWrapper, F, Min, Q, Sum
+from django.db.models.functions import Coalesce, Least
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare
@@ -44,7 +44,7 @@ class _Database(Collector):
         now = timezone.now()
         yield from _hosts(now)
         yield from _sessions(now)
-        yield _ipu_seconds(now)
+        yield _ipu_seconds()
         yield _start_seconds()
         yield from _inventory()
 
@@ -79,8 +79,10 @@ def _sessions(now: datetime) -> Iterator[Metric]:
     yield GaugeMetricFamily("podbay_queue_longest_wait_seconds", "The longest wait in the queue.", waited)
 
 
-def _ipu_seconds(now: datetime) -> Metric:
-    span = ExpressionWrapper(Coalesce("ended_at", Value(now)) - F("ready_at"), DurationField())
+def _ipu_seconds() -> Metric:
+    """A counter must never fall, so a live session counts only what it is sure to be charged."""
+    until = Coalesce("ended_at", Least("host__seen_at", "deadline"))
+    span = ExpressionWrapper(until - F("ready_at"), DurationField())
     charged = Session.objects.alias(span=span).filter(span__gt=timedelta()).order_by()
     by_size = charged.values_list("ipu_count").annotate(total=Sum(span))
     seconds = sum(ipus * total.total_seconds() for ipus, total in by_size)

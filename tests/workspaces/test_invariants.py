@@ -24,7 +24,7 @@ from workspaces.policy import PRESUMED_GONE_AFTER
 from workspaces.protocol import Phase
 
 machine_types = st.sampled_from(["CPU", "IPUx1", "IPUx4", "IPUx16"])
-either_host = st.integers(0, 1)
+any_host = st.integers(0, 2)
 
 
 class Fleet(RuleBasedStateMachine):
@@ -36,6 +36,7 @@ class Fleet(RuleBasedStateMachine):
         self.savepoint = transaction.savepoint()
         self.world.host("large")
         self.world.host("small", ipus=4)
+        self.world.host("sharing", ipus=4, storage_pool="large")
 
     def teardown(self):
         """Once every host answers and every limit has passed, nothing is left."""
@@ -81,7 +82,7 @@ class Fleet(RuleBasedStateMachine):
             with suppress(Refusal):
                 extensions.extend(session, seconds, actor=workspace.owner)
 
-    @rule(n=either_host, obeys=st.booleans())
+    @rule(n=any_host, obeys=st.booleans())
     def sync(self, n, obeys):
         host = self.world.hosts[n]
         host.silent = False
@@ -95,7 +96,7 @@ class Fleet(RuleBasedStateMachine):
         for host, report in self.old_reports[n % (len(self.old_reports) or 1) :][:1]:
             take_report(host.row, report)
 
-    @rule(n=either_host, faulty=st.booleans())
+    @rule(n=any_host, faulty=st.booleans())
     def lose_a_sandbox(self, n, faulty):
         host = self.world.hosts[n]
         for order in host.orders.sessions[:1]:
@@ -103,11 +104,11 @@ class Fleet(RuleBasedStateMachine):
             host.see(order.id, phase=Phase.GONE, place_again=faulty and never_ran)
             host.facts["faulty_ipus"] = [0] if faulty else []
 
-    @rule(n=either_host)
+    @rule(n=any_host)
     def fall_silent(self, n):
         self.world.hosts[n].silent = True
 
-    @rule(n=either_host, verb=st.sampled_from([hosts.cordon, hosts.uncordon, hosts.drain]))
+    @rule(n=any_host, verb=st.sampled_from([hosts.cordon, hosts.uncordon, hosts.drain]))
     def administer(self, n, verb):
         verb(self.world.hosts[n].row, actor=None)
 

@@ -135,6 +135,35 @@ def test_after_its_own_outage_the_control_plane_listens_before_it_judges(world, 
     assert outcome(running) == ("stopped", "time_limit")
 
 
+def test_an_end_that_is_heard_of_late_is_charged_to_its_deadline(world, running, clock):
+    clock.advance(hours=12)
+    world.settle()
+    assert fresh(running).seconds_run == 615
+
+
+def test_a_lost_host_is_charged_to_its_last_report(world, host, running, clock):
+    world.pass_time(clock, seconds=100)
+    host.silent = True
+    world.pass_time(clock, hours=1)
+    assert (fresh(running).end_reason, fresh(running).seconds_run) == ("host_lost", 100)
+
+
+@pytest.mark.parametrize("noticed", [True, False], ids=["silent before the start", "silent after it"])
+def test_a_start_behind_a_sandbox_on_a_silent_host_keeps_no_ipus(world, host, running, clock, noticed):
+    world.host("sharing", storage_pool=host.facts["storage_pool"])
+    host.silent = True
+    world.pass_time(clock, seconds=60 * noticed)
+    sessions.stop(running.workspace, actor=running.user)
+    again = sessions.start(running.workspace, actor=running.user, machine_type="IPUx16")
+    world.pass_time(clock, seconds=60)
+    assert (again.holds.count(), "not answering" in fresh(again).message) == (0, True)
+    assert world.session(world.user("other")).state == "starting"
+
+    host.silent = False
+    world.settle()
+    assert fresh(again).state == "running"
+
+
 def test_removing_a_host_frees_what_it_held(host, running):
     hosts.remove(host.row, actor=None)
     assert outcome(running) == ("failed", "host_lost")
@@ -149,11 +178,15 @@ def test_a_start_that_no_host_heard_of_goes_elsewhere(world, host, clock):
     assert (fresh(session).state, fresh(session).host.name) == ("running", "other")
 
 
-def test_a_session_given_back_for_a_faulty_ipu_gets_other_ipus(world, host):
+@pytest.mark.parametrize("phases", [[Phase.GONE], [Phase.STOPPING, Phase.GONE]])
+def test_a_session_given_back_for_a_faulty_ipu_gets_other_ipus(world, host, phases):
     session = world.session()
     host.sync()
     host.facts["faulty_ipus"] = [1]
-    host.see(session.id, phase=Phase.GONE, place_again=True, message="IPU 1 does not answer.")
+    ending = {"place_again": True, "end_reason": EndReason.SETUP_FAILED, "message": "IPU 1 does not answer."}
+    for phase in phases:
+        host.see(session.id, phase=phase, **ending)
+        host.sync()
     world.settle()
     assert (fresh(session).state, fresh(session).first_ipu) == ("running", 4)
     assert host.row.events.filter(kind="host.ipus_withdrawn").count() == 1

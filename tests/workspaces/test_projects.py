@@ -94,6 +94,29 @@ def test_a_member_who_goes_takes_no_work_along_and_keeps_nothing_running(world, 
     assert fresh(ours).session.state == "running" and not Workspace.objects.visible_to(editor).exists()
 
 
+def test_nobody_is_handed_more_than_their_quota_holds(world, team):
+    owner, editor = world.user(), world.user("editor")
+    theirs = world.workspace(editor, project="Team", start=False)
+    Workspace.objects.update(disk_bytes=2 * GIB)
+    for quota in (limits.Limits(workspaces=0), limits.Limits(disk_bytes=GIB)):
+        set_quota(owner, quota, actor=None)
+        with pytest.raises(OverQuota, match="researcher's quota has no room"):
+            projects.remove_member(team.memberships.get(user=editor), actor=editor)
+    projects.remove_member(team.memberships.get(user=editor), actor=owner)  # their own choice
+    assert fresh(theirs).owner == owner
+
+    team.disk_bytes = 2 * GIB
+    set_quota(editor, limits.Limits(disk_bytes=GIB), actor=None)
+    with pytest.raises(OverQuota, match="editor's quota has no room for 2 GiB"):
+        projects.set_member(team, "editor", Role.OWNER, actor=owner)
+
+
+def test_a_colleagues_stop_is_told_by_name(world, team):
+    session = world.session(project="Team")
+    sessions.stop(session.workspace, actor=world.user("editor"))
+    assert fresh(session).message == "editor stopped it."
+
+
 def test_somebody_elses_fork_gets_neither_secrets_nor_the_home_folder(world, host, team):
     secrets.store(team, "TOKEN", "hunter2", actor=world.user())
     source = world.workspace(project="Team", pip_packages=["tqdm"], machine_type="IPUx1")

@@ -7,8 +7,9 @@ import pytest
 from tests.support.world import GIB, fresh
 from workspaces import protocol
 from workspaces.errors import Conflict, OverQuota
-from workspaces.lifecycle import extensions, sessions
+from workspaces.lifecycle import extensions, hosts, sessions
 from workspaces.lifecycle.quotas import set_quota
+from workspaces.lifecycle.sweep import sweep
 from workspaces.limits import Limits
 from workspaces.models import IpuHold
 from workspaces.policy import policy
@@ -50,6 +51,61 @@ def test_a_stream_of_small_requests_does_not_starve_a_large_one(world, host, clo
         world.pass_time(clock, minutes=10)
     assert backfilled == 4
     assert fresh(large).state == "running"
+
+
+def set_up_for(host, clock, seconds):
+    """The host answers, and the sweep runs, but nothing becomes ready."""
+    for _ in range(seconds // 3):
+        clock.advance(seconds=3)
+        host.sync()
+        sweep()
+
+
+@pytest.fixture
+def passed(world, host, clock):
+    """Waits for the whole POD, which it is promised in five minutes."""
+    world.session(world.user("holder"), time_limit_seconds=300)
+    world.settle()
+    waiting = world.session(world.user("passed"), machine_type="IPUx16")
+    clock.advance(seconds=1)
+    return waiting
+
+
+def test_a_backfill_pays_for_its_own_slow_set_up(world, host, passed, clock):
+    backfill = world.session(machine_type="IPUx1", time_limit_seconds=240)
+    elsewhere = world.session(machine_type="CPU", time_limit_seconds=HOUR)
+    set_up_for(host, clock, 120)
+    clock.advance(seconds=2)
+    world.settle()
+    assert fresh(passed).latest_start == passed.latest_start
+    assert (fresh(backfill).state, fresh(backfill).time_limit_seconds) == ("running", 174)
+    assert "its time limit is now 2 min 54 s" in fresh(backfill).message
+    assert fresh(elsewhere).time_limit_seconds == HOUR
+    world.pass_time(clock, seconds=180)
+    assert fresh(passed).placed_at <= passed.latest_start
+
+
+def test_a_backfill_whose_set_up_fills_its_gap_is_stopped(world, host, passed, clock):
+    backfill = world.session(machine_type="IPUx1", time_limit_seconds=240)
+    set_up_for(host, clock, 297)
+    world.settle()
+    assert (fresh(backfill).end_reason, fresh(passed).latest_start) == ("setup_failed", passed.latest_start)
+
+
+def test_a_slow_set_up_costs_nothing_to_one_who_came_first(world, host, clock):
+    first = world.session(time_limit_seconds=240)
+    clock.advance(seconds=1)
+    world.session(world.user("second"), machine_type="IPUx16")
+    set_up_for(host, clock, 60)
+    assert fresh(first).time_limit_seconds == 240
+
+
+def test_one_persons_cpu_requests_take_turns_with_others(world, clock):
+    world.host(cores=4)
+    for _ in range(6):
+        world.session(world.user("many"), machine_type="CPU")
+        clock.advance(milliseconds=1)
+    assert world.session(machine_type="IPUx1").queue_position == 2
 
 
 def test_a_repository_is_checked_while_its_session_waits(world, host, holder):
@@ -110,6 +166,18 @@ def test_files_opened_while_waiting_land_where_the_turn_will_be(world, holder):
     assert sessions.open_files(queued.workspace, actor=queued.user).host == holder.host
 
 
+@pytest.mark.parametrize("limits", [(600, HOUR), (HOUR, 600)])
+def test_files_opened_while_waiting_keep_the_promised_start(world, clock, limits):
+    for name, seconds in zip("ab", limits, strict=True):
+        world.host(name)
+        world.session(world.user(name), machine_type="IPUx16", time_limit_seconds=seconds)
+    world.settle()
+    queued = world.session()
+    sessions.open_files(queued.workspace, actor=queued.user)
+    world.pass_time(clock, seconds=3)
+    assert fresh(queued).latest_start == queued.latest_start
+
+
 def test_an_extension_counts_once_the_host_confirms_it(world, holder):
     extended = extensions.extend(holder, 600, actor=holder.user)
     assert extended.deadline == holder.deadline
@@ -140,6 +208,16 @@ def test_an_extension_never_breaks_a_promised_start(world, host):
     world.settle()
     sessions.stop_session(world.session(machine_type="CPU"), actor=short.user)
     assert fresh(waiting).latest_start == waiting.latest_start
+
+
+def test_a_cordon_does_not_let_an_extension_break_a_promise(world, host, holder):
+    hosts.cordon(host.row, actor=None)
+    extensions.extend(holder, 60, actor=holder.user)
+    hosts.uncordon(host.row, actor=None)
+    world.session()
+    hosts.cordon(host.row, actor=None)
+    with pytest.raises(Conflict, match="promised"):
+        extensions.extend(holder, 60, actor=holder.user)
 
 
 @pytest.fixture(params=["user", "project"])

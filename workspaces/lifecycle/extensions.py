@@ -81,6 +81,13 @@ def is_confirmed(session: Session) -> bool:
 
 
 def _seconds_before_next(session: Session, until: datetime, most: int, now: datetime) -> float:
+    if session.host and session.host.state_at(now) != "ready":  # it has no bookings, until it is back
+        hoping = Session.objects.waiting().filter(
+            queue_rank__isnull=False,
+            latest_start=None,
+            workspace__storage_pool__in=["", session.host.storage_pool],
+        )
+        return 0 if hoping.exists() and not session.files_only else float("inf")
     if not Session.objects.waiting().filter(planned_host=str(session.host)).exists():
         return float("inf")
     free_by = until + STOP_ALLOWANCE

@@ -1,18 +1,21 @@
 """The fleet as the scheduler sees it. Plain rows, for thousands of model objects would cost seconds."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from functools import cache
 from typing import Any
 
-from django.db.models import F
+from django.db.models import F, Q
 
 from workspaces import scheduling
 from workspaces.models import Chore, Host, Session, State
+from workspaces.models.session import SessionQuerySet
 from workspaces.policy import policy
 
 # What a plan allows beside a session's time limit. One that takes longer moves latest starts by as much.
 START_ALLOWANCE = timedelta(seconds=30)
 STOP_ALLOWANCE = timedelta(seconds=15)
+HELD_UP = "Waiting for the workspace's other session to end, on a host that is not answering."
 
 _ASKED = ["id", "user_id", "files_only", "ipu_count", "cores", "memory_bytes", "time_limit_seconds", "waited"]
 _PLACED = ["host_name", "first_ipu", "state", "placed_at", "ready_at"]
@@ -37,12 +40,14 @@ class Fleet:
             pool=F("workspace__storage_pool"), usual_ipus=F("workspace__machine_type__ipus")
         )
         self.waiting: list[Row] = list(joined.values_list(*_ASKED, *_WAITING, *_PLANNED, named=True))
+        silent = [host.id for host in self.hosts.values() if host.is_silent(now)]
+        self._held_up = set(held_up(waiting, silent).values_list("id", flat=True))
 
     def snapshot(self) -> scheduling.Snapshot:
         return scheduling.Snapshot(
             machines=[host.as_machine(self.now) for host in self.hosts.values()],
             live=[self._booking(row) for row in self._placed],
-            queue=[_request(row) for row in self.waiting],
+            queue=[_request(row, row.id in self._held_up) for row in self.waiting],
         )
 
     def _booking(self, row: Row) -> scheduling.Booking:
@@ -59,7 +64,13 @@ class Fleet:
         return max(ready_by, self.now) + limit + STOP_ALLOWANCE
 
 
-def _request(row: Row) -> scheduling.Request:
+def held_up(queued: SessionQuerySet, silent_hosts: Iterable[int]) -> SessionQuerySet:
+    """Those behind a sandbox that may take hours to be given up. They must keep no IPUs from others."""
+    unknown = Session.objects.with_sandbox().filter(Q(host__in=silent_hosts) | Q(unobservable=True))
+    return queued.filter(workspace__in=unknown.values("workspace"))
+
+
+def _request(row: Row, is_held_up: bool) -> scheduling.Request:
     start = row.latest_start
     return scheduling.Request(
         session_id=row.id,
@@ -69,6 +80,7 @@ def _request(row: Row) -> scheduling.Request:
         created_at=row.created_at,
         rank=row.queue_rank,
         slot=scheduling.Slot(row.planned_host, row.planned_first_ipu, start) if start else None,
+        held_up=HELD_UP if is_held_up else "",
     )
 
 

@@ -1,7 +1,9 @@
 """Projects and their members."""
 
 from django.contrib.auth import get_user_model
+from django.db.models import Sum
 
+from workspaces import limits
 from workspaces.errors import Conflict, Invalid, OverQuota
 from workspaces.lifecycle import access, jobs, sessions
 from workspaces.lifecycle.changes import exclusive, record
@@ -47,6 +49,7 @@ def set_member(project: Project, username: str, role: Role, *, actor: User) -> M
         )
     if role is Role.OWNER and not access.may(user, project.id, role):
         _require_room_to_own(user)
+        limits.check_can_take_on(user, disk_bytes=project.disk_bytes, remedy="Delete files in /storage")
     member, _ = Membership.objects.update_or_create({"role": role}, project=project, user=user)
     _require_an_owner(project)
     if role is Role.VIEWER:
@@ -69,12 +72,21 @@ def remove_member(member: Membership, *, actor: User) -> None:
 
 def _hand_over(project: Project, user: User, actor: User) -> None:
     """They can no longer stop or delete anything there, so nothing there may count against their quota."""
+    heirs = project.memberships.filter(role=Role.OWNER)
+    heir = (heirs.filter(user=actor).first() or heirs[0]).user
+    if heir != actor:
+        left = project.workspaces.stored().filter(owner=user)
+        limits.check_can_take_on(
+            heir,
+            workspaces=left.kept().count(),
+            disk_bytes=left.aggregate(total=Sum("disk_bytes", default=0))["total"],
+            remedy="Delete your workspaces and jobs in this project first",
+        )
     message = f"{user.get_username()} started it, and can no longer use this project."
     for job in project.jobs.filter(owner=user):
         jobs.give_up(job, message, actor=actor)
     theirs = Session.objects.filter(workspace__project=project, user=user)
     sessions.stop_all(theirs, EndReason.USER, message, actor=actor)
-    heir = project.memberships.filter(role=Role.OWNER)[0].user
     project.workspaces.filter(owner=user).update(owner=heir)
 
 

@@ -11,6 +11,7 @@ from django.utils import timezone
 from workspaces import news, scheduling
 from workspaces.lifecycle.changes import amend, change_state, exclusive, record
 from workspaces.lifecycle.fleet import Fleet, Row
+from workspaces.lifecycle.promises import hold_slow_starts_to_their_gaps
 from workspaces.lifecycle.release import OUT_OF_QUEUE, end
 from workspaces.models import Host, Installation, IpuHold, Session, State, Workspace
 from workspaces.protocol import EndReason
@@ -40,6 +41,8 @@ def plan_queue() -> None:
         return
     now = timezone.now()
     fleet = Fleet(now)
+    if hold_slow_starts_to_their_gaps(fleet):
+        fleet = Fleet(now)
     plan = scheduling.plan(fleet.snapshot(), now)
     alike: dict[Changes, list[UUID]] = defaultdict(list)
     outdated = False

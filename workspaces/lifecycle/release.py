@@ -1,10 +1,12 @@
 """How a session gives up its share of a host. Callers hold the lock, and advance the queue afterwards."""
 
+from datetime import datetime
 from typing import Any
 
 from django.utils import timezone
 
 from workspaces.lifecycle.changes import amend, change_state
+from workspaces.lifecycle.fleet import STOP_ALLOWANCE
 from workspaces.models import Session, State, Workspace
 from workspaces.models.people import User
 from workspaces.protocol import EndReason
@@ -20,7 +22,7 @@ def begin_stop(session: Session, reason: EndReason, message: str = "", *, actor:
     if session.has_ended or session.state == State.STOPPING:
         return
     if session.ordered:
-        message = message or _explain(session, reason)
+        message = message or _explain(session, reason, actor)
         change_state(session, State.STOPPING, actor=actor, end_reason=reason, message=message)
     else:
         end(session, reason, message, actor=actor)
@@ -28,6 +30,7 @@ def begin_stop(session: Session, reason: EndReason, message: str = "", *, actor:
 
 def end(session: Session, reason: EndReason, message: str = "", *, actor: User | None = None) -> None:
     """Only for a session whose sandbox is known not to exist. The first reason given is the one kept."""
+    ended_at = _when_it_ended(session, reason)
     if session.end_reason:
         reason, message = EndReason(session.end_reason), session.message
     change_state(
@@ -35,8 +38,8 @@ def end(session: Session, reason: EndReason, message: str = "", *, actor: User |
         State.FAILED if reason in _FAILURES else State.STOPPED,
         actor=actor,
         end_reason=reason,
-        message=message or _explain(session, reason),
-        ended_at=timezone.now(),
+        message=message or _explain(session, reason, actor),
+        ended_at=ended_at,
         jupyter_token="",
         **OUT_OF_QUEUE,
     )
@@ -65,6 +68,15 @@ def requeue(session: Session, cause: str) -> None:
     _let_go(session)
 
 
+def _when_it_ended(session: Session, reason: EndReason) -> datetime:
+    """The news may be hours late, and nobody is charged for an outage."""
+    now, host = timezone.now(), session.host
+    if not (session.ready_at and session.granted_until):
+        return now
+    last_heard = host.seen_at if reason is EndReason.HOST_LOST and host and host.seen_at else now
+    return min(now, max(session.ready_at, last_heard), session.granted_until + STOP_ALLOWANCE)
+
+
 def _let_go(session: Session) -> None:
     session.holds.all().delete()
     # A workspace that never got any files need not stay tied to this host's storage.
@@ -73,9 +85,10 @@ def _let_go(session: Session) -> None:
         Workspace.objects.filter(pk=session.workspace_id, filled=False, copied=False).update(storage_pool="")
 
 
-def _explain(session: Session, reason: EndReason) -> str:
+def _explain(session: Session, reason: EndReason, actor: User | None) -> str:
+    who = actor.get_username() if actor and actor.pk != session.user_id else "You"
     return {
-        EndReason.USER: "You stopped it." if session.host else "You took it out of the queue.",
+        EndReason.USER: f"{who} stopped it." if session.host else f"{who} took it out of the queue.",
         EndReason.ADMIN: "An administrator stopped it.",
         EndReason.TIME_LIMIT: f"It reached its time limit of {duration(session.time_limit_seconds)}.",
         EndReason.IDLE: "It was idle, so it was stopped.",

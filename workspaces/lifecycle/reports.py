@@ -83,8 +83,13 @@ def _is_news(session: Session, seen: protocol.SessionReport) -> bool:
         or _new_log(session, seen)
         or seen.phase is Phase.GONE
         or (seen.phase is Phase.READY and session.state == State.STARTING)
-        or (seen.phase is Phase.STOPPING and session.state != State.STOPPING)
+        or (_is_stopping(seen) and session.state != State.STOPPING)
     )
+
+
+def _is_stopping(seen: protocol.SessionReport) -> bool:
+    """One that is being given back stays `starting` until it has gone, and then queues again."""
+    return seen.phase is Phase.STOPPING and not seen.place_again
 
 
 @exclusive()
@@ -105,7 +110,7 @@ def _take_session(host: Host, seen: protocol.SessionReport) -> None:
 
     if seen.phase is Phase.READY and session.state == State.STARTING:
         _take_ready(session, seen)
-    elif seen.phase is Phase.STOPPING:
+    elif _is_stopping(seen):
         begin_stop(session, seen.end_reason or EndReason.EXITED, seen.message)
     elif seen.phase is Phase.GONE:
         if seen.place_again and session.state == State.STARTING:
@@ -128,7 +133,8 @@ def _take_ready(session: Session, seen: protocol.SessionReport) -> None:
     if not fields or not seen.ready_at:
         begin_stop(session, EndReason.SETUP_FAILED, "Its host gave no usable address; tell an administrator.")
         return
-    deadline = seen.deadline or seen.ready_at + session.time_limit
+    granted = seen.ready_at + session.time_limit  # the host may not yet have heard that it was shortened
+    deadline = min(seen.deadline or granted, granted)
     change_state(session, State.RUNNING, actor=None, ready_at=seen.ready_at, deadline=deadline, **fields)
     if session.worker_id:
         workers.note_running(session)
@@ -144,8 +150,8 @@ def _session_news(session: Session, seen: protocol.SessionReport) -> Fields:
     }
     if seen.exit_code is not None:
         fields["exit_code"] = seen.exit_code
-    if session.deadline and seen.deadline:
-        fields["deadline"] = max(session.deadline, seen.deadline)
+    if session.deadline and session.granted_until and seen.deadline:
+        fields["deadline"] = max(session.deadline, min(seen.deadline, session.granted_until))
     return _changed(session, fields)
 
 

@@ -72,6 +72,7 @@ def open_files(workspace: Workspace, *, actor: User) -> Session:
         return current
     if workspace.chores.filter(kind=Chore.Kind.COPY).exists():
         raise Conflict("workspace_copying", BEING_COPIED, "Try again in a moment.")
+    _follow_booking(workspace)
     session = _enqueue(workspace, actor, **FILES_ONLY)
     if not session.host:
         raise Conflict(
@@ -151,6 +152,16 @@ def _follow_project(workspace: Workspace, session: Session) -> None:
         machines = (host.as_machine(now) for host in Host.objects.joined().filter(storage_pool=pool))
         if any(machine.could_hold(needs) and not machine.unavailable for machine in machines):
             Workspace.objects.filter(pk=workspace.pk).update(storage_pool=pool)
+
+
+def _follow_booking(workspace: Workspace) -> None:
+    """Its first files must land where its turn will be, or it would lose the start that it was promised."""
+    booked = (
+        Host.objects.joined().filter(name__in=workspace.sessions.waiting().values("planned_host")).first()
+    )
+    if booked and not workspace.storage_pool:
+        workspace.storage_pool = booked.storage_pool
+        workspace.save(update_fields=["storage_pool"])
 
 
 def _startable(workspace: Workspace, actor: User) -> Workspace:

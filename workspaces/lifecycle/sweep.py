@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from workspaces.lifecycle import workers
 from workspaces.lifecycle.changes import exclusive
-from workspaces.lifecycle.fleet import STOP_ALLOWANCE
+from workspaces.lifecycle.fleet import HELD_UP, STOP_ALLOWANCE, held_up
 from workspaces.lifecycle.queue import begin_offered, plan_queue
 from workspaces.lifecycle.release import begin_stop, end, requeue
 from workspaces.models import Chore, Host, Installation, Session, State
@@ -32,6 +32,8 @@ def sweep() -> None:
             end(session, EndReason.HOST_LOST)
         elif overdue := _overdue(session, now, host_answers=session.host_id not in unheard):
             begin_stop(session, *overdue)
+    for session in held_up(Session.objects.placed().filter(state=State.QUEUED), silent):
+        requeue(session, HELD_UP)
     waiting = Session.objects.waiting()
     waiting.filter(checking_host__in=silent).update(checking_host=None)
     waiting.filter(leaving_host__in=silent).update(leaving_host=None)

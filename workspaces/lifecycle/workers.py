@@ -142,7 +142,7 @@ def _take_end(worker: Worker) -> None:
     code = session.exit_code
     if code is None and session.end_reason in _LIKE_A_KILL:
         code = KILLED
-    _update(worker, session=None, exit_code=code, seconds_used=worker.seconds_used + _seconds_had(session))
+    _update(worker, session=None, exit_code=code, seconds_used=worker.seconds_used + session.seconds_run)
 
     wanted = session.end_reason not in _FINAL and plan.restarts.wanted_after(code)
     if wanted and worker.restarts < plan.restarts.limit and worker.seconds_used < plan.time_limit_seconds:
@@ -152,14 +152,6 @@ def _take_end(worker: Worker) -> None:
     else:
         gave_up = f" It was given up after {counted(worker.restarts, 'restart')}." if wanted else ""
         _finish(worker, Status.FAILED, session.message + gave_up)
-
-
-def _seconds_had(session: Session) -> float:
-    """A silent host is given up only past the deadline, and that wait must not use up the worker's time."""
-    last_heard = session.host and session.host.seen_at
-    if session.end_reason == EndReason.HOST_LOST and last_heard and session.ready_at:
-        return max(0, (last_heard - session.ready_at).total_seconds())
-    return session.seconds_run
 
 
 def _change_folder(worker: Worker) -> None:

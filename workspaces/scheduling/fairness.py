@@ -3,26 +3,31 @@
 from collections import Counter
 from collections.abc import Hashable
 
-from workspaces.scheduling.snapshot import Request, Snapshot
+from workspaces.scheduling.snapshot import Needs, Request, Snapshot
 
 
 def in_turn(snapshot: Snapshot) -> list[tuple[Request, bool]]:
-    """Each request in order, and whether its owner has no other session with IPUs, live or ahead of it.
+    """Each request in order, and whether its owner has no other session, live or ahead of it.
 
     Firm places come first. Behind them people take turns: whoever has the fewest IPUs, counting those
     they hold and those they asked for earlier, goes next.
     """
     load: Counter[Hashable] = Counter()
     for booking in snapshot.live:
-        load[booking.user] += booking.needs.ipus
+        load[booking.user] += _weight(booking.needs)
 
     keyed = []
     for request in sorted(snapshot.queue, key=_seniority):
         key = (0, request.rank) if request.rank is not None else (1, load[request.user])
         keyed.append((key, request, load[request.user] == 0))
-        load[request.user] += request.needs.ipus
+        load[request.user] += _weight(request.needs)
     keyed.sort(key=lambda entry: entry[0])  # stable, so equals stay in order of arrival
     return [(request, only_one) for _, request, only_one in keyed]
+
+
+def _weight(needs: Needs) -> int:
+    """A CPU machine counts as one IPU, since its cores keep others waiting too. Open files take no share."""
+    return needs.ipus or int(needs.cores > 0)
 
 
 def _seniority(request: Request) -> tuple[object, ...]:

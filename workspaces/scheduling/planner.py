@@ -67,7 +67,8 @@ def _fill(calendar: Calendar, snapshot: Snapshot) -> Plan:
     booked = 0
     for request, only_one in in_turn(snapshot):
         had_booking = calendar.cancel(request.session_id)
-        slot = calendar.first_slot(request, only_now=booked >= BOOKED_DEPTH and not had_booking)
+        only_now = booked >= BOOKED_DEPTH and not had_booking
+        slot = None if request.held_up else calendar.first_slot(request, only_now=only_now)
         if slot:
             calendar.book(request.booked(slot))
         if slot and slot.start == calendar.now:
@@ -80,5 +81,5 @@ def _fill(calendar: Calendar, snapshot: Snapshot) -> Plan:
     reason = cache(lambda needs: why_waiting(needs, calendar.suitable(needs)))
     for position, (request, slot, earns_rank) in enumerate(waiting, start=1):
         rank = next(ranks) if request.rank is None and earns_rank else request.rank
-        decisions[request.session_id] = Wait(position, reason(request.needs), slot, rank)
+        decisions[request.session_id] = Wait(position, request.held_up or reason(request.needs), slot, rank)
     return decisions

@@ -69,6 +69,7 @@ class Request:
     created_at: datetime
     rank: int | None = None  # among those whose place is firm
     slot: Slot | None = None  # from the last plan
+    held_up: str = ""  # why no slot would be of use to it yet
 
     def booked(self, slot: Slot) -> Booking:
         return Booking(self.session_id, self.user, self.needs, slot, slot.start + self.span)
