@@ -151,6 +151,18 @@ def test_another_host_joins_with_one_command_until_its_token_is_revoked(fleet):
 
 
 @pytest.mark.full
+def test_a_kernel_runs_on_through_the_steps_of_an_upgrade(fleet):
+    workspace = fleet.api.create("Upgraded", machine_type="IPUx1")
+    kernel = fleet.api.jupyter(workspace).kernel()
+    kernel.run("kept = 42")
+    fleet("down")
+    fleet.up()
+    eventually(lambda: _reconnects(kernel), "the new gateway")
+    assert kernel.run("print(kept)") == "42"
+    assert fleet.api.stop(workspace)["end_reason"] == "user"
+
+
+@pytest.mark.full
 def test_a_backup_of_a_running_fleet_comes_up_under_compose_v2(fleet, images):
     workspace = fleet.api.create("Kept", machine_type="IPUx4")
     fleet.api.jupyter(workspace).write("result.txt", "three days of work")
