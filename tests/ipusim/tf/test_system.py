@@ -105,6 +105,15 @@ def test_a_model_that_does_not_fit_is_refused_and_still_profiled(monkeypatch, tm
     assert f">{16 * 128 * 128 * 1024 * 9:,}<" in report
 
 
+def test_the_profile_of_a_function_lists_its_operations_and_not_its_arguments(monkeypatch, tmp_path):
+    engine = {"autoReport.all": "true", "autoReport.directory": str(tmp_path)}
+    monkeypatch.setenv("POPLAR_ENGINE_OPTIONS", json.dumps(engine))
+    with on_ipus(1) as strategy:
+        strategy.run(tf.function(lambda x: x @ x), args=[tf.ones([2, 2])])
+    report = next(tmp_path.rglob("profile.html")).read_text()
+    assert ("MatMul" in report, "Placeholder" in report) == (True, False)
+
+
 def test_tf_poplar_flags(monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("TF_POPLAR_FLAGS", f"--executable_cache_path={tmp_path} --show_progress_bar=false")
     hits = []

@@ -64,7 +64,7 @@ def _profile(concrete: Any, configured: system.System) -> Profile:
             )
             for part in parts.values()
             for one in part
-            if one.type not in graphs.NOT_COMPUTED
+            if one.type not in {*graphs.NOT_COMPUTED, "Placeholder"}
         ],
         transfers=[
             *graphs.transfers("args", concrete.structured_input_signature[0], to_ipu=True, count=1),
