@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import nn
 
-from poptorch._compiler.tracer import active
+from poptorch._compiler.traced import active
 from poptorch._errors import Error
 from poptorch._strategies import check_ipu_id
 

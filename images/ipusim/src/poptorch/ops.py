@@ -10,7 +10,7 @@ from torch import Tensor
 
 from poptorch._compiler.graph import dtype_name, traced_dtype
 from poptorch._compiler.shapes import flatten
-from poptorch._compiler.tracer import active
+from poptorch._compiler.traced import active
 from poptorch._errors import Error, refuse, require
 from poptorch._runtime.ctc import beam_search
 from poptorch._runtime.program import host_calls

@@ -7,7 +7,6 @@ It listens below autograd, where `linear`, `dropout` and each loss are still sin
 from __future__ import annotations
 
 import contextlib
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 
 from poptorch._compiler import shapes
 from poptorch._compiler.graph import BEFORE_ANY_BLOCK, Body, Graph, Node, Value, dtype_name, traced_dtype
+from poptorch._compiler.traced import Traced, active, escaped, reassigned, thread
 from poptorch._errors import BACK_END, Error
 from poptorch._runtime.program import Program
 
@@ -30,57 +30,6 @@ NORMS = frozenset({"batch_norm", "instance_norm", "native_batch_norm"})
 IN_PLACE_VIEWS = frozenset(
     {"detach_", "squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "swapdims_"}
 )
-
-_thread = threading.local()
-
-
-def active() -> Tracer | None:
-    return getattr(_thread, "tracer", None)
-
-
-class Traced(torch.Tensor):
-    """A tensor on the IPU, during the trace."""
-
-    graph: Graph
-    number: int
-    __torch_function__ = torch._C._disabled_torch_function_impl
-
-    @classmethod
-    def __torch_dispatch__(cls, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if op is aten._has_compatible_shallow_copy_type.default:  # asked when a view is made in place
-            return True
-        raise _escaped()
-
-    def __repr__(self) -> str:
-        return f"tensor(<on the IPU>, size={tuple(self.shape)}, dtype={self.dtype})"
-
-    def __format__(self, spec: str) -> str:
-        return repr(self)
-
-    def tolist(self) -> Any:
-        return _on_host(self, "tolist").tolist()
-
-    def numpy(self, *, force: bool = False) -> Any:
-        return _on_host(self, "numpy").numpy()
-
-    @property
-    def data(self) -> torch.Tensor:
-        return self.detach()
-
-
-def _escaped() -> Error:
-    return Error(
-        "This tensor was made while forward was being compiled, and has no data on the host. "
-        "Return it from forward, or copy it into a registered buffer."
-    )
-
-
-def _on_host(tensor: Traced, name: str) -> torch.Tensor:
-    tracer = active()
-    if tracer is None:
-        raise _escaped()
-    with tracer.paused():
-        return tracer.constant_value(tensor, name)
 
 
 class Tracer(TorchDispatchMode):
@@ -106,22 +55,22 @@ class Tracer(TorchDispatchMode):
             raise Error("A wrapped model cannot be called inside forward. Wrap only the outermost model.")
         with torch.inference_mode(False), torch.enable_grad():
             below_autograd = torch._C._AutoDispatchBelowAutograd()
-            _thread.tracer = self
+            thread.tracer = self
             try:
                 with self:
                     yield
             finally:
-                _thread.tracer = None
+                thread.tracer = None
                 del below_autograd
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        _thread.tracer = None
+        thread.tracer = None
         try:
             with _disable_current_modes():
                 yield
         finally:
-            _thread.tracer = self
+            thread.tracer = self
 
     def begin_block(self, user_id: str | None, ipu_id: int | None) -> None:
         if user_id is None:
@@ -140,7 +89,7 @@ class Tracer(TorchDispatchMode):
     def number_of(self, tensor: torch.Tensor) -> int:
         if isinstance(tensor, Traced):
             if tensor.graph is not self.graph:
-                raise _escaped()
+                raise escaped()
             return tensor.number
         if id(tensor) not in self._host_tensors:
             with _disable_current_modes():
@@ -208,6 +157,8 @@ class Tracer(TorchDispatchMode):
             raise Error(
                 f"Unsupported op {namespace}::{name}: it has no IPU version.", BACK_END, self.location
             )
+        if name == "_has_compatible_shallow_copy_type":
+            return self._allow_data_assignment(*args)
         if name == "lift_fresh":
             return self._apply(aten.clone.default, "clone", args, {})
         if name in ("to", "type_as", "_to_copy"):
@@ -222,6 +173,12 @@ class Tracer(TorchDispatchMode):
             position = [argument.name for argument in op._schema.arguments].index("dropout")
             args = [*args[:position], 0.0, *args[position + 1 :]]
         return self._apply(op, name, args, kwargs)
+
+    def _allow_data_assignment(self, target: torch.Tensor, source: torch.Tensor) -> bool:
+        """Asked before `target.data = source`. A host tensor left with no data would crash the process."""
+        if isinstance(target, Traced) or not isinstance(source, Traced):
+            return True
+        raise reassigned(f"{self._state_names.get(id(target), 'a host tensor')}.data")
 
     def _cast(self, name: str, args: Any, kwargs: dict[str, Any]) -> torch.Tensor:
         source = args[0]

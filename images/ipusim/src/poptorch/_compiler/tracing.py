@@ -12,8 +12,8 @@ from torch import nn
 from poptorch import _structures
 from poptorch._batching import Batching
 from poptorch._compiler.graph import Graph
-from poptorch._compiler.tracer import Traced, Tracer, active
-from poptorch._errors import Error
+from poptorch._compiler.traced import Traced, active, reassigned
+from poptorch._compiler.tracer import Tracer
 from poptorch._signature import Signature
 
 
@@ -75,7 +75,7 @@ def _unchanged(model: nn.Module) -> Iterator[None]:
         for name, tensor in table.items()
         if isinstance(tensor, torch.Tensor)
     ]
-    reassigned = []
+    replaced = []
     try:
         yield
     finally:
@@ -83,9 +83,6 @@ def _unchanged(model: nn.Module) -> Iterator[None]:
             if table.get(name) is not tensor and (registered or isinstance(table.get(name), Traced)):
                 table[name] = tensor
                 if registered:
-                    reassigned.append(path)
-    if reassigned:
-        raise Error(
-            f"forward reassigns {reassigned[0]}, but parameters and buffers stay in place on the IPU. "
-            "Update it in place instead, as with copy_() or +=."
-        )
+                    replaced.append(path)
+    if replaced:
+        raise reassigned(replaced[0])
