@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from models import on_ipu, options
+from models import on_ipu
 from torch import nn
 
 import poptorch

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-from poptorch._compiler import shapes
+from poptorch._compiler import attention, shapes
 from poptorch._compiler.graph import BEFORE_ANY_BLOCK, Body, Graph, Node, Value, dtype_name, traced_dtype
 from poptorch._compiler.traced import Traced, active, escaped, reassigned, thread
 from poptorch._errors import BACK_END, Error
@@ -163,6 +163,8 @@ class Tracer(TorchDispatchMode):
             return self._apply(aten.clone.default, "clone", args, {})
         if name in ("to", "type_as", "_to_copy"):
             return self._cast(name, args, kwargs)
+        if name == "scaled_dot_product_attention":
+            return attention.decompose(self._trace_step, *args, **kwargs)
         if name in IN_PLACE_VIEWS:
             return self._view_in_place(op, name, args)
         if shapes.needs_data(op, name, args, kwargs):
@@ -173,6 +175,9 @@ class Tracer(TorchDispatchMode):
             position = [argument.name for argument in op._schema.arguments].index("dropout")
             args = [*args[:position], 0.0, *args[position + 1 :]]
         return self._apply(op, name, args, kwargs)
+
+    def _trace_step(self, op: Any, *args: Any, **kwargs: Any) -> Any:
+        return self.__torch_dispatch__(op, (), args, kwargs)
 
     def _allow_data_assignment(self, target: torch.Tensor, source: torch.Tensor) -> bool:
         """Asked before `target.data = source`. A host tensor left with no data would crash the process."""

@@ -1,0 +1,46 @@
+"""scaled_dot_product_attention as its steps, so that inference drops its dropout and its scores are counted."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+aten = torch.ops.aten
+
+
+def decompose(
+    record: Callable[..., Any],
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attn_mask: torch.Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+) -> torch.Tensor:
+    """`record(op, *args, **kwargs)` traces one operation."""
+    if attn_mask is not None and (is_causal or not (attn_mask.is_floating_point() or _is_bool(attn_mask))):
+        raise RuntimeError(
+            "scaled_dot_product_attention takes either is_causal=True, or an attn_mask of bools or floats."
+        )
+    query = record(aten.mul.Scalar, query, 1 / math.sqrt(query.shape[-1]) if scale is None else scale)
+    scores = record(aten.matmul.default, query, record(aten.transpose.int, key, -2, -1))
+    if is_causal:
+        everything = record(aten.ones.default, list(scores.shape[-2:]), dtype=torch.bool)
+        attn_mask = record(aten.tril.default, everything)
+    if attn_mask is not None:
+        if _is_bool(attn_mask):  # added, not filled in, so that the backward pass needs no copy of the scores
+            hidden = record(aten.full.default, list(attn_mask.shape), -math.inf, dtype=scores.dtype)
+            attn_mask = record(aten.masked_fill.Scalar, hidden, attn_mask, 0.0)
+        scores = record(aten.add.Tensor, scores, attn_mask)
+    weights = record(aten.softmax.int, scores, -1)
+    if dropout_p:
+        weights = record(aten.dropout.default, weights, dropout_p, True)
+    return record(aten.matmul.default, weights, value)
+
+
+def _is_bool(mask: torch.Tensor) -> bool:
+    return mask.dtype == torch.bool
