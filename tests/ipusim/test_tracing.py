@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 from models import Function, Regression, batch, on_ipu, options
@@ -181,3 +183,33 @@ def test_training_works_whatever_the_callers_gradient_mode(context):
 def test_bfloat16_is_refused():
     with pytest.raises(poptorch.Error, match=r"no torch.bfloat16"):
         on_ipu(lambda self, x: x.bfloat16())(ONE)
+
+
+def test_activations_that_forward_stores_do_not_stay_on_the_model():
+    def forward(self, x):
+        self.new = self.unset = self.by_name["last"] = x * 2
+        self.pair = (x, x)
+        self.history.append({"x": x})
+        self.calls += 1
+        return x
+
+    model = Function(forward)
+    vars(model).update(unset=None, by_name={"last": 0}, history=[1], calls=0)
+    poptorch.inferenceModel(model, options())(ONE)
+    model = copy.deepcopy(model)
+    assert (model.unset, model.by_name, model.history, model.calls) == (None, {"last": 0}, [1], 1)
+    assert not {"new", "pair"} & set(vars(model))
+
+
+def test_constants_that_forward_caches_serve_the_host_and_other_wrappers():
+    def forward(self, x):
+        if not self.filled:
+            self.filled, self.steps = True, torch.arange(3.0)
+            self.register_buffer("doubled", self.steps * 2)
+            self.tables.append(self.steps + 1)
+        return x * (self.steps + self.doubled + self.tables[0])
+
+    model = Function(forward)
+    vars(model).update(filled=False, tables=[])
+    runs = [poptorch.inferenceModel(model, options()), poptorch.inferenceModel(model, options()), model]
+    assert [run(ONE).tolist() for run in runs] == [[1, 5, 9]] * 3

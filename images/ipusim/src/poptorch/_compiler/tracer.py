@@ -130,6 +130,9 @@ class Tracer(TorchDispatchMode):
         body.outputs = [self.number_of(result) for result in results]
         return body, results
 
+    def is_constant(self, tensor: Traced) -> bool:
+        return tensor.graph is self.graph and self.graph.storage(tensor.number) not in self._variable
+
     def constant_value(self, tensor: torch.Tensor, wanted_by: str) -> torch.Tensor:
         """The data of a tensor that depends on no input, weight or random number."""
         number = self.number_of(tensor)

@@ -1,4 +1,4 @@
-"""Running a model's `forward` under the tracer, and leaving the model as it was."""
+"""Running a model's `forward` under the tracer."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from torch import nn
 from poptorch import _structures
 from poptorch._batching import Batching
 from poptorch._compiler.graph import Graph
-from poptorch._compiler.traced import Traced, active, reassigned
+from poptorch._compiler.leftovers import tidied
+from poptorch._compiler.traced import Traced, active
 from poptorch._compiler.tracer import Tracer
 from poptorch._signature import Signature
 
@@ -40,7 +41,7 @@ def trace(
 
     args, kwargs = _structures.map_tensors((args, kwargs), micro_batch)
     tracer.graph.inputs = [tracer.number_of(one) for one in signature.tensors(signature.bind(args, kwargs))]
-    with _unchanged(model), _scopes(model, tracer), tracer.recording():
+    with tidied(model, tracer), _scopes(model, tracer), tracer.recording():
         result = model(*args, **kwargs)
     layout = _structures.layout_of(result)
     _structures.check_returnable(layout)
@@ -63,26 +64,3 @@ def _scopes(model: nn.Module, tracer: Tracer) -> Iterator[None]:
     hooks = nn.modules.module
     with hooks.register_module_forward_pre_hook(enter), hooks.register_module_forward_hook(leave):
         yield
-
-
-@contextlib.contextmanager
-def _unchanged(model: nn.Module) -> Iterator[None]:
-    """Put back the tensors that forward assigns over, and refuse if one is a parameter or a buffer."""
-    before = [
-        (f"{prefix}.{name}".lstrip("."), table, name, tensor, table is not vars(module))
-        for prefix, module in model.named_modules()
-        for table in (module._parameters, module._buffers, vars(module))
-        for name, tensor in table.items()
-        if isinstance(tensor, torch.Tensor)
-    ]
-    replaced = []
-    try:
-        yield
-    finally:
-        for path, table, name, tensor, registered in before:
-            if table.get(name) is not tensor and (registered or isinstance(table.get(name), Traced)):
-                table[name] = tensor
-                if registered:
-                    replaced.append(path)
-    if replaced:
-        raise reassigned(replaced[0])
