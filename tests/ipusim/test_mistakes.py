@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from models import on_ipu
+from models import on_ipu, options
 from torch import nn
 
 import poptorch
@@ -33,3 +33,56 @@ def test_assigning_the_data_of_an_activation_is_refused():
 
     with pytest.raises(poptorch.Error, match=r"data of an activation.*detach"):
         on_ipu(forward)(X)
+
+
+@pytest.mark.parametrize(
+    ("function", "remedy"),
+    [
+        (lambda x: x.sum().backward(), "runs the backward pass itself"),
+        (lambda x: torch.autograd.grad(x.requires_grad_().sum(), x), "runs the backward pass itself"),
+        (lambda x: torch.tensor([x[0, 0], x[0, 1]]), "torch.stack"),
+        (lambda x: torch.distributions.Normal(x, 1.0).log_prob(x), "validate_args=False"),
+    ],
+)
+def test_errors_of_the_trace_give_a_remedy(function, remedy):
+    with pytest.raises(poptorch.Error, match=remedy):
+        on_ipu(lambda self, x: function(x))(X)
+
+
+def test_a_distribution_runs_without_its_checks():
+    wrapped = on_ipu(lambda self, x: torch.distributions.Normal(x, 1.0, validate_args=False).log_prob(x))
+    torch.testing.assert_close(wrapped(X), wrapped.model(X))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        nn.functional.cross_entropy,
+        lambda x, labels: x.gather(1, labels[:, None]),
+        lambda x, labels: nn.functional.one_hot(labels, 4),
+    ],
+)
+def test_labels_narrowed_inside_forward(function):
+    with pytest.raises((poptorch.Error, RuntimeError), match=r"use \.long\(\)"):
+        on_ipu(lambda self, x, labels: function(x, labels.int()))(X, torch.tensor([0, 1]))
+
+
+@pytest.mark.parametrize("convert", [torch.jit.script, lambda module: torch.jit.trace(module, X)])
+def test_torchscript_is_refused_unless_it_is_a_part_without_weights(convert):
+    for model in (convert(nn.Linear(4, 4)), convert(nn.ReLU()), nn.Sequential(convert(nn.Linear(4, 4)))):
+        with pytest.raises(poptorch.Error, match=r"TorchScript.*without torch.jit"):
+            poptorch.inferenceModel(model, options())(X)
+    assert poptorch.inferenceModel(nn.Sequential(convert(nn.ReLU())), options())(-X).eq(0).all()
+
+
+def test_an_index_or_a_label_out_of_range_names_its_layer():
+    wrapped = on_ipu(
+        lambda self, ids, labels: self.loss(self.words(ids), labels),
+        words=nn.Embedding(3, 2),
+        loss=nn.CrossEntropyLoss(),
+    )
+    good, bad = torch.tensor([1]), torch.tensor([7])
+    with pytest.raises(IndexError, match=r"out of range.*\n.*the module words.*check the data"):
+        wrapped(bad, good)
+    with pytest.raises(IndexError, match=r"Target 7.*\n.*the module loss"):
+        wrapped(good, bad)

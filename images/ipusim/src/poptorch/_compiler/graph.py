@@ -60,6 +60,10 @@ class Node:
         return self.op.split(".")[1]
 
     @property
+    def location(self) -> str:
+        return f"the module {self.scope}" if self.scope else "forward"
+
+    @property
     def results(self) -> list[int]:
         return [*(value for value in self.outputs if value is not None), *self.writes]
 

@@ -13,6 +13,7 @@ from poptorch import _structures
 from poptorch._batching import Batching
 from poptorch._compiler.graph import Graph
 from poptorch._compiler.leftovers import tidied
+from poptorch._compiler.mistakes import explained
 from poptorch._compiler.traced import Traced, active
 from poptorch._compiler.tracer import Tracer
 from poptorch._signature import Signature
@@ -41,7 +42,7 @@ def trace(
 
     args, kwargs = _structures.map_tensors((args, kwargs), micro_batch)
     tracer.graph.inputs = [tracer.number_of(one) for one in signature.tensors(signature.bind(args, kwargs))]
-    with tidied(model, tracer), _scopes(model, tracer), tracer.recording():
+    with tidied(model, tracer), _scopes(model, tracer), explained(tracer), tracer.recording():
         result = model(*args, **kwargs)
     layout = _structures.layout_of(result)
     _structures.check_returnable(layout)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ import torch
 
 from poptorch._compiler.graph import HALF, Body, Graph, Node, host_dtype
 from poptorch._compiler.shapes import flatten
-from poptorch._errors import Error
+from poptorch._errors import INDEX_TYPE, WRONG_INDEX_TYPE, Error
 from poptorch._runtime.ctc import beam_search
 from poptorch._runtime.rounding import round_in_place, rounded
 
@@ -60,7 +61,7 @@ class Program:
         for value in last_use.keys() - set(keep):
             dead[last_use[value]].append(value)
         self._steps = [
-            (self._step(node, position == loss), dead[position]) for position, node in enumerate(nodes)
+            (node, self._step(node, position == loss), dead[position]) for position, node in enumerate(nodes)
         ]
 
     def new_slots(self) -> Slots:
@@ -70,8 +71,12 @@ class Program:
         return slots
 
     def run(self, slots: Slots) -> Slots:
-        for step, dead in self._steps:
-            step(slots)
+        for node, step, dead in self._steps:
+            try:
+                step(slots)
+            except (IndexError, RuntimeError) as error:
+                _explain(error, node)
+                raise
             for value in dead:
                 slots[value] = None
         return slots
@@ -139,6 +144,20 @@ class Program:
         return run
 
 
+def _explain(error: Exception, node: Node) -> None:
+    """A replay's traceback has none of the user's lines, so the message says where. The type stays."""
+    text = str(error)
+    if re.search(WRONG_INDEX_TYPE, text):
+        remedy = f" {INDEX_TYPE}"
+    elif re.search("out of (range|bounds)", text):
+        remedy = (
+            " Every index or label must be less than the number of rows or classes there: check the data."
+        )
+    else:
+        remedy = ""
+    error.args = (f"{text}\nRaised by {node.name} in {node.location}.{remedy}",)
+
+
 def _has_value(argument: Any) -> bool:
     return any(isinstance(leaf, dict) and "value" in leaf for leaf in flatten(argument))
 
@@ -173,7 +192,7 @@ def _trapping(node: Node, step: Step) -> Step:
             raise Error(
                 f"Floating point exception: {node.name} overflowed, divided by zero or gave NaN.",
                 "poplar_application_runtime_error",
-                f"the module {node.scope}" if node.scope else "forward",
+                node.location,
             )
 
     return trapped
