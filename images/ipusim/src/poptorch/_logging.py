@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import sys
+from collections.abc import Sequence
 
 from poptorch._errors import require
 
@@ -40,6 +41,10 @@ def advise(message: str) -> None:
     """The simulator's own advice. Sessions set the level to ERR, so only OFF hides it."""
     if logger.isEnabledFor(logging.ERROR):
         print(f"WARNING: ipusim: {message}", file=sys.stderr)
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 logger.addHandler(_CurrentStderr())

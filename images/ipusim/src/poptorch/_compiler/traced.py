@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import threading
+from collections import OrderedDict
 from typing import TYPE_CHECKING, Any
 
 import torch
+from torch.utils.hooks import RemovableHandle
 
 from poptorch._compiler.graph import Graph
 from poptorch._errors import Error
@@ -46,6 +48,13 @@ class Traced(torch.Tensor):
 
     def numpy(self, *, force: bool = False) -> Any:
         return _on_host(self, "numpy").numpy()
+
+    def register_hook(self, hook: Any) -> RemovableHandle:
+        tracer = active()
+        if tracer is None:
+            raise escaped()
+        tracer.skipped_in_backward.add(f"the hook on a tensor in {tracer.location}")
+        return RemovableHandle(OrderedDict())
 
     @property
     def data(self) -> torch.Tensor:

@@ -14,6 +14,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from poptorch._compiler import attention, shapes
+from poptorch._compiler.custom_gradients import in_autograd_function, running_functions
 from poptorch._compiler.graph import BEFORE_ANY_BLOCK, Body, Graph, Node, Value, dtype_name, traced_dtype
 from poptorch._compiler.traced import Traced, active, escaped, reassigned, thread
 from poptorch._errors import BACK_END, Error
@@ -40,6 +41,7 @@ class Tracer(TorchDispatchMode):
         self.scopes = [""]
         self.block: int | None = BEFORE_ANY_BLOCK
         self.next_auto_id = 0
+        self.skipped_in_backward: set[str] = set()
         self._nodes = self.graph.nodes
         self._state_names = {id(tensor): name for name, tensor in state.items()}
         self._host_tensors: dict[int, tuple[torch.Tensor, int]] = {}
@@ -160,6 +162,7 @@ class Tracer(TorchDispatchMode):
             raise Error(
                 f"Unsupported op {namespace}::{name}: it has no IPU version.", BACK_END, self.location
             )
+        self.skipped_in_backward.update(running_functions())
         if name == "_has_compatible_shallow_copy_type":
             return self._allow_data_assignment(*args)
         if name == "lift_fresh":
@@ -221,7 +224,7 @@ class Tracer(TorchDispatchMode):
 
     def _apply(self, op: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         schema = op._schema
-        if schema.is_mutable and _in_autograd_function() and isinstance(args[0], Traced):
+        if schema.is_mutable and in_autograd_function() and isinstance(args[0], Traced):
             self._copy_unless_shared(args[0])
         tensors = {id(self._metas[self.number_of(one)]): one for one in shapes.tensor_arguments(args, kwargs)}
         meta_kwargs = shapes.map_arguments(kwargs, self._as_meta)
@@ -299,7 +302,7 @@ class Tracer(TorchDispatchMode):
             reads=reads,
             outputs=outputs,
             writes=list(writes),
-            differentiable=torch.is_grad_enabled() or _in_autograd_function(),
+            differentiable=torch.is_grad_enabled() or in_autograd_function(),
             constant=constant,
             block=BEFORE_ANY_BLOCK if self.block is None else self.block,
             scope=self.scopes[-1],
@@ -345,11 +348,6 @@ class Tracer(TorchDispatchMode):
         )
         tensor.graph, tensor.number = self.graph, number
         return tensor
-
-
-def _in_autograd_function() -> bool:
-    """Unlike no_grad, one also turns forward-mode gradients off. Its forward is what is differentiated."""
-    return not torch._C._is_fwd_grad_enabled()
 
 
 def _used_in(body: Body) -> list[int]:

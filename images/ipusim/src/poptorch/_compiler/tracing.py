@@ -11,6 +11,7 @@ from torch import nn
 
 from poptorch import _structures
 from poptorch._batching import Batching
+from poptorch._compiler.custom_gradients import advise_of_skipped
 from poptorch._compiler.graph import Graph
 from poptorch._compiler.leftovers import tidied
 from poptorch._compiler.mistakes import explained
@@ -44,6 +45,8 @@ def trace(
     tracer.graph.inputs = [tracer.number_of(one) for one in signature.tensors(signature.bind(args, kwargs))]
     with tidied(model, tracer), _scopes(model, tracer), explained(tracer), tracer.recording():
         result = model(*args, **kwargs)
+    if training:
+        advise_of_skipped(model, tracer.skipped_in_backward)
     layout = _structures.layout_of(result)
     _structures.check_returnable(layout)
     tracer.graph.outputs = [tracer.number_of(tensor) for tensor in _structures.tensors_in(result)]
