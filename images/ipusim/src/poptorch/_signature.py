@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from poptorch._errors import Error
+from poptorch._logging import advise
 from poptorch._structures import Layout, layout_of, tensors_in, type_name
 
 NO_RECOMPILATION = (
@@ -18,6 +19,10 @@ NO_RECOMPILATION = (
 SHORT_BATCH = (
     "If this is an epoch's short last batch, pass drop_last=True to the DataLoader, or pad the batch. "
     "With Optimum, set dataloader_drop_last=True or pad_on_batch_axis=True."
+)
+FIXED_DATA = (
+    "Only tensors can change between calls: convert an array with torch.from_numpy, and pass tensors in a "
+    "tuple, list or dict, or register their class with poptorch.registerCustomArgParser. "
 )
 
 
@@ -116,9 +121,15 @@ def _compare(name: str, expected: Layout, actual: Layout, batch_rule: str) -> No
             raise _mismatch("Length", name, len(expected["items"]), len(actual["items"]))
         for index, (item, other) in enumerate(zip(expected["items"], actual["items"])):
             _compare(f"{name}[{index}]", item, other, batch_rule)
+    elif "arrays" in expected and expected["arrays"] != actual.get("arrays"):
+        raise _mismatch("Value", name, f"the first call's {type_name(expected)}", "other data", FIXED_DATA)
     elif _text(expected) != _text(actual):
         hint = "Only tensors can change between calls. "
         raise _mismatch("Value", name, _text(expected), _text(actual), hint)
+    elif expected.get("fields") not in (None, actual.get("fields")):
+        # Not an error, because forward may never read the attribute that changed.
+        expected["fields"] = None
+        advise(f"The attributes of {name} have changed, but the model keeps those that it was compiled with.")
 
 
 def _text(layout: Layout) -> str:

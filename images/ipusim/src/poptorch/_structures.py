@@ -11,8 +11,10 @@ from typing import Any
 import torch
 
 from poptorch._errors import Error, require
+from poptorch._fingerprint import fingerprint
 
-# A structure as JSON data: its "type", and the "shape" and "dtype", "items" (with "keys"), or "value".
+# A structure as JSON data: its "type", and the "shape" and "dtype", "items" (with "keys"), "value",
+# or "repr" with a fingerprint.
 Layout = dict[str, Any]
 
 
@@ -81,7 +83,9 @@ def layout_of(value: Any) -> Layout:
     name = f"{type(value).__module__}:{type(value).__qualname__}"
     children = _children(value)
     if children is None:
-        return {"type": name, "value": value} if _is_plain(value) else {"type": name, "repr": repr(value)}
+        if _is_plain(value):
+            return {"type": name, "value": value}
+        return {"type": name, "repr": repr(value), **fingerprint(value)}
     _seen_types[name] = type(value)
     layout: Layout = {"type": name, "items": [layout_of(child) for child in children]}
     if type(value) in _parsers:
