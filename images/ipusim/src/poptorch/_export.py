@@ -1,4 +1,4 @@
-"""Exported executables. They hold the graph, options and weights as data, and none of the model's code."""
+"""Exported executables. They hold the graph, options, weights and optimizer state, and none of the model's code."""
 
 from __future__ import annotations
 
@@ -29,6 +29,7 @@ class Export:
     optimizer: OptimizerConfig | None
     rng_state: torch.Tensor | None
     weights: dict[str, torch.Tensor] | None
+    optimizer_state: dict[str, Any]
 
     def check_matches(self, options: Options, *, training: bool) -> None:
         if training != (self.optimizer is not None):
@@ -70,7 +71,9 @@ class Export:
             for settings, names in zip(config.groups, config.members)
         ]
         shared = {k: host_dtype(v) if k.endswith("accum_type") else v for k, v in config.shared.items()}
-        return getattr(optim, config.kind)(groups, lr=config.groups[0]["lr"], **shared)
+        optimizer = getattr(optim, config.kind)(groups, lr=config.groups[0]["lr"], **shared)
+        optimizer._held_state = self.optimizer_state or None
+        return optimizer
 
 
 def write(
@@ -82,13 +85,17 @@ def write(
         [name, list(tensor.shape), dtype_name(tensor.dtype), isinstance(tensor, nn.Parameter)]
         for name, tensor in weights.items()
     ]
+    state = session.optimizer.state() if session.optimizer and model is not None else {}
+    steps = {name: slots.pop("step") for name, slots in state.items()}
     archive.document["export"] = {
         "options": options._describe(),
         "optimizer": session.optimizer and asdict(session.optimizer.config),
         "rng_state": session.rng_state.tolist() if with_rng_state else None,
         "weights": None if model is None else listing,
+        "optimizer_state": [[name, steps[name], list(slots)] for name, slots in state.items()],
     }
     archive.arrays += [to_bytes(tensor) for tensor in weights.values()]
+    archive.arrays += [to_bytes(tensor) for slots in state.values() for tensor in slots.values()]
     try:
         executables.write(path, archive)
     except OSError as error:
@@ -111,6 +118,10 @@ def read(path: Path) -> Export:
         tensor = from_bytes(next(arrays), shape, host_dtype(dtype))
         return nn.Parameter(tensor, tensor.is_floating_point()) if is_parameter else tensor
 
+    def state_of(name: str, step: int, slots: list[str]) -> dict[str, Any]:
+        shape = executable.graph.values[executable.graph.state[name]].shape
+        return {"step": step, **{slot: from_bytes(next(arrays), shape, torch.float32) for slot in slots}}
+
     listing = extras["weights"]
     return Export(
         path=path,
@@ -119,4 +130,5 @@ def read(path: Path) -> Export:
         optimizer=extras["optimizer"] and OptimizerConfig(**extras["optimizer"]),
         rng_state=extras["rng_state"] and torch.tensor(extras["rng_state"], dtype=torch.uint8),
         weights=None if listing is None else {name: weight(*rest) for name, *rest in listing},
+        optimizer_state={entry[0]: state_of(*entry) for entry in extras.get("optimizer_state", ())},
     )

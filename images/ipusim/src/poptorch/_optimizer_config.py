@@ -113,6 +113,10 @@ class OptimizerConfig:
             types["velocity"] = first
         return types
 
+    @property
+    def keeps_state(self) -> bool:
+        return self.kind != "SGD" or any(group["momentum"] for group in self.groups)
+
     def stored_state_types(self, parameter: str) -> list[str]:
         """Those that take memory of their own: a combined velocity lives in the gradient's accumulator."""
         return [] if self.shared.get("use_combined_accum") else list(self.state_types(parameter).values())

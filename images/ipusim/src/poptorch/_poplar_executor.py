@@ -20,7 +20,8 @@ from poptorch._compiler.compilation import compile_model
 from poptorch._compiler.executable import Executable
 from poptorch._errors import Error, RecoverableError, refuse, require, translated
 from poptorch._logging import advise
-from poptorch._optimizer_config import OptimizerConfig, group_settings, kind_of
+from poptorch._optimizer_config import OptimizerConfig, kind_of
+from poptorch._optimizer_link import OptimizerLink
 from poptorch._runtime.session import Session
 from poptorch.enums import ConnectionType
 from poptorch.options import Options
@@ -65,7 +66,7 @@ class PoplarExecutor:
         self._user_model = model
         self._options = options._snapshot()
         self._training = self._owns_training = training
-        self._optimizer = optimizer
+        self._link = OptimizerLink(model, optimizer)
         self._forget_executable()
         _executors.add(self)
 
@@ -78,9 +79,8 @@ class PoplarExecutor:
         self._ipus = 0
         self._compilation_time = datetime.timedelta()
         self._executable_inputs: SimpleNamespace | None = None
-        self._parameters_by_name: dict[str, nn.Parameter] = {}
         self._host_ids: set[int] = set()
-        self._warned_of_settings = False
+        self._link.disconnect()
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or "_user_model" not in vars(self):
@@ -126,7 +126,7 @@ class PoplarExecutor:
 
     def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         started = time.monotonic()
-        config = self._optimizer_config() if self._training else None
+        config = self._link.config() if self._training else None
         with translated():
             executable = compile_model(self._user_model, self._options, config, args, kwargs)
         self._load(executable, config)
@@ -140,9 +140,8 @@ class PoplarExecutor:
         self._ipus = placement.ipus_to_reserve(executable.stages, self._options, on_hardware=not offline)
         config = config and config.restricted_to(set(executable.trained))
         self._session = Session(self._user_model, executable, self._options, config)
-        self._parameters_by_name = dict(self._user_model.named_parameters())
         self._owns_training = self._training
-        self._link_optimizer()
+        self._link.connect(self._session)
 
     def _attach_if_always(self) -> None:
         only_compiled = not self._compiled().executable.memory.fits and memory.may_compile_without_fitting()
@@ -172,7 +171,7 @@ class PoplarExecutor:
             self._load_export(_export.read(Path(filename)))
 
     def _load_export(self, export: _export.Export) -> None:
-        config = self._optimizer_config() if self._training else None
+        config = self._link.config() if self._training else None
         export.check_matches(self._options, training=self._training)
         if config and export.optimizer:
             config = export.optimizer.updated_to(config)
@@ -284,45 +283,11 @@ class PoplarExecutor:
             if not other._training and not self._host_ids.isdisjoint(other._host_ids):
                 other._stale = True
 
-    # The optimizer
-
-    def _optimizer_config(self, optimizer: Any = None) -> OptimizerConfig:
-        named = [*self._user_model.named_parameters(), *self._parameters_by_name.items()]
-        return OptimizerConfig.of(optimizer or self._optimizer, {id(one): name for name, one in named})
-
     def setOptimizer(self, optimizer: torch.optim.Optimizer) -> None:
         """Copy an optimizer's settings, such as a scheduler's new rate, to the device."""
         if not self._training:
             raise Error("setOptimizer is for training models, and this one is for inference.")
-        config = self._optimizer_config(optimizer)
-        if self._session and self._session.optimizer:
-            self._session.optimizer.config = self._session.optimizer.config.updated_to(config)
-        self._optimizer = optimizer
-        self._link_optimizer()
-
-    def _link_optimizer(self) -> None:
-        optimizer, session = self._optimizer, self._session
-        if session is None or session.optimizer is None or not isinstance(optimizer, optim.Optimizer):
-            return
-        if optimizer._held_state is not None:
-            graph = session.executable.graph
-            shapes = {name: graph.values[value].shape for name, value in graph.state.items()}
-            session.optimizer.load_state(optimizer._held_state, shapes)
-            optimizer._held_state = None
-        optimizer._read_device_state = session.optimizer.state
-
-    def _prepare_optimizer(self, config: OptimizerConfig) -> None:
-        if getattr(self._optimizer, "_held_state", None) is not None:
-            self.setOptimizer(self._optimizer)
-        elif not self._warned_of_settings and group_settings(self._optimizer, config.kind) != config.groups:
-            self._warned_of_settings = True
-            advise(
-                "The optimizer's settings changed, but the IPU keeps the "
-                "old ones until setOptimizer(optimizer)."
-            )
-        # Schedulers warn unless they see that the optimizer has stepped.
-        self._optimizer._step_count = getattr(self._optimizer, "_step_count", 0) + 1
-        self._optimizer._opt_called = True
+        self._link.set_optimizer(optimizer)
 
     # Running
 
@@ -347,8 +312,7 @@ class PoplarExecutor:
             self.attachToDevice()
         if self._stale:
             self._send_weights()
-        if session.optimizer:
-            self._prepare_optimizer(session.optimizer.config)
+        self._link.before_call()
         try:
             return session.run(inputs, self._check_not_reset)
         finally:

@@ -80,8 +80,8 @@ class Optimizer(torch.optim.Optimizer):
     """The base of PopTorch's optimizers. An argument left as None takes its default, as a constant."""
 
     _kind: str
-    # Reads the state from the device, while a compiled model has this optimizer.
-    _read_device_state: Callable[[], Any] | None = None
+    # The state on the device of the last model that was compiled with this optimizer.
+    _device_state: Any = None
     # State from a checkpoint that has not reached the device yet.
     _held_state: Any = None
 
@@ -112,8 +112,8 @@ class Optimizer(torch.optim.Optimizer):
         self.variable_attrs = VariableAttributes(given, [*shared, *per_group])
 
     def _ipu_state(self) -> Any:
-        if self._held_state is None and self._read_device_state:
-            return self._read_device_state()
+        if self._held_state is None and self._device_state:
+            return self._device_state.device.state()
         return self._held_state
 
     def state_dict(self) -> dict[str, Any]:
@@ -128,7 +128,7 @@ class Optimizer(torch.optim.Optimizer):
                 "Load the state_dict() of a poptorch.optim optimizer."
             )
         super().load_state_dict({key: state_dict[key] for key in ("state", "param_groups")})
-        self._held_state = state_dict["ipu_state"]
+        self._held_state = state_dict["ipu_state"] or {}  # one saved before training clears the state
         for name, value in (state_dict["ipu_param"] or {}).items():
             if name in _SHARED[self._kind]:
                 setattr(self, name, value)
