@@ -2,6 +2,7 @@ import itertools
 import multiprocessing
 import time
 
+import numpy as np
 import pytest
 import torch
 from models import options
@@ -105,3 +106,35 @@ def test_the_loader_gives_the_warning_at_a_sessions_log_level(deadline, capsys):
     finally:
         poptorch.setLogLevel("WARN")
     assert capsys.readouterr().err.count("the session ends in") == 1
+
+
+class Shared(torch.utils.data.IterableDataset):
+    """Two workers get seven samples each."""
+
+    def __init__(self, make):
+        self.make = make
+
+    def __iter__(self):
+        return map(self.make, range(torch.utils.data.get_worker_info().id, 14, 2))
+
+
+@pytest.mark.parametrize("drop_last", [True, False])
+@pytest.mark.parametrize(
+    ("make", "collate", "columns"),
+    [
+        (lambda n: (torch.tensor(n), str(n)), None, lambda batch: batch),
+        (lambda n: {"a": str(n), "b": n}, None, lambda batch: batch.values()),
+        (lambda n: np.full(2, n), np.stack, lambda batch: batch.T),
+        (lambda n: torch.full((2,), n), list, lambda batch: torch.stack(batch).T),
+    ],
+)
+def test_rebatching_keeps_whatever_is_not_a_tensor_with_its_sample(make, collate, columns, drop_last):
+    mode = DataLoaderMode.AsyncRebatched
+    loader = DataLoader(
+        options(), Shared(make), 4, num_workers=2, mode=mode, collate_fn=collate, drop_last=drop_last
+    )
+    batches = [[list(map(int, column)) for column in columns(batch)] for batch in loader]
+    loader.terminate()
+    assert all(first == second for first, second in batches)
+    assert [len(first) for first, _ in batches] == ([4, 4, 4] if drop_last else [4, 4, 4, 2])
+    assert len({n for first, _ in batches for n in first}) == (12 if drop_last else 14)

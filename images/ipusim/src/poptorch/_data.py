@@ -14,7 +14,8 @@ from ipusim import pace
 from poptorch._batching import Batching
 from poptorch._errors import refuse, require
 from poptorch._logging import advise
-from poptorch._structures import map_tensors, tensors_in
+from poptorch._rebatching import Rebatcher
+from poptorch._structures import tensors_in, with_tensors
 from poptorch.enums import DataLoaderMode
 from poptorch.options import Options
 
@@ -87,6 +88,10 @@ class DataLoader(data.DataLoader):
         else:
             dropped_here = drop_last and self._combined is not None and not self._rebatches
             kwargs.update(batch_size=self._combined, shuffle=shuffle, drop_last=dropped_here)
+        self._rebatcher = None
+        if self._rebatches and self._combined:
+            collate = kwargs.get("collate_fn") or data.default_collate
+            self._rebatcher = kwargs["collate_fn"] = Rebatcher(collate, self._combined, drop_last)
         persistent = num_workers > 0 and persistent_workers is not False
         super().__init__(dataset, num_workers=num_workers, persistent_workers=persistent, **kwargs)
 
@@ -111,8 +116,8 @@ class DataLoader(data.DataLoader):
 
     def __iter__(self) -> Iterator[Any]:
         batches = super().__iter__()
-        if self._rebatches:
-            batches = _rebatched(batches, self._combined or 1, self._drop_short)
+        if self._rebatcher:
+            batches = self._rebatcher.batches(batches)
         elif self._mode == DataLoaderMode.Async:
             batches = _through_buffers(batches, self._buffer_count)
         try:
@@ -158,11 +163,6 @@ class _CombinedBatches:
         return len(self._groups)
 
 
-def _with_tensors(batch: Any, tensors: Iterable[torch.Tensor]) -> Any:
-    replacements = iter(tensors)
-    return map_tensors(batch, lambda _: next(replacements))
-
-
 def _through_buffers(batches: Iterator[Any], count: int) -> Iterator[Any]:
     """As on the SDK, batches share a ring of buffers: one that is kept must be cloned."""
     ring: dict[int, list[torch.Tensor]] = {}
@@ -172,21 +172,7 @@ def _through_buffers(batches: Iterator[Any], count: int) -> Iterator[Any]:
             tensors = [buffer.copy_(tensor) for buffer, tensor in zip(buffers, tensors)]
         else:
             tensors = ring[index % count] = [tensor.clone() for tensor in tensors]
-        yield _with_tensors(batch, tensors)
-
-
-def _rebatched(batches: Iterator[Any], size: int, drop_last: bool) -> Iterator[Any]:
-    """Join the workers' batches and cut them again, so that their short last ones are not lost."""
-    waiting: list[torch.Tensor] = []
-    batch = None
-    for batch in batches:
-        tensors = tensors_in(batch)
-        waiting = [torch.cat(pair) for pair in zip(waiting, tensors)] if waiting else tensors
-        while waiting and len(waiting[0]) >= size:
-            yield _with_tensors(batch, (tensor[:size] for tensor in waiting))
-            waiting = [tensor[size:] for tensor in waiting]
-    if waiting and len(waiting[0]) and not drop_last:
-        yield _with_tensors(batch, waiting)
+        yield with_tensors(batch, tensors)
 
 
 class AsynchronousDataAccessor:

@@ -61,6 +61,11 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
     return [tensor for child in _children(value) or () for tensor in tensors_in(child)]
 
 
+def leaves_in(value: Any) -> list[Any]:
+    children = _children(value)
+    return [value] if children is None else [leaf for child in children for leaf in leaves_in(child)]
+
+
 def map_tensors(value: Any, change: Callable[[torch.Tensor], Any]) -> Any:
     if isinstance(value, torch.Tensor):
         return change(value)
@@ -71,6 +76,11 @@ def map_tensors(value: Any, change: Callable[[torch.Tensor], Any]) -> Any:
     if type(value) in _parsers:
         return _parsers[type(value)].reconstruct(value, iter(items))
     return _container(type(value), items, list(value) if isinstance(value, Mapping) else None)
+
+
+def with_tensors(batch: Any, tensors: Iterable[torch.Tensor]) -> Any:
+    replacements = iter(tensors)
+    return map_tensors(batch, lambda _: next(replacements))
 
 
 def _is_plain(value: Any) -> bool:
