@@ -138,3 +138,7 @@ def test_rebatching_keeps_whatever_is_not_a_tensor_with_its_sample(make, collate
     assert all(first == second for first, second in batches)
     assert [len(first) for first, _ in batches] == ([4, 4, 4] if drop_last else [4, 4, 4, 2])
     assert len({n for first, _ in batches for n in first}) == (12 if drop_last else 14)
+
+
+def test_an_iterator_has_the_loaders_length():
+    assert len(iter(DataLoader(options(2), range(9), batch_size=2))) == 2

@@ -121,9 +121,26 @@ class DataLoader(data.DataLoader):
         elif self._mode == DataLoaderMode.Async:
             batches = _through_buffers(batches, self._buffer_count)
         try:
-            return _paced(batches, len(self))
+            return _Pass(batches, len(self))
         except TypeError:  # a data set of unknown length
             return batches
+
+
+class _Pass:
+    """One pass over the data. Like PyTorch's own iterator, it has a length."""
+
+    def __init__(self, batches: Iterator[Any], steps: int) -> None:
+        self._batches = _paced(batches, steps)
+        self._steps = steps
+
+    def __iter__(self) -> _Pass:
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._batches)
+
+    def __len__(self) -> int:
+        return self._steps
 
 
 def _paced(batches: Iterator[Any], steps: int) -> Iterator[Any]:
