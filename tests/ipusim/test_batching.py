@@ -88,3 +88,8 @@ def test_outputs_refuse_backward_and_save_as_plain_tensors():
 def test_synthetic_data_replaces_the_inputs():
     result = on_ipu(identity, options().enableSyntheticData(True))(torch.zeros(4000))
     assert result.std() == pytest.approx(1, abs=0.1)
+
+
+def test_a_sum_of_bools_counts_them():
+    wrapped = on_ipu(lambda self, x: x > 0, options(4).outputMode(OutputMode.Sum))
+    assert wrapped(torch.tensor([1.0, -1, 1, 1])).tolist() == [3]

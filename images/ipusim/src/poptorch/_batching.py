@@ -81,7 +81,10 @@ class Collector:
         if self._mode == OutputMode.EveryN and (iteration + 1) % self._period:
             return
         if self._mode == OutputMode.Sum and piece >= batching.replicas:
-            self._kept[piece % batching.replicas].add_(tensor.detach())
+            replica = piece % batching.replicas
+            if self._kept[replica].dtype == torch.bool:  # adding bools would be an "or"
+                self._kept[replica] = self._kept[replica].int()
+            self._kept[replica].add_(tensor.detach())
         else:
             # A copy, because the result may be a view of a weight or a buffer that changes next.
             self._kept.append(tensor.detach().clone(memory_format=torch.contiguous_format))

@@ -141,7 +141,8 @@ class Session:
 
     def _to_host(self, tensor: torch.Tensor, value: int) -> torch.Tensor:
         dtype = self._graph.values[value].dtype
-        result = tensor.to(torch.int32 if dtype == "int64" else host_dtype(dtype))
+        counted = dtype == "bool" and tensor.dtype != torch.bool  # by OutputMode.Sum
+        result = tensor.to(torch.int32 if dtype == "int64" or counted else host_dtype(dtype))
         if self.optimizer:
             result.backward = _NoBackward()
         return result
