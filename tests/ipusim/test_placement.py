@@ -113,3 +113,10 @@ def test_unnamed_blocks_are_numbered():
     with pytest.raises(poptorch.Error, match=r"number of pipeline stages \(3\)"):
         on_ipu(forward, options().setExecutionStrategy(strategy))(torch.ones(1))
     assert held_by(on_ipu(forward, options(3).setExecutionStrategy(strategy)), torch.ones(3)) == 4
+
+
+def test_a_block_on_a_module_that_cannot_be_called_is_pointed_out(capsys):
+    poptorch.BeginBlock(nn.Sequential(nn.ReLU()), ipu_id=1)
+    assert not capsys.readouterr().err
+    poptorch.BeginBlock(nn.ModuleList([nn.ReLU()]), ipu_id=1)
+    assert "ModuleList places nothing" in capsys.readouterr().err

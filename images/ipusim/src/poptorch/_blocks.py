@@ -11,6 +11,7 @@ from torch import nn
 
 from poptorch._compiler.traced import active
 from poptorch._errors import Error
+from poptorch._logging import advise
 from poptorch._strategies import check_ipu_id
 
 
@@ -59,6 +60,11 @@ def BeginBlock(layer_to_call: nn.Module, user_id: str | None = None, ipu_id: int
         raise Error("This module has already been assigned to a block. Call removeBlocks(model) first.")
     if ipu_id is not None:
         check_ipu_id(ipu_id)
+    if getattr(layer_to_call.forward, "__func__", None) is nn.Module.forward:
+        advise(
+            f"BeginBlock on a {type(layer_to_call).__name__} places nothing, because a block begins when its "
+            "module is called. Give it the first layer inside instead."
+        )
     layer_to_call.register_forward_pre_hook(_StartBlock(user_id, ipu_id))
     return layer_to_call
 
