@@ -226,3 +226,11 @@ def test_wrapping_a_lightning_module_warns_that_lightning_is_not_simulated(capsy
 
     poptorch.inferenceModel(LightningModule())
     assert "Lightning's IPU strategy is not simulated" in capsys.readouterr().err
+
+
+def test_an_inference_model_sees_weights_loaded_into_the_training_model():
+    model, training = counting_down()
+    inference = poptorch.inferenceModel(model, options())
+    assert inference(ONE) == 10
+    training.load_state_dict({"w": ONE * 3})
+    assert inference(ONE) == 3

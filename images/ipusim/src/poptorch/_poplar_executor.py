@@ -18,6 +18,7 @@ from poptorch import _export, _hardware, optim
 from poptorch._compiler import placement
 from poptorch._compiler.compilation import compile_model
 from poptorch._compiler.executable import Executable
+from poptorch._compiler.tracing import named_state
 from poptorch._errors import Error, RecoverableError, refuse, require, translated
 from poptorch._logging import advise
 from poptorch._optimizer_config import OptimizerConfig, kind_of
@@ -273,15 +274,15 @@ class PoplarExecutor:
         result = self._user_model.load_state_dict(state_dict, strict)
         if self._attached:
             self._send_weights()
+        if self._training:
+            _outdate_inference_models({id(one) for one in named_state(self._user_model).values()})
         return result
 
     def _publish_weights(self, session: Session) -> None:
         # The SDK waits until the host's copy is touched. Copying now gives the same weights at every
         # touch, and leaves the user's classes alone.
         session.weights.copy_to_host(session.weights.changing)
-        for other in list(_executors):
-            if not other._training and not self._host_ids.isdisjoint(other._host_ids):
-                other._stale = True
+        _outdate_inference_models(self._host_ids)
 
     def setOptimizer(self, optimizer: torch.optim.Optimizer) -> None:
         """Copy an optimizer's settings, such as a scheduler's new rate, to the device."""
@@ -347,6 +348,12 @@ class PoplarExecutor:
 
     cycleCount = getPerfCounters = getLatency = _no_timing
     getComputeLatency = getHostIpuLatency = getIpuHostLatency = _no_timing
+
+
+def _outdate_inference_models(changed_ids: set[int]) -> None:
+    for executor in list(_executors):
+        if not executor._training and not changed_ids.isdisjoint(executor._host_ids):
+            executor._stale = True
 
 
 def trainingModel(model: nn.Module, options: Options | None = None, optimizer: Any = None) -> PoplarExecutor:
