@@ -140,3 +140,12 @@ def test_errors_keep_their_parts_through_a_pickle():
     error = pickle.loads(pickle.dumps(poptorch.UnrecoverableError("what", "kind", "where")))
     assert isinstance(error, poptorch.Error)
     assert (error.message, error.type, error.location) == ("what", "kind", "where")
+
+
+def test_a_file_in_windows_1252_is_read_and_one_that_is_not_text_refused(tmp_path):
+    path = tmp_path / "options.conf"
+    path.write_bytes('modelName("café")'.encode("cp1252"))
+    assert poptorch.Options().loadFromFile(path).model_name == "café"
+    path.write_bytes(b"\x81\xff")
+    with pytest.raises(poptorch.ConfigFileError, match="Save it as UTF-8"):
+        poptorch.Options().loadFromFile(path)

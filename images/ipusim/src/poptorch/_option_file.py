@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import codecs
+import contextlib
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -33,9 +34,7 @@ class ConfigFileError(Exception):
 
 
 def apply_file(options: OptionNode, path: str) -> None:
-    raw = Path(path).read_bytes()
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for number, line in enumerate(raw.decode("utf-16" if wide else "utf-8-sig").splitlines(), start=1):
+    for number, line in enumerate(_text_of(path).splitlines(), start=1):
         try:
             for statement in ast.parse(line.strip()).body:
                 if not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call)):
@@ -43,6 +42,15 @@ def apply_file(options: OptionNode, path: str) -> None:
                 _evaluate(statement.value, options)
         except (AssertionError, AttributeError, SyntaxError, TypeError, ValueError) as error:
             raise ConfigFileError(f"{path}, line {number}: {line.strip()}: {error}") from None
+
+
+def _text_of(path: str) -> str:
+    raw = Path(path).read_bytes()
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ["utf-16"] if wide else ["utf-8-sig", "cp1252"]:
+        with contextlib.suppress(UnicodeDecodeError):
+            return raw.decode(encoding)
+    raise ConfigFileError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
 
 
 def _evaluate(node: ast.expr, options: OptionNode) -> Any:
