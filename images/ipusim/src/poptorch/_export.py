@@ -1,4 +1,4 @@
-"""Exported executables. They hold the graph, options, weights and optimizer state, and none of the model's code."""
+"""Exported executables: the graph, options, weights and optimizer state, and none of the model's code."""
 
 from __future__ import annotations
 
@@ -111,6 +111,7 @@ def read(path: Path) -> Export:
     arrays = iter(archive.arrays)
     executable = Executable.restore(archive.document, arrays)
     extras = archive.document["export"]
+    shapes = executable.graph.state_shapes()
     options = Options()
     options._restore(extras["options"])
 
@@ -119,8 +120,8 @@ def read(path: Path) -> Export:
         return nn.Parameter(tensor, tensor.is_floating_point()) if is_parameter else tensor
 
     def state_of(name: str, step: int, slots: list[str]) -> dict[str, Any]:
-        shape = executable.graph.values[executable.graph.state[name]].shape
-        return {"step": step, **{slot: from_bytes(next(arrays), shape, torch.float32) for slot in slots}}
+        tensors = {slot: from_bytes(next(arrays), shapes[name], torch.float32) for slot in slots}
+        return {"step": step, **tensors}
 
     listing = extras["weights"]
     return Export(

@@ -1,4 +1,4 @@
-"""The content of an argument that is compiled in as a constant. Its repr is often cut short, or an address."""
+"""The content of an argument that is compiled in as a constant. Its repr may be cut short, or an address."""
 
 from __future__ import annotations
 

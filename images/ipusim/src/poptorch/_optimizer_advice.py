@@ -49,9 +49,10 @@ def of_unregistered(optimizer: torch.optim.Optimizer, model: nn.Module, names: d
     described = [paths.get(id(one), f"one of shape {list(one.shape)}") for one in strays]
     missed = [name for name, one in model.named_parameters() if one.requires_grad and id(one) not in given]
     return (
-        f"The optimizer has parameters that are not the model's, and will not be trained: {listed(described)}. "
+        "The optimizer has parameters that are not the model's, and will not be trained: "
+        + f"{listed(described)}. "
         + (f"It lacks the model's {listed(missed)}. " if missed else "")
-        + "Register them, as attributes or in an nn.ModuleList, and make the optimizer after replacing layers."
+        + "Register them as attributes or in an nn.ModuleList, and make the optimizer after replacing layers."
     )
 
 

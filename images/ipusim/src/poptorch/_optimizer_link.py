@@ -30,7 +30,7 @@ class DeviceState:
         carried = {}
         for old_name, slots in self.device.state().items():
             name = names.get(id(self.parameters.get(old_name)))
-            if name and new.shapes[name] == self.shapes[old_name]:
+            if name and new.shapes[name] == self.shapes.get(old_name):
                 carried[name] = slots
         return carried
 
@@ -54,8 +54,7 @@ class OptimizerLink:
     def connect(self, session: Session) -> None:
         if session.optimizer is None:
             return
-        graph = session.executable.graph
-        shapes = {name: graph.values[value].shape for name, value in graph.state.items()}
+        shapes = session.executable.graph.state_shapes()
         state = self._state = DeviceState(session.optimizer, dict(self._model.named_parameters()), shapes)
         earlier = getattr(self._optimizer, "_device_state", None)
         if earlier and getattr(self._optimizer, "_held_state", None) is None:

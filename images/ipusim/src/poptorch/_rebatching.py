@@ -14,7 +14,7 @@ from poptorch._structures import leaves_in, map_tensors, tensors_in, with_tensor
 
 @dataclass
 class Rebatcher:
-    """A batch of tensors is joined and cut along dimension 0. Any other is collated again from its samples."""
+    """Batches of tensors are joined and cut along dimension 0. Others are collated again from samples."""
 
     collate: Callable[[list[Any]], Any]
     size: int

@@ -1,4 +1,4 @@
-"""scaled_dot_product_attention as its steps, so that inference drops its dropout and its scores are counted."""
+"""scaled_dot_product_attention as its steps, so that inference drops its dropout and its scores count."""
 
 from __future__ import annotations
 

@@ -83,6 +83,9 @@ class Graph:
     def storage(self, value: int) -> int:
         return self.values[value].storage
 
+    def state_shapes(self) -> dict[str, list[int]]:
+        return {name: self.values[value].shape for name, value in self.state.items()}
+
     def written_storages(self) -> set[int]:
         return {self.storage(value) for node in walk(self.nodes) for value in node.writes}
 

@@ -16,7 +16,7 @@ from poptorch._errors import BACK_END, INDEX_TYPE, WRONG_INDEX_TYPE, Error
 EXPLANATIONS = {
     "does not require grad and does not have a grad_fn": (
         "forward calls backward() or torch.autograd.grad(), but gradients cannot be taken inside forward. "
-        "Return the loss: a training model runs the backward pass itself. Options.anchorTensor reads gradients."
+        "Return the loss: a training model runs the backward pass itself. anchorTensor reads gradients."
     ),
     "its data is not allocated yet": (
         "forward reads a tensor's memory, as torch.tensor([a, b]) does when a and b are tensors, but there "
