@@ -1,6 +1,7 @@
 """Arguments other than tensors are compiled in, so a change must never give the first call's answer."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -58,8 +59,10 @@ def test_other_data_is_refused_and_equal_data_accepted(pack, unpack):
 
 def test_a_changed_attribute_is_pointed_out_once(capsys):
     settings = Settings()
-    settings.scale, settings.itself = 2, settings
+    settings.scale, settings.itself, settings.folder = 2, settings, Path("a", "b")
     wrapped = on_ipu(lambda self, x, settings: x * settings.scale)
+    wrapped(ONE, settings)
+    assert str(settings.folder) == "a/b"
     wrapped(ONE, settings)
     assert not capsys.readouterr().err
     settings.scale = 3

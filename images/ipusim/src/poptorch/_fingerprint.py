@@ -6,6 +6,7 @@ import hashlib
 import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
+from pathlib import PurePath
 from types import ModuleType
 from typing import Any
 
@@ -66,6 +67,8 @@ def _members(item: Any) -> list[Any]:
         return list(item)
     if isinstance(item, (set, frozenset)):
         return sorted(item, key=repr)
+    if isinstance(item, PurePath):  # its slots are caches, filled on use
+        return [str(item)]
     if callable(item) or isinstance(item, ModuleType):  # code, layers and wrapped models are not data
         return []
     slots = [slot for kind in type(item).__mro__ for slot in vars(kind).get("__slots__", ())]
