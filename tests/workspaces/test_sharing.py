@@ -85,6 +85,13 @@ def test_a_backfill_pays_for_its_own_slow_set_up(world, host, passed, clock):
     assert fresh(passed).placed_at <= passed.latest_start
 
 
+def test_a_start_can_be_repeated_after_its_time_limit_was_shortened(world, host, passed, clock):
+    backfill = world.session(machine_type="IPUx1", time_limit_seconds=240)
+    set_up_for(host, clock, 120)
+    assert fresh(backfill).time_limit_seconds < 240
+    assert sessions.start(backfill.workspace, actor=backfill.user, time_limit_seconds=240) == backfill
+
+
 def test_a_backfill_whose_set_up_fills_its_gap_is_stopped(world, host, passed, clock):
     backfill = world.session(machine_type="IPUx1", time_limit_seconds=240)
     set_up_for(host, clock, 297)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from functools import cache
 from typing import Any
+from uuid import UUID
 
 from django.db.models import F, Q
 
@@ -64,7 +65,7 @@ class Fleet:
         return max(ready_by, self.now) + limit + STOP_ALLOWANCE
 
 
-def held_up(queued: SessionQuerySet, silent_hosts: Iterable[int]) -> SessionQuerySet:
+def held_up(queued: SessionQuerySet, silent_hosts: Iterable[UUID]) -> SessionQuerySet:
     """Those behind a sandbox that may take hours to be given up. They must keep no IPUs from others."""
     unknown = Session.objects.with_sandbox().filter(Q(host__in=silent_hosts) | Q(unobservable=True))
     return queued.filter(workspace__in=unknown.values("workspace"))

@@ -14,6 +14,7 @@ from workspaces.wording import duration
 
 # It may become ready at any time until the next sweep.
 _MARGIN = timedelta(seconds=5)
+_SHORTENED = "session.shortened"
 
 
 def hold_slow_starts_to_their_gaps(fleet: Fleet) -> bool:
@@ -38,6 +39,12 @@ def hold_slow_starts_to_their_gaps(fleet: Fleet) -> bool:
     return changed
 
 
+def seconds_asked_for(session: Session) -> int:
+    """Its time limit before it was shortened or extended."""
+    shortened = session.events.filter(kind=_SHORTENED).first()
+    return shortened.data["asked"] if shortened else session.time_limit_seconds - session.extended_seconds
+
+
 def _end_of_gap(snapshot: scheduling.Snapshot, session: Session, wanted: datetime, now: datetime) -> datetime:
     host = str(session.host)
     firm = (each for each in snapshot.queue if each.rank is not None)
@@ -58,8 +65,8 @@ def _shorten(session: Session, seconds: int) -> None:
         message = "Its set-up took all the time before a start promised to somebody else; start it again."
         begin_stop(session, EndReason.SETUP_FAILED, message)
         return
-    if not session.message:
-        record("session.shortened", session=session, host=session.host, asked=session.time_limit_seconds)
+    if not session.events.filter(kind=_SHORTENED).exists():
+        record(_SHORTENED, session=session, host=session.host, asked=session.time_limit_seconds)
     message = (
         f"Its set-up was slow, so its time limit is now {duration(seconds)}: "
         "somebody who asked earlier has been promised the machine."

@@ -7,6 +7,7 @@ from workspaces.errors import Conflict, NotFound
 from workspaces.lifecycle import access
 from workspaces.lifecycle.changes import amend, exclusive, record
 from workspaces.lifecycle.choices import choose_image, choose_machine_type, choose_time_limit
+from workspaces.lifecycle.promises import seconds_asked_for
 from workspaces.lifecycle.queue import advance_queue, plan_queue
 from workspaces.lifecycle.release import begin_stop
 from workspaces.models import Chore, Host, Session, State, Workspace
@@ -181,7 +182,7 @@ def _active(workspace: Workspace) -> SessionQuerySet:
 
 
 def _check_alike(current: Session, machine_type: str | None, seconds: int | None) -> None:
-    asked_seconds = current.time_limit_seconds - current.extended_seconds
+    asked_seconds = seconds_asked_for(current)
     same_machine = (machine_type or current.machine_type).lower() == current.machine_type.lower()
     if not same_machine or seconds not in (None, asked_seconds):
         raise Conflict(
