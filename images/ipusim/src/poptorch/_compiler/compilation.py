@@ -19,7 +19,7 @@ from poptorch._compiler.executable import Executable
 from poptorch._compiler.graph import Graph, walk
 from poptorch._compiler.loss import find_loss
 from poptorch._compiler.memory import Estimator
-from poptorch._compiler.mistakes import check_not_scripted
+from poptorch._compiler.mistakes import check_not_lazy, check_not_scripted
 from poptorch._compiler.profile import profile_of
 from poptorch._compiler.tracer import NORMS
 from poptorch._compiler.tracing import trace
@@ -55,6 +55,7 @@ def compile_model(
     if optimizer and options.Distributed.numProcesses not in (1, instance and instance.count):
         refuse("Training in several processes without poprun", "use popdist.poptorch.Options under poprun.")
     check_not_scripted(model)
+    check_not_lazy(model)
     batching = Batching.of(options)
     signature = Signature.of(model.forward, args, kwargs)
     batching.check(signature.bind(args, kwargs), None)

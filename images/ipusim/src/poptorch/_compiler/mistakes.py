@@ -38,6 +38,15 @@ def check_not_scripted(model: nn.Module) -> None:
             )
 
 
+def check_not_lazy(model: nn.Module) -> None:
+    for name, tensor in (*model.named_parameters(), *model.named_buffers()):
+        if nn.parameter.is_lazy(tensor):
+            raise Error(
+                f"{name} has no shape yet, as its module is lazy. "
+                "Call the model once on the CPU before wrapping it, or give the module its sizes."
+            )
+
+
 @contextlib.contextmanager
 def explained(tracer: Tracer) -> Iterator[None]:
     try:
