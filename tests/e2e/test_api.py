@@ -12,7 +12,7 @@ from tests.host.harness import MODES, OWN
 from tests.host.services import commit, wheel
 from tests.support.installation import running_podbay
 
-QUICK = ["docker", f"bubblewrap-{OWN}", f"plain-{OWN}"]
+QUICK = ["docker", f"bubblewrap-{OWN}"]
 TRAIN = """
 import poptorch, torch
 class Line(torch.nn.Module):

@@ -116,6 +116,7 @@ def test_a_new_user_trains_a_model_stops_and_finds_everything_again(podbay, page
     expect(page.get_by_text("No workspaces yet")).to_be_visible()
 
 
+@pytest.mark.full
 def test_a_repository_by_keyboard_on_a_phone_with_mistakes_on_the_way(podbay, page):
     commit(podbay.root / "project", {"analysis.py": "print(1)\n"})
     page.set_viewport_size({"width": 375, "height": 740})
@@ -158,6 +159,7 @@ def test_a_repository_by_keyboard_on_a_phone_with_mistakes_on_the_way(podbay, pa
     podbay.api.clear()
 
 
+@pytest.mark.full
 def test_a_waiting_person_sees_their_place_and_gets_in_when_it_is_their_turn(podbay, page):
     holder = podbay.api.create("BERT fine-tuning", machine_type="IPUx16", time_limit_seconds=3600)
     podbay.api.session_in(holder, "running")

@@ -113,6 +113,7 @@ def test_a_team_opens_a_link_into_a_private_repository_and_commits_from_lab(podb
     expect(page.get_by_text("at feature/x")).to_be_visible()
 
 
+@pytest.mark.full
 def test_a_workspace_is_plotted_reset_forked_shared_downloaded_and_restored(podbay, page, services):
     commit(
         services.root / "public",
@@ -187,6 +188,7 @@ def test_tensorboard_opens_from_a_tensorflow_workspace(podbay, page):
     photograph(page, "tensorboard")
 
 
+@pytest.mark.full
 def test_a_job_from_a_file_shows_its_log_live_and_one_from_lab_keeps_its_notebook(podbay, page):
     click(page, "Jobs", "link")
     click(page, "Create a job", "link")

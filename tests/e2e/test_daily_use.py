@@ -58,6 +58,7 @@ def test_exec_and_cp(podbay, tmp_path):
     assert "No such file" in podbay.podbay("cp", "work:absent", tmp_path).stderr
 
 
+@pytest.mark.full
 def test_a_team_shares_a_project_and_a_viewer_forks_and_downloads(podbay, tmp_path):
     viewer = podbay.sign_up("a.b+c@example.org")
     podbay.run("project", "create", "Team")

@@ -130,6 +130,7 @@ def test_ctrl_c_stops_sessions_and_services_and_the_next_run_has_the_files(podba
     assert podbay.api.start(workspace).read("work.txt") == "mine"
 
 
+@pytest.mark.full
 def test_after_up_itself_is_killed_the_next_run_adopts_its_sessions(podbay):
     workspace = podbay.api.create()
     podbay.api.jupyter(workspace).write("work.txt", "mine")

@@ -17,7 +17,8 @@ print([(entry.is_symlink(), entry.stat().st_mtime_ns) for entry in os.scandir(ca
 """
 
 
-@pytest.mark.parametrize("mode", ["docker", pytest.param(BUBBLEWRAP, marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("mode", ["docker", BUBBLEWRAP])
 def test_a_start_waits_for_the_data_sets_and_a_project_shares_storage_and_executables(mode, folder):
     datasets, precompiled = folder / "datasets", folder / "precompiled"
     datasets.mkdir()

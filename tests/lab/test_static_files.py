@@ -31,6 +31,7 @@ def toolkits():
 
 
 @pytest.mark.parametrize("interface", BOTH)
+@pytest.mark.full
 def test_a_second_session_downloads_no_script_again(visit, interface):
     visit.page.add_init_script("performance.setResourceTimingBufferSize(2000)")
     visit.create().open(interface)

@@ -40,6 +40,7 @@ def test_a_person_is_warned_extends_and_loses_no_edit_at_the_deadline(visit, int
 
 
 @pytest.mark.parametrize("interface", BOTH)
+@pytest.mark.full
 def test_extend_says_why_not_and_a_stop_from_elsewhere_saves_first(visit, interface):
     api = visit.podbay.api
     visit.create(machine_type="IPUx16").open(interface)
