@@ -85,5 +85,6 @@ def test_it_finds_what_is_wrong_with_a_fleet():
         for words in ("sweep was 1 h", "noeviction", "control plane's tasks", "web: "):
             assert words in found["error"]
 
-        fleet.ask("DELETE FROM django_migrations WHERE name LIKE '%%rate_limit_table' RETURNING id")
+        newest = "SELECT max(id) FROM django_migrations WHERE app = 'workspaces'"
+        fleet.ask(f"DELETE FROM django_migrations WHERE id = ({newest}) RETURNING id")
         assert "Run podbay migrate" in doctor("database", status=1, **settings)["error"]
