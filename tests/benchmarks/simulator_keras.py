@@ -6,6 +6,7 @@ Run it on the tensorflow image's Python. It measures the CPU, and no IPU.
 import statistics
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
@@ -33,8 +34,8 @@ def dense():
     return [keras.layers.Flatten(), keras.layers.Dense(128, "relu"), keras.layers.Dense(10, "softmax")]
 
 
-def compiled(layers, per_execution):
-    model = keras.Sequential([keras.Input((28, 28, 1)), *layers])
+def compiled(network, per_execution):
+    model = keras.Sequential([keras.Input((28, 28, 1)), *network()])
     optimizer = keras.optimizers.SGD(1e-4)
     model.compile(
         optimizer, "sparse_categorical_crossentropy", ["accuracy"], steps_per_execution=per_execution
@@ -42,30 +43,34 @@ def compiled(layers, per_execution):
     return model
 
 
-def simulated(layers, per_execution, ipus, stages):
+def simulated(network, per_execution, ipus, stages):
     config = ipu.config.IPUConfig()
     config.auto_select_ipus = ipus
     config.configure_ipu_system()
     with ipu.ipu_strategy.IPUStrategy().scope():
-        model = compiled(layers, per_execution)
+        model = compiled(network, per_execution)
     if stages > 1:
-        model.set_pipeline_stage_assignment([at * stages // len(layers) for at in range(len(layers))])
+        depth = len(model.layers)
+        model.set_pipeline_stage_assignment([at * stages // depth for at in range(depth)])
         model.set_pipelining_options(ACCUMULATION)
     return model
 
 
-def median_ratio(plain, model, batch_size, batches):
-    """Time the two in turn, so that a busy moment falls on both alike."""
+def epoch_seconds(model, x, y, batch_size):
+    model.fit(x, y, batch_size=batch_size, verbose=0)  # this one compiles
+    started = time.perf_counter()
+    model.fit(x, y, batch_size=batch_size, verbose=0)
+    return time.perf_counter() - started
+
+
+def median_ratio(new_plain, new_model, batch_size, batches):
+    """Time the two in turn, on new models each round, since one pair alone gives erratic ratios."""
     count = batch_size * batches
     x, y = tf.random.normal((count, 28, 28, 1)), tf.constant(np.arange(count) % 10)
-    seconds = {plain: [], model: []}
-    for _ in range(ROUNDS + 1):
-        for one, times in seconds.items():
-            started = time.perf_counter()
-            one.fit(x, y, batch_size=batch_size, verbose=0)
-            times.append(time.perf_counter() - started)
-    theirs, ours = (times[1:] for times in seconds.values())  # the first round compiles
-    return statistics.median(theirs), statistics.median(a / b for a, b in zip(ours, theirs))
+    rounds = [
+        [epoch_seconds(new(), x, y, batch_size) for new in (new_plain, new_model)] for _ in range(ROUNDS)
+    ]
+    return statistics.median(plain for plain, _ in rounds), statistics.median(b / a for a, b in rounds)
 
 
 def main():
@@ -73,17 +78,17 @@ def main():
         f"TensorFlow {tf.__version__}\n\n| One epoch | Plain Keras | {' | '.join(VARIANTS)} |\n{'|---' * 5}|"
     )
     within = True
-    for name, make, batch_size, batches, per_execution in [
+    for name, network, batch_size, batches, per_execution in [
         ("Convolutional", convolutional, 64, 32, 8),
         ("Dense", dense, 32, 640, 32),
         ("Dense", dense, 32, 640, 1),
     ]:
-        plain, times, cells = compiled(make(), per_execution), [], []
+        plain, times, cells = partial(compiled, network, per_execution), [], []
         for ipus, stages in VARIANTS.values():
             if stages > 1 and per_execution % ACCUMULATION:
                 cells.append("Not allowed")
                 continue
-            model = simulated(make(), per_execution, ipus, stages)
+            model = partial(simulated, network, per_execution, ipus, stages)
             seconds, ratio = median_ratio(plain, model, batch_size, batches)
             times.append(seconds)
             cells.append(f"{ratio:.2f} ×")
