@@ -21,6 +21,7 @@ WHEELS = [
     ("scikit_learn", "99.0", []),
     ("plain", "1.0", []),
     ("pins_torch", "1.0", ["torch==1.13.0", "sklearn"]),
+    ("may_pin_torch", "1.0", ["torch==1.13.0; extra == 'old'"]),
     ("follows_torch", "1.0", ["torch>=1.0"]),
     ("follows_torch", "2.0", ["torch>=2.5"]),
 ]
@@ -44,6 +45,7 @@ def wheels(tmp_path_factory):
             "Metadata-Version: 2.1",
             f"Name: {name}",
             f"Version: {version}",
+            "Provides-Extra: old",
             *(f"Requires-Dist: {n}" for n in needs),
         ]
         with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
@@ -87,6 +89,8 @@ def test_graphcores_requirements_install_and_the_framework_stays(plan, tmp_path,
         (["--upgrade", "torch", "numpy"], [], False),
         (["--force-reinstall", "follows_torch"], ["follows_torch-1.0"], False),
         (["pins_torch"], ["pins_torch-1.0", "scikit_learn-99.0"], True),
+        (["may_pin_torch"], ["may_pin_torch-1.0"], False),
+        (["may_pin_torch[old]"], ["may_pin_torch-1.0"], True),
         (["numpy==2.1.0", "plain"], ["plain-1.0"], True),
         (["datasets>=3"], ["datasets-3.1"], False),
         (["torch==1.13.0; python_version < '3'", "plain"], ["plain-1.0"], False),

@@ -1,7 +1,7 @@
 """Makes Graphcore's requirements files install without replacing the image's framework.
 
 It filters what pip has already parsed, so nested files, encodings and markers behave as in pip.
-pip has no public API for that; the two methods wrapped here are the same from pip 22 to 25.
+pip has no public API for that; the three methods wrapped here are the same from pip 22 to 25.
 """
 
 from __future__ import annotations
@@ -34,6 +34,9 @@ def start(framework_name: str | None) -> None:
             if backend == "importlib" or sys.version_info < (3, 14):
                 distribution = importlib.import_module(f"pip._internal.metadata.{backend}").Distribution
                 distribution.iter_dependencies = guard.wrap_iter_dependencies(distribution.iter_dependencies)
+        candidates = importlib.import_module("pip._internal.resolution.resolvelib.candidates")
+        candidate = candidates._InstallRequirementBackedCandidate
+        candidate._check_metadata_consistency = guard.wrap_check(candidate._check_metadata_consistency)
     except (ImportError, AttributeError):
         guard.warn(
             "This version of pip cannot be guarded, and may replace the image's framework. Use pip 25."
@@ -109,6 +112,18 @@ class Guard:
                     yield needed
 
         return iter_dependencies
+
+    def wrap_check(self, original: Callable[..., None]) -> Callable[..., None]:
+        """pip reads every extra to check a package's metadata. Nobody has asked for what those need."""
+
+        def check(*args: Any) -> None:
+            active, self.active = self.active, False
+            try:
+                original(*args)
+            finally:
+                self.active = active
+
+        return check
 
     def _meets_dependency(self, dependent: str, name: str, needed: Any) -> bool:
         if name not in self.kept:
