@@ -2,6 +2,7 @@
 
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
 
@@ -126,3 +127,20 @@ def test_nothing_in_the_home_folder_or_the_repository_breaks_the_server(host):
     jupyter.terminal().run("rm -rf ~/.local; touch ~/.local")
     jupyter.save_notebook("a.ipynb")
     assert (first.files / "a.ipynb").exists()
+
+
+@pytest.mark.parametrize("mode", [BUBBLEWRAP])
+def test_kernels_can_be_listed_while_one_starts(host, mode):
+    http = host.start().jupyter.http
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(10):
+            start = pool.submit(http.post, "api/kernels", json={})
+
+            def keep_listing(start=start):
+                while not start.done():
+                    listed = http.get("api/kernels").raise_for_status().json()
+                    assert all(kernel["execution_state"] for kernel in listed)
+
+            for listing in [pool.submit(keep_listing) for _ in range(3)]:
+                listing.result()
+            assert http.delete(f"api/kernels/{start.result().json()['id']}").status_code == 204

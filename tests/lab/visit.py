@@ -61,7 +61,8 @@ class Visit:
         expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
 
     def _has_kernel(self):
-        return any(kernel["connections"] for kernel in self.jupyter.http.get("api/kernels").json())
+        kernels = self.jupyter.http.get("api/kernels").raise_for_status().json()
+        return any(kernel["connections"] for kernel in kernels)
 
     def notice(self, text):
         return self.page.locator(".Toastify__toast", has_text=text)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from datetime import UTC, datetime
 from typing import Any
 
 import zmq
@@ -28,6 +29,11 @@ class SessionProvisioner(LocalProvisioner):
 
 class SessionKernelManager(ServerKernelManager):
     provisioner: KernelProvisionerBase | None
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        # Jupyter sets these a moment after it lists the kernel, and a listing in between would fail.
+        self.last_activity, self.execution_state = datetime.now(UTC), "starting"
 
     async def start_kernel(self, *args: Any, **kwargs: Any) -> None:
         self.context.setsockopt(zmq.RECONNECT_IVL, RECONNECT_MILLISECONDS)
