@@ -52,13 +52,11 @@ class Activity:
         kernels = [
             self.server.kernel_manager.get_kernel(id) for id in self.server.kernel_manager.list_kernel_ids()
         ]
-        busy = self._commands or any(getattr(kernel, "execution_state", None) == "busy" for kernel in kernels)
+        busy = self._commands or any(kernel.execution_state == "busy" for kernel in kernels)
         if self._processes_worked(now - self.sampled_at) or busy or any(map(_runs_job, self._terminals())):
             self.last_active = now
         # A cell that began and ended between two samples.
-        cells = [
-            kernel.last_activity.timestamp() for kernel in kernels if getattr(kernel, "last_activity", None)
-        ]
+        cells = [kernel.last_activity.timestamp() for kernel in kernels]
         self.last_active, self.sampled_at = max([self.last_active, *cells]), now
 
     def _terminals(self) -> list[Any]:

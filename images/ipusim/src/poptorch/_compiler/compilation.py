@@ -22,7 +22,7 @@ from poptorch._compiler.memory import Estimator
 from poptorch._compiler.mistakes import check_not_lazy, check_not_scripted
 from poptorch._compiler.profile import profile_of
 from poptorch._compiler.tracer import NORMS
-from poptorch._compiler.tracing import trace
+from poptorch._compiler.tracing import named_state, trace
 from poptorch._errors import BACK_END, Error, refuse
 from poptorch._logging import advise, logger
 from poptorch._optimizer_config import OptimizerConfig
@@ -55,7 +55,7 @@ def compile_model(
     if optimizer and options.Distributed.numProcesses not in (1, instance and instance.count):
         refuse("Training in several processes without poprun", "use popdist.poptorch.Options under poprun.")
     check_not_scripted(model)
-    check_not_lazy(model)
+    check_not_lazy(named_state(model))
     batching = Batching.of(options)
     signature = Signature.of(model.forward, args, kwargs)
     batching.check(signature.bind(args, kwargs), None)

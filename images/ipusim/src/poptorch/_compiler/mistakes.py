@@ -38,8 +38,8 @@ def check_not_scripted(model: nn.Module) -> None:
             )
 
 
-def check_not_lazy(model: nn.Module) -> None:
-    for name, tensor in (*model.named_parameters(), *model.named_buffers()):
+def check_not_lazy(state: dict[str, torch.Tensor]) -> None:
+    for name, tensor in state.items():
         if nn.parameter.is_lazy(tensor):
             raise Error(
                 f"{name} has no shape yet, as its module is lazy. "
