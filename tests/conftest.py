@@ -1,10 +1,10 @@
 import importlib
-import shutil
 
 import hypothesis
 import pytest
 from django.apps import apps
 
+from tests.support import chromium
 from tests.support.needs import need
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -51,10 +51,9 @@ def browser():
     """For one module only: while Playwright's event loop runs, Django refuses to use its ORM."""
     from playwright.sync_api import sync_playwright
 
-    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    need("Chromium", chromium, "install it, for example with apt install chromium")
+    need("Chromium", chromium.installed(), "install it, for example with apt install chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(**chromium.launch_options())
         yield browser
         browser.close()
 

@@ -1,6 +1,5 @@
 """From a click on Start to the notebook on screen with its kernel ready, for someone who has been before."""
 
-import shutil
 import tempfile
 import time
 from collections import defaultdict
@@ -12,6 +11,7 @@ from tests.benchmarks.peer.hub import running_hub
 from tests.benchmarks.podbay_up import podbay_up
 from tests.benchmarks.report import Row
 from tests.lab.visit import PAGES
+from tests.support import chromium
 
 # The page notes the moment itself: Playwright would look only every half second.
 NOTE_READY = """
@@ -53,14 +53,13 @@ def leave(side, page, workspace):
 
 def measure(runs):
     seconds, to_page, in_page = (defaultdict(list) for _ in range(3))
-    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
     with (
         running_hub() as peer,
         podbay_up() as podbay,
         tempfile.TemporaryDirectory() as profile,
         sync_playwright() as playwright,
         # A profile on disk, as a person's browser has: a private one keeps no compiled code.
-        playwright.chromium.launch_persistent_context(profile, executable_path=chromium) as context,
+        playwright.chromium.launch_persistent_context(profile, **chromium.launch_options()) as context,
     ):
         context.set_default_timeout(120_000)
         context.add_init_script(NOTE_READY)
