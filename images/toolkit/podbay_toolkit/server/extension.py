@@ -11,6 +11,7 @@ from tornado.ioloop import PeriodicCallback
 from podbay_toolkit import control
 from podbay_toolkit.server.activity import Activity
 from podbay_toolkit.server.handlers import ROUTES
+from podbay_toolkit.server.load_guard import guard_pages
 from podbay_toolkit.server.outputs.connection import write_all
 from podbay_toolkit.server.static_files import use_gateway_copy
 from podbay_toolkit.server.tabs import Tabs
@@ -45,6 +46,7 @@ def _load_jupyter_server_extension(server: ServerApp) -> None:
             server.stop()
 
     def begin() -> None:
+        guard_pages(server)
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, server.io_loop.add_callback, stop)
         PeriodicCallback(sample, SAMPLE_SECONDS * 1000).start()
         PeriodicCallback(lambda: write_all(server), SAMPLE_SECONDS * 1000).start()

@@ -14,7 +14,11 @@
     },
 
     async get() {
-      const plugins = await import(new URL("plugins.js", folder));
+      const address = new URL("plugins.js", folder);
+      const plugins = await import(address).catch((error) => {
+        dispatchEvent(new CustomEvent("podbay:script-lost", { detail: address })); // for load-guard.js
+        throw error;
+      });
       return () => ({ __esModule: true, default: plugins.default }); // Jupyter writes to this object
     },
 
