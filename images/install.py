@@ -79,3 +79,4 @@ def main(lock: Path, prefix: Path, downloads: Path) -> None:
 
 if __name__ == "__main__":
     main(*(Path(argument).absolute() for argument in sys.argv[1:4]))
+    os._exit(0)  # rattler's threads may still call into Python, and would crash it as it shuts down

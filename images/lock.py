@@ -6,6 +6,7 @@ Usage: python images/lock.py [--only-wheels] FOLDER...
 import argparse
 import asyncio
 import json
+import os
 import subprocess
 import sys
 import tomllib
@@ -78,3 +79,4 @@ if __name__ == "__main__":
         if not arguments.only_wheels:
             asyncio.run(lock_packages(each))
         lock_wheels(each)
+    os._exit(0)  # rattler's threads may still call into Python, and would crash it as it shuts down

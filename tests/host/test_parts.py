@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -21,6 +22,7 @@ from workspaces.host.main import diagnose, run
 from workspaces.host.programs import find_program
 from workspaces.host.sessions.log import SessionLog
 from workspaces.host.storage import StoragePool
+from workspaces.paths import bundled
 from workspaces.protocol import MAX_LOG
 
 
@@ -99,6 +101,24 @@ def test_a_folder_is_built_once_by_many_and_again_after_a_failure(tmp_path, monk
     with ThreadPoolExecutor(4) as threads:
         folders = set(threads.map(lambda _: cache.built_folder("thing", "1", build, print), range(4)))
     assert len(attempts) == 2 and folders == {attempts[1]}
+
+
+def test_a_build_that_is_killed_says_so():
+    with pytest.raises(HostError, match=r"built: halfway \(ended by a signal: Killed\)"):
+        cache.run_logged(["sh", "-c", "echo halfway; kill -KILL $$"], print, what="It")
+
+
+@pytest.mark.full
+def test_the_installer_ends_cleanly_on_a_busy_machine(tmp_path):
+    """An environment with no Python to compile ends while rattler's threads still run."""
+    installer = [sys.executable, bundled("images/install.py"), bundled("images/programs/bwrap/conda.lock")]
+
+    def install(number):
+        command = [*installer, tmp_path / str(number), tmp_path / f"downloads-{number % 4}"]
+        return subprocess.run(command, stdout=subprocess.DEVNULL).returncode
+
+    with ThreadPoolExecutor(2 * os.cpu_count()) as threads:
+        assert set(threads.map(install, range(100))) == {0}
 
 
 def test_pips_own_configuration_is_inherited_but_no_token(tmp_path, monkeypatch):

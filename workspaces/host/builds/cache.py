@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import shutil
+import signal
 import subprocess
 import time
 from collections import deque
@@ -148,6 +149,8 @@ def run_logged(
         for line in process.stdout:
             log(line.rstrip())
             last_lines.append(line.strip())
+    if process.returncode < 0:
+        last_lines.append(f"(ended by a signal: {signal.strsignal(-process.returncode)})")
     if process.returncode:
         raise build_failed(what, " ".join(last_lines))
 
