@@ -6,8 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+from workspaces.host.background import in_background
+from workspaces.host.builds.dockerfiles import sdk_image
 from workspaces.host.config import HostConfig
 from workspaces.host.main import image_python
+from workspaces.host.runtimes.engine import Engine
 
 SIMULATOR = "tests/ipusim"
 TENSORFLOW = f"{SIMULATOR}/tf"
@@ -28,6 +31,10 @@ def main(arguments):
     if full and (not paths or SIMULATOR in (each.rstrip("/") for each in paths)):
         tensorflow = [TENSORFLOW]
 
+    if not arguments:
+        # On a new machine this takes minutes, which the first tests need not wait for.
+        in_background(build_docker_image)
+
     statuses = []
     if pytorch or not paths:
         statuses.append(pytest(simulator_python("pytorch"), *tier, *options, *(pytorch or [SIMULATOR])))
@@ -43,6 +50,12 @@ def main(arguments):
 
 def pytest(python, *arguments):
     return subprocess.run([python, "-m", "pytest", *arguments]).returncode
+
+
+def build_docker_image():
+    """A test that needs the image waits for this build. If it failed, that test builds again and says why."""
+    with Engine().api() as api:
+        sdk_image(api, "pytorch", HostConfig().debian_mirror, lambda line: None)
 
 
 def simulator_python(name):
