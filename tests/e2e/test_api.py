@@ -8,11 +8,10 @@ import httpx
 import pytest
 
 from tests.host.control_plane import eventually
-from tests.host.harness import MODES, OWN
+from tests.host.harness import MODES
 from tests.host.services import commit, wheel
 from tests.support.installation import running_podbay
 
-QUICK = ["docker", f"bubblewrap-{OWN}"]
 TRAIN = """
 import poptorch, torch
 class Line(torch.nn.Module):
@@ -32,7 +31,7 @@ print(round(line.layer.weight.item(), 2))
 
 @pytest.fixture(
     scope="module",
-    params=[mode if mode in QUICK else pytest.param(mode, marks=pytest.mark.full) for mode in MODES],
+    params=[mode if mode == "docker" else pytest.param(mode, marks=pytest.mark.full) for mode in MODES],
 )
 def podbay(request):
     with running_podbay(request.param) as podbay:

@@ -45,6 +45,7 @@ def downloaded(page, name):
         }
 
 
+@pytest.mark.full
 def test_a_team_opens_a_link_into_a_private_repository_and_commits_from_lab(podbay, page, services):
     podbay.sign_up("colleague")
     click(page, "Projects", "link")

@@ -95,6 +95,7 @@ def test_a_team_shares_a_project_and_a_viewer_forks_and_downloads(podbay, tmp_pa
     assert "You stopped it." in podbay.run("sessions", "实验 1")
 
 
+@pytest.mark.full
 def test_an_editor_and_a_web_app_come_through_the_gateway_and_use_is_recorded(podbay):
     workspace = podbay.api.create("Busy")
     jupyter = podbay.api.jupyter(workspace)
@@ -124,6 +125,7 @@ def test_an_editor_and_a_web_app_come_through_the_gateway_and_use_is_recorded(po
     assert readings()[-1]["memory_bytes"] > 2**27
 
 
+@pytest.mark.full
 def test_large_saves_and_transfers_arrive_whole_and_leave_the_gateways_memory_flat(podbay):
     jupyter = podbay.api.jupyter(podbay.api.create(machine_type="CPU"))
     gateway, done, sizes = podbay.service("gateway"), threading.Event(), []

@@ -111,6 +111,7 @@ def test_a_secret_in_a_requirement_stays_out_of_warnings_and_of_what_a_fork_copi
     assert "/***/" in warning and services.password not in warning + session.log + settings.read_text()
 
 
+@pytest.mark.full
 def test_a_reset_clears_packages_once_and_keeps_files(host, services):
     services.publish("alpha", "beta")
     spec = recipe(services, {"requirements.txt": "alpha\n"})

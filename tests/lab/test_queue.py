@@ -10,6 +10,7 @@ from tests.lab.visit import BOTH, NOTEBOOK
 
 
 @pytest.mark.parametrize("interface", BOTH)
+@pytest.mark.full
 def test_a_waiting_person_sees_their_place_and_switches_when_their_turn_comes(visit, interface):
     api, page = visit.podbay.api, visit.page
     holder = api.create("Holder", image="poplar", machine_type="IPUx16", time_limit_seconds=3600)
