@@ -13,6 +13,8 @@ from tests.lab.visit import notebook_with, sign_in
 from tests.support.installation import running_podbay
 from tests.support.jobs import CLUSTER_STYLE
 
+pytestmark = pytest.mark.full
+
 
 @pytest.fixture(scope="module")
 def services(tmp_path_factory):
@@ -45,7 +47,6 @@ def downloaded(page, name):
         }
 
 
-@pytest.mark.full
 def test_a_team_opens_a_link_into_a_private_repository_and_commits_from_lab(podbay, page, services):
     podbay.sign_up("colleague")
     click(page, "Projects", "link")
@@ -114,7 +115,6 @@ def test_a_team_opens_a_link_into_a_private_repository_and_commits_from_lab(podb
     expect(page.get_by_text("at feature/x")).to_be_visible()
 
 
-@pytest.mark.full
 def test_a_workspace_is_plotted_reset_forked_shared_downloaded_and_restored(podbay, page, services):
     commit(
         services.root / "public",
@@ -173,7 +173,6 @@ def test_a_workspace_is_plotted_reset_forked_shared_downloaded_and_restored(podb
     expect(page.get_by_label("Name")).to_have_value("Our course")
 
 
-@pytest.mark.full
 def test_tensorboard_opens_from_a_tensorflow_workspace(podbay, page):
     workspace = podbay.api.create(image="graphcore/tensorflow:2", machine_type="IPUx1")
     podbay.api.jupyter(workspace).run(
@@ -189,7 +188,6 @@ def test_tensorboard_opens_from_a_tensorflow_workspace(podbay, page):
     photograph(page, "tensorboard")
 
 
-@pytest.mark.full
 def test_a_job_from_a_file_shows_its_log_live_and_one_from_lab_keeps_its_notebook(podbay, page):
     click(page, "Jobs", "link")
     click(page, "Create a job", "link")

@@ -16,6 +16,8 @@ from tests.host.services import wheel
 from tests.support.installation import SessionJupyter, running_podbay
 from workspaces.host.background import in_background
 
+pytestmark = pytest.mark.full
+
 
 @pytest.fixture(scope="module")
 def running():
@@ -58,7 +60,6 @@ def test_exec_and_cp(podbay, tmp_path):
     assert "No such file" in podbay.podbay("cp", "work:absent", tmp_path).stderr
 
 
-@pytest.mark.full
 def test_a_team_shares_a_project_and_a_viewer_forks_and_downloads(podbay, tmp_path):
     viewer = podbay.sign_up("a.b+c@example.org")
     podbay.run("project", "create", "Team")
@@ -95,7 +96,6 @@ def test_a_team_shares_a_project_and_a_viewer_forks_and_downloads(podbay, tmp_pa
     assert "You stopped it." in podbay.run("sessions", "实验 1")
 
 
-@pytest.mark.full
 def test_an_editor_and_a_web_app_come_through_the_gateway_and_use_is_recorded(podbay):
     workspace = podbay.api.create("Busy")
     jupyter = podbay.api.jupyter(workspace)
@@ -125,7 +125,6 @@ def test_an_editor_and_a_web_app_come_through_the_gateway_and_use_is_recorded(po
     assert readings()[-1]["memory_bytes"] > 2**27
 
 
-@pytest.mark.full
 def test_large_saves_and_transfers_arrive_whole_and_leave_the_gateways_memory_flat(podbay):
     jupyter = podbay.api.jupyter(podbay.api.create(machine_type="CPU"))
     gateway, done, sizes = podbay.service("gateway"), threading.Event(), []
@@ -152,7 +151,6 @@ def test_large_saves_and_transfers_arrive_whole_and_leave_the_gateways_memory_fl
     assert max(sizes) - sizes[0] < 30 * 2**20
 
 
-@pytest.mark.full
 def test_a_silent_terminal_and_a_slow_download_outlast_six_minutes(podbay):
     jupyter = podbay.api.jupyter(podbay.api.create(machine_type="CPU"))
     terminal = jupyter.terminal()

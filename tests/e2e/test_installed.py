@@ -17,7 +17,8 @@ def run(*command):
     subprocess.run(command, check=True)
 
 
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_podbay_runs_a_template(source, tmp_path):
     environment = tmp_path / "environment"
     run(sys.executable, "-m", "venv", "--without-pip", environment)

@@ -141,8 +141,8 @@ class Fleet(RuleBasedStateMachine):
         assert not Workspace.objects.filter(filled=True, storage_pool="").exists()
 
 
-@pytest.mark.parametrize("examples", [25, pytest.param(150, marks=pytest.mark.full)])
-def test_the_invariants_hold(world, clock, examples):
+@pytest.mark.full
+def test_the_invariants_hold(world, clock):
     run_state_machine_as_test(
-        lambda: Fleet(clock), settings=settings(max_examples=examples, stateful_step_count=30)
+        lambda: Fleet(clock), settings=settings(max_examples=150, stateful_step_count=30)
     )
