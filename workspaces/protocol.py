@@ -211,6 +211,8 @@ class Endpoint(Message):
     address: str = Field(pattern=r"^[A-Za-z0-9.:-]{1,253}$")
     port: int = Field(ge=1, le=65535)
     token: str = Field(pattern=r"^[A-Za-z0-9_-]{16,128}$")
+    # As PEM: the only one that the gateway accepts there. Blank for plain HTTP, which is for loopback alone.
+    certificate: str = Field("", pattern=r"^[A-Za-z0-9+/= \n-]*$", max_length=4000)
 
 
 class LogChunk(Message):

@@ -95,7 +95,7 @@ def test_a_new_user_trains_a_model_stops_and_finds_everything_again(podbay, page
     assert podbay.api.ipus_free() == 16
 
     page.goto(lab_address)  # a link to an ended session leads to its workspace
-    expect(page.locator(".lead")).to_contain_text("You stopped it.")
+    expect(page.locator(".lead")).to_contain_text("admin stopped it.")
     photograph(page, "stopped")
     click(page, "Start")
     page.wait_for_url(IN_JUPYTER)

@@ -146,7 +146,7 @@ def test_a_workspace_is_plotted_reset_forked_shared_downloaded_and_restored(podb
     page.wait_for_url(IN_JUPYTER)
     assert podbay.run("exec", "Daily", "sh", "-c", "command -v tensorboard; cat notes.txt") == "mine"
     page.goto(workspace["console_url"])
-    expect(page.get_by_role("row", name="You stopped it.")).to_be_visible()
+    expect(page.get_by_role("row", name="admin stopped it.")).to_be_visible()
     assert downloaded(page, "Download")["notes.txt"] == b"mine"
     click(page, "Delete", "link")
     click(page, "Delete the workspace")

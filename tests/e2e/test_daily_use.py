@@ -93,7 +93,7 @@ def test_a_team_shares_a_project_and_a_viewer_forks_and_downloads(podbay, tmp_pa
     with tarfile.open(tmp_path / "work.tar.gz") as archive:
         assert archive.extractfile("1/work").read() == b"work\n" and archive.getmember("1/link").issym()
     assert not list(podbay.data.glob("control/transfers/*"))
-    assert "You stopped it." in podbay.run("sessions", "实验 1")
+    assert "admin stopped it." in podbay.run("sessions", "实验 1")
 
 
 def test_an_editor_and_a_web_app_come_through_the_gateway_and_use_is_recorded(podbay):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import ssl
 from contextlib import closing
 from uuid import uuid4
 
@@ -19,16 +20,25 @@ def receive(socket, pings=4):
 
 
 class Jupyter:
+    tls = None
+
     def __init__(self, endpoint):
-        self.url = f"http://{endpoint.address}:{endpoint.port}/s/{endpoint.sandbox}/"
+        if endpoint.certificate:
+            self.tls = ssl.create_default_context(cadata=endpoint.certificate)
+            self.tls.check_hostname = False
+        self.url = (
+            f"{'https' if self.tls else 'http'}://{endpoint.address}:{endpoint.port}/s/{endpoint.sandbox}/"
+        )
         self.headers = {"Authorization": f"token {endpoint.token}"}
         self.http = httpx.Client(
-            base_url=self.url, headers=self.headers, timeout=60, trust_env=False, verify=False
+            base_url=self.url, headers=self.headers, timeout=60, trust_env=False, verify=self.tls or False
         )
 
     def socket(self, path):
         address = self.url.replace("http", "ws", 1) + path
-        return websocket.create_connection(address, header=self.headers, timeout=90, http_no_proxy=["*"])
+        return websocket.create_connection(
+            address, header=self.headers, timeout=90, http_no_proxy=["*"], sslopt={"context": self.tls}
+        )
 
     def kernel(self, notebook=None):
         return Kernel(self, notebook)

@@ -55,7 +55,7 @@ def test_extend_says_why_not_and_a_stop_from_elsewhere_saves_first(visit, interf
     visit.type("typed_a_moment_ago = 1")
     api.stop(visit.workspace)
     assert "typed_a_moment_ago" in (visit.files() / NOTEBOOK).read_text()
-    expect(visit.dialog).to_contain_text(re.compile("This session has ended.*You stopped it"))
+    expect(visit.dialog).to_contain_text(re.compile("This session has ended.*admin stopped it"))
     visit.dialog.get_by_role("button", name="Stay here").click()
     expect(visit.bar.get_by_role("timer")).to_have_text("Ended")
     expect(visit.page.get_by_text("typed_a_moment_ago")).to_be_visible()

@@ -3,12 +3,14 @@
 import asyncio
 import gzip
 import hashlib
+import ssl
 import threading
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
+import uvloop
 import websocket
 from aiohttp import web
 from django.db import OperationalError
@@ -18,6 +20,7 @@ from podbay.config import config
 from podbay.gateway.app import make_app
 from tests.host.control_plane import eventually
 from tests.support.world import fresh
+from workspaces.host.certificates import self_signed
 from workspaces.lifecycle import sessions
 from workspaces.models import Session
 
@@ -51,17 +54,32 @@ async def echo(request):
 
 
 @pytest.fixture
-def ports(monkeypatch):
+def identity(request, tmp_path):
+    """The sandbox's certificate and its server's side of TLS, unless a test asks for plain HTTP."""
+    if getattr(request, "param", "tls") == "plain":
+        return SimpleNamespace(certificate="", tls=None)
+    certificate, key = self_signed("sandbox")
+    (tmp_path / "tls.pem").write_bytes(certificate + key)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "tls.pem")
+    return SimpleNamespace(certificate=certificate.decode(), tls=tls)
+
+
+both_ways = pytest.mark.parametrize("identity", ["tls", "plain"], indirect=True)
+
+
+@pytest.fixture
+def ports(monkeypatch, identity):
     monkeypatch.setattr("podbay.gateway.admission.RECHECK_SECONDS", 0.05)
     sandbox = web.Application()
     sandbox.router.add_route("*", "/{path:.*}", echo)
     loop, runners = (
-        asyncio.new_event_loop(),
+        uvloop.new_event_loop(),
         [web.AppRunner(app, shutdown_timeout=0.1) for app in (make_app(), sandbox)],
     )
-    for runner in runners:
+    for runner, tls in zip(runners, [None, identity.tls], strict=True):
         loop.run_until_complete(runner.setup())
-        loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0).start())
+        loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start())
     thread = threading.Thread(target=loop.run_forever)
     thread.start()
     yield [runner.addresses[0][1] for runner in runners]
@@ -74,13 +92,13 @@ def ports(monkeypatch):
 
 
 @pytest.fixture
-def given(threaded_world, ports, monkeypatch):
+def given(threaded_world, ports, identity, monkeypatch):
     world, origin = threaded_world, f"http://127.0.0.1:{ports[0]}"
     monkeypatch.setattr(config(), "gateway_url", origin)
     world.host()
     session = world.session(time_limit_seconds=600)
     world.settle()
-    Session.objects.update(port=ports[1])
+    Session.objects.update(port=ports[1], certificate=identity.certificate)
     session = fresh(session)
     row, token = tokens.issue(session.user, "test")
     with httpx.Client(base_url=f"{origin}/s/{session.sandbox}/", trust_env=False, verify=False) as http:
@@ -89,6 +107,7 @@ def given(threaded_world, ports, monkeypatch):
             world=world,
             session=session,
             http=http,
+            tls=identity.tls,
             token=token,
             token_row=row,
             bearer={"Authorization": f"Bearer {token}"},
@@ -171,6 +190,7 @@ def test_dot_segments_are_refused(given, page):
     assert given.http.get(page, headers=given.bearer).status_code == 400
 
 
+@both_ways
 def test_bodies_stream_through_untouched(given):
     body = bytes(range(256)) * 160_000
     assert (
@@ -183,6 +203,7 @@ def test_bodies_stream_through_untouched(given):
         given.http.get("cut", headers=given.bearer)
 
 
+@both_ways
 def test_a_socket_keeps_its_subprotocol_and_takes_large_messages(given):
     socket = connect(given, given.bearer, subprotocols=["other", "v1.kernel"], skip_utf8_validation=True)
     assert socket.getsubprotocol() == "v1.kernel"
@@ -267,3 +288,26 @@ def test_those_who_are_in_stay_in_while_the_database_is_away(given, monkeypatch)
 def test_a_sandbox_that_does_not_answer_is_a_clear_error(given):
     Session.objects.update(port=1)
     assert given.http.get("x", headers=given.bearer).json()["code"] == "jupyter_unreachable"
+
+
+def test_a_sandbox_cannot_pose_as_another_even_on_a_connection_that_is_open(given):
+    assert given.http.get("x", headers=given.bearer).status_code == 200
+    other = given.world.session()
+    given.world.settle()
+    Session.objects.filter(pk=other.pk).update(
+        port=given.session.port, certificate=self_signed("sandbox")[0].decode()
+    )
+    given.http.base_url = given.http.base_url.join(f"/s/{fresh(other).sandbox}/")
+    assert given.http.get("x", headers=given.bearer).json()["code"] == "jupyter_unreachable"
+    with pytest.raises(websocket.WebSocketBadStatusException, match="502"):
+        connect(given, given.bearer)
+
+
+def test_a_sandbox_on_another_machine_is_not_used_without_tls(world):
+    host, session = world.host(), world.session()
+    host.sync(), host.obey()
+    endpoint = host.seen[session.id].endpoint.model_copy(update={"address": "192.0.2.7"})
+    host.see(session.id, endpoint=endpoint)
+    world.settle()
+    assert (fresh(session).state, fresh(session).sandbox) == ("failed", None)
+    assert "upgrade it" in fresh(session).message

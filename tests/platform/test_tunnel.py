@@ -9,7 +9,8 @@ import pytest
 from tests.platform import test_gateway
 from workspaces.models import Session
 
-given, ports = test_gateway.given, test_gateway.ports
+given, ports, identity = test_gateway.given, test_gateway.ports, test_gateway.identity
+pytestmark = test_gateway.both_ways
 
 SWITCHED = b"HTTP/1.1 101 Switching\r\nSec-WebSocket-Accept: x\r\nSet-Cookie: podbay_gateway=planted\r\n\r\n"
 
@@ -30,9 +31,11 @@ def both_ends(given, answer):
             client.sendall(
                 "\r\n".join([*lines, "Connection: Upgrade", "Upgrade: websocket", "", ""]).encode()
             )
-            with sandbox.accept()[0] as inner, client.makefile("rb") as received:
+            inner = sandbox.accept()[0]
+            inner = given.tls.wrap_socket(inner, server_side=True) if given.tls else inner
+            with inner, client.makefile("rb") as received:
                 assert given.token.encode() not in inner.recv(2**16)
-                with suppress(ConnectionError):
+                with suppress(OSError):
                     inner.sendall(answer)
                 yield received, inner
 

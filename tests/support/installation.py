@@ -178,10 +178,14 @@ class Installation:
         return None
 
     def recorded(self, column):
-        """Of the installation's own row. Read-only, or root would leave files that the owner cannot write."""
+        """Of the installation's own row."""
+        return self.rows(f"SELECT {column} FROM workspaces_installation")[0][0]
+
+    def rows(self, query):
+        """Read-only, or root would leave files that the owner cannot write."""
         address = f"file:{self.data}/control/podbay.sqlite3?mode=ro"
         with closing(sqlite3.connect(address, uri=True)) as database:
-            return database.execute(f"SELECT {column} FROM workspaces_installation").fetchone()[0]
+            return database.execute(query).fetchall()
 
     def sandboxes(self):
         """What really runs, asked of Docker or of Linux."""

@@ -111,10 +111,11 @@ def test_nobody_is_handed_more_than_their_quota_holds(world, team):
         projects.set_member(team, "editor", Role.OWNER, actor=owner)
 
 
-def test_a_colleagues_stop_is_told_by_name(world, team):
+@pytest.mark.parametrize("who", ["editor", "researcher"])
+def test_a_stop_is_told_by_name_whoever_started_the_session(world, team, who):
     session = world.session(project="Team")
-    sessions.stop(session.workspace, actor=world.user("editor"))
-    assert fresh(session).message == "editor stopped it."
+    sessions.stop(session.workspace, actor=world.user(who))
+    assert fresh(session).message == f"{who} stopped it."
 
 
 def test_somebody_elses_fork_gets_neither_secrets_nor_the_home_folder(world, host, team):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from workspaces import plaintext
 from workspaces.host import sources, variables
 from workspaces.host.background import in_background
 from workspaces.host.builds.builder import Builder, Built
@@ -87,6 +88,8 @@ class Machine:
 
         sandbox.mailbox.create(self.config.sandbox_owner, layout.home)
         sandbox.mailbox.set_deadline(deadline)
+        if not plaintext.is_loopback(self.config.host_address):
+            sandbox.mailbox.set_up_tls()
         facts = {
             "id": sandbox.id,
             "token": token,

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
-from workspaces.host import inherited
+from workspaces.host import certificates, inherited
 from workspaces.host.files import Owner, make_folder, read_untrusted, write_atomically
 from workspaces.protocol import Author, GitCredential, Sentence, Step, Usage
 
@@ -73,7 +73,8 @@ class Mailbox:
         return self.root / "localdata"
 
     def create(self, owner: Owner, home: Path) -> None:
-        make_folder(self.root, 0o750, (0, owner[1]))
+        # Root's sandboxes get in by their group. An ordinary user's group may hold other people.
+        make_folder(self.root, 0o750 if os.geteuid() == 0 else 0o700, (0, owner[1]))
         make_folder(self.control, 0o755)
         for folder in (self.run, self.run / "outbox", self.tmp, self.localdata):
             make_folder(folder, 0o700, owner)
@@ -99,6 +100,16 @@ class Mailbox:
         quoted = [json.dumps(str(text), ensure_ascii=False) for text in (toolkit, author.name, email)]
         self.write("git/config", GIT_CONFIG.format(*quoted))
         self.write("git/credentials.json", json.dumps([each.model_dump() for each in credentials]))
+
+    def set_up_tls(self) -> None:
+        """Make the key with which the sandbox's Jupyter server speaks TLS."""
+        certificate, key = certificates.self_signed(self.root.name)
+        self.write("tls.crt", certificate)
+        self.write("tls.key", key)
+
+    def certificate(self) -> str:
+        """Blank if the sandbox speaks plain HTTP."""
+        return read_untrusted(self.control, "tls.crt").decode()
 
     def write(self, name: str, content: str | bytes) -> None:
         write_atomically(self.control / name, content)

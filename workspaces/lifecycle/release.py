@@ -41,6 +41,7 @@ def end(session: Session, reason: EndReason, message: str = "", *, actor: User |
         message=message or _explain(session, reason, actor),
         ended_at=ended_at,
         jupyter_token="",
+        certificate="",
         **OUT_OF_QUEUE,
     )
     _let_go(session)
@@ -86,16 +87,17 @@ def _let_go(session: Session) -> None:
 
 
 def _explain(session: Session, reason: EndReason, actor: User | None) -> str:
-    who = actor.get_username() if actor and actor.pk != session.user_id else "You"
+    """Say why a session ended, in words that are true for every member who reads them."""
+    who = (actor or session.user).get_username()
     return {
         EndReason.USER: f"{who} stopped it." if session.host else f"{who} took it out of the queue.",
         EndReason.ADMIN: "An administrator stopped it.",
         EndReason.TIME_LIMIT: f"It reached its time limit of {duration(session.time_limit_seconds)}.",
         EndReason.IDLE: "It was idle, so it was stopped.",
-        EndReason.UNCLAIMED: "Your turn came and nobody opened the workspace, so it went to the next person.",
+        EndReason.UNCLAIMED: "Its turn came and nobody opened the workspace, so it went to the next person.",
         EndReason.OUT_OF_MEMORY: f"It ran out of memory; its limit is {size(session.memory_bytes)}.",
         EndReason.DISK_QUOTA: "It went past its disk quota; use Open without IPUs to delete files.",
-        EndReason.HOST_LOST: "Its host stopped answering; your files stay in that host's storage.",
+        EndReason.HOST_LOST: "Its host stopped answering; its files stay in that host's storage.",
         EndReason.SETUP_FAILED: "It could not be set up; its log has the details.",
         EndReason.EXITED: "Its command ended." if session.worker_id else "Its Jupyter server exited.",
     }[reason]

@@ -6,7 +6,7 @@ from datetime import datetime
 from django.db import InterfaceError, OperationalError
 from django.utils import timezone
 
-from workspaces import protocol
+from workspaces import plaintext, protocol
 from workspaces.lifecycle import chores, samples, workers
 from workspaces.lifecycle.changes import amend, change_state, exclusive, record
 from workspaces.lifecycle.queue import advance_queue
@@ -125,6 +125,10 @@ def _take_session(host: Host, seen: protocol.SessionReport) -> None:
 
 def _take_ready(session: Session, seen: protocol.SessionReport) -> None:
     endpoint = seen.endpoint
+    if endpoint and not endpoint.certificate and not plaintext.is_loopback(endpoint.address):
+        message = "Its host's agent is too old to encrypt its traffic; ask an administrator to upgrade it."
+        begin_stop(session, EndReason.SETUP_FAILED, message)
+        return
     fields: Fields = {}
     if session.worker_id:
         fields = {"output_offset": seen.output_offset}

@@ -94,6 +94,7 @@ class Session(models.Model):
     address = models.CharField(max_length=253, default="")
     port = models.PositiveIntegerField(null=True)
     jupyter_token = models.CharField(max_length=128, default="")
+    certificate = models.TextField(default="")  # that its Jupyter server must show; blank for plain HTTP
 
     created_at = models.DateTimeField(default=timezone.now)
     placed_at = models.DateTimeField(null=True)

@@ -11,7 +11,7 @@ from yarl import URL
 
 from podbay import links, problems
 from podbay.config import config
-from podbay.gateway import browsers, controls, headers, static_files
+from podbay.gateway import browsers, controls, headers, static_files, tls
 from podbay.gateway.admission import Admission, Caller, Ended
 from podbay.gateway.relay import new_client, relay
 from workspaces.errors import NotFound, Refusal
@@ -106,10 +106,11 @@ async def _route(request: web.Request) -> web.StreamResponse:
     if page.startswith(_OWN_ROUTES):
         return await controls.handle(request, page.removeprefix(_OWN_ROUTES), grant)
     session = grant.session
-    sandbox_origin = URL.build(scheme="http", host=session.address, port=session.port)
+    pinned = tls.trusting_only(session.certificate) if session.certificate else None
+    sandbox_origin = URL.build(scheme="https" if pinned else "http", host=session.address, port=session.port)
     url = URL(f"{sandbox_origin}{headers.inward_target(request)}", encoded=True)
     inward = headers.inward(request, session.jupyter_token, urlsplit(config().gateway_url).scheme)
     if in_browser:
         inward.update(static_files.offer())
     with request.app[ADMISSION].watched(caller):
-        return await relay(request.app[CLIENT], request, url, inward)
+        return await relay(request.app[CLIENT], request, url, inward, pinned)

@@ -1,5 +1,7 @@
 """Stream a request, or a WebSocket, to a sandbox and back."""
 
+from ssl import SSLContext
+
 import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
@@ -36,13 +38,20 @@ def new_client() -> aiohttp.ClientSession:
 
 
 async def relay(
-    client: aiohttp.ClientSession, request: web.Request, url: URL, headers: CIMultiDict[str]
+    client: aiohttp.ClientSession,
+    request: web.Request,
+    url: URL,
+    headers: CIMultiDict[str],
+    tls: SSLContext | None,
 ) -> web.StreamResponse:
+    """Pass the request on, and its answer back. `tls` goes with an https `url`."""
     try:
         if request.method == "GET" and request.headers.get("Upgrade", "").lower() == "websocket":
-            return await tunnel(request, url, headers)
+            return await tunnel(request, url, headers, tls)
         body = request.content if request.body_exists else None
-        answer = await client.request(request.method, url, headers=headers, data=body, allow_redirects=False)
+        answer = await client.request(
+            request.method, url, headers=headers, data=body, allow_redirects=False, ssl=tls or True
+        )
     except (aiohttp.ClientError, OSError):
         raise Unreachable from None
     async with answer:

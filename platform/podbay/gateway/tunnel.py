@@ -4,6 +4,7 @@ So a message of any size costs no memory, and Jupyter's own pings keep a quiet s
 """
 
 import asyncio
+from ssl import SSLContext
 from typing import cast
 
 from aiohttp import web
@@ -66,12 +67,14 @@ class _End(asyncio.BufferedProtocol):
         self._former.connection_lost(error)
 
 
-async def tunnel(request: web.Request, url: URL, headers: CIMultiDict[str]) -> web.StreamResponse:
+async def tunnel(
+    request: web.Request, url: URL, headers: CIMultiDict[str], tls: SSLContext | None
+) -> web.StreamResponse:
     """Raises OSError if the sandbox cannot be reached, or does not speak HTTP."""
     opening = _opening(request, url, headers)
     async with asyncio.timeout(CONNECT_SECONDS):
         inner, handshake = await asyncio.get_running_loop().create_connection(
-            _Handshake, url.raw_host or "", url.port or 80
+            _Handshake, url.raw_host or "", url.port or 80, ssl=tls
         )
     try:
         inner.write(opening)

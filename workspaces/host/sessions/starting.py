@@ -197,18 +197,23 @@ class Start:
     def _become_ready(self, port: int | None) -> None:
         record, now = self.state.record, datetime.now(UTC)
         deadline = now + timedelta(seconds=record.order.time_limit_seconds)
-        address = self.machine.config.host_address
-        endpoint = (
-            Endpoint(sandbox=record.sandbox, address=address, port=port, token=record.token) if port else None
-        )
         self.state.mailbox.set_deadline(deadline.timestamp())
         self.state.log.append("Jupyter is ready\n" if port else "")
         self.state.announce(
             phase=Phase.READY,
-            endpoint=endpoint,
+            endpoint=self._endpoint(port) if port else None,
             ready_at=now,
             deadline=deadline,
             output_offset=len(self.state.log),
+        )
+
+    def _endpoint(self, port: int) -> Endpoint:
+        return Endpoint(
+            sandbox=self.state.record.sandbox,
+            address=self.machine.config.host_address,
+            port=port,
+            token=self.state.record.token,
+            certificate=self.state.mailbox.certificate(),
         )
 
     def _begin(self, step: Step) -> None:

@@ -36,6 +36,8 @@ def configuration() -> Config:
             "shell_command": [*enter.prefix(), "bash", "--rcfile", str(toolkit / "etc/podbay/bashrc")]
         },
     )
+    if (key := control.control_dir() / "tls.key").exists():  # the gateway comes over a network
+        config.ServerApp.update(certfile=str(key.with_suffix(".crt")), keyfile=str(key))
     config.IdentityProvider.token = sandbox["token"]
     config.FileContentsManager.update(delete_to_trash=False, always_delete_dir=True)  # deleting frees space
     config.MappingKernelManager.kernel_manager_class = "podbay_toolkit.server.kernels.SessionKernelManager"
