@@ -1,15 +1,18 @@
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 import torch
 from models import Regression, batch, on_ipu, options
 
+import ipusim
 import poptorch
 from ipusim import executables
 
 ONE = torch.ones(1)
+RELEASED = Path(__file__).with_name("released")
 
 
 @pytest.fixture
@@ -84,7 +87,7 @@ def test_an_export_trains_in_a_process_without_the_models_code(tmp_path):
     assert printed.strip() == str([wrapped(*data)[1].item() for _ in range(2)])
 
 
-def test_load_executable_needs_the_same_options_and_version(tmp_path, monkeypatch):
+def test_load_executable_needs_the_same_options(tmp_path):
     path, model, x = tmp_path / "model.popef", Regression(), torch.ones(2, 4)
     poptorch.inferenceModel(Regression(), options(2).useOfflineIpuTarget()).compileAndExport(
         path, x, export_model=False
@@ -96,9 +99,31 @@ def test_load_executable_needs_the_same_options_and_version(tmp_path, monkeypatc
         poptorch.inferenceModel(model, options()).loadExecutable(path)
     with pytest.raises(poptorch.Error, match="export_model=False"):
         poptorch.load(path)
-    monkeypatch.setattr(executables, "FORMAT", "another version")
-    with pytest.raises(poptorch.Error, match="this is another version"):
-        poptorch.load(path)
+
+
+def test_an_export_in_a_later_format_asks_for_an_upgrade(tmp_path, monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(executables, "FORMAT", "ipusim 9.0, SDK 3.3.0, format 99")
+        on_ipu(lambda self, x: x * 2).compileAndExport(tmp_path / "model.popef", ONE)
+    with pytest.raises(poptorch.Error, match=r"made by ipusim 9\.0.*Upgrade"):
+        poptorch.load(tmp_path / "model.popef")
+
+
+@pytest.mark.parametrize("name", ["training", "inference"])
+def test_an_export_of_the_first_release_gives_the_results_that_it_gave(name):
+    inputs, results = torch.load(RELEASED / f"{name}.pt")
+    loaded = poptorch.load(RELEASED / f"{name}.popef")
+    torch.testing.assert_close([loaded(*inputs) for _ in results], results)
+
+
+def test_a_model_options_and_an_optimizer_pickled_by_the_first_release_still_work():
+    saved = torch.load(RELEASED / "checkpoint.pt")
+    opts = saved["options"].clone()
+    opts.Training.gradientAccumulation(1)
+    wrapped, x = poptorch.inferenceModel(saved["layer"], opts), torch.ones(1, 4)
+    assert torch.equal(wrapped(x), saved["layer"](x))
+    assert len(ipusim.memory_estimate(wrapped).ipus) == 2
+    assert saved["optimizer"].state_dict()["ipu_state"]["out.bias"]["step"] == 3
 
 
 def test_a_file_that_is_no_executable(tmp_path):

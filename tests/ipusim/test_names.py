@@ -11,7 +11,8 @@ from models import Function, Regression, options
 from throwaway_image import ROOT
 
 import poptorch
-from poptorch import _option_branches, optim
+from poptorch import optim
+from poptorch._options import branches
 
 BRANCHES = ("Training", "Precision", "TensorLocations", "Distributed", "Jit", "_Popart")
 # Classes whose methods the page lists. It lists an inherited method once, under the first of them.
@@ -40,7 +41,7 @@ def public_names():
         own = [base for base in kind.__mro__ if base.__module__.startswith("poptorch") and base not in seen]
         seen.update(own)
         names.update(f"{owner}.{name}" for base in own for name in vars(base) if not name.startswith("_"))
-    keys = _option_branches.POPART_HONOURED | _option_branches.POPART_WITHOUT_EFFECT
+    keys = branches.POPART_HONOURED | branches.POPART_WITHOUT_EFFECT
     names = names - {"_Popart.set"} | {f"_Popart.set({key})" for key in keys}
 
     def arguments(family, kinds):

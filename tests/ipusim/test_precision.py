@@ -8,7 +8,7 @@ from models import linear_loss, on_ipu, options, scalar_model
 from torch import nn
 
 import poptorch
-from poptorch._runtime.rounding import StochasticRounder
+from poptorch._optimizers.rounding import StochasticRounder
 
 HALF, FLOAT = torch.float16, torch.float32
 

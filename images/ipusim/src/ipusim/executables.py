@@ -15,8 +15,9 @@ from typing import Any
 import ipusim
 from ipusim.errors import ExecutableError
 
-# Raise the last number when the content of a document changes.
-FORMAT = f"ipusim {ipusim.__version__}, SDK {ipusim.SDK_VERSION}, format 1"
+# Raise this when a document gains something that earlier versions cannot run. Earlier formats stay readable.
+FORMAT_NUMBER = 2
+FORMAT = f"ipusim {ipusim.__version__}, SDK {ipusim.SDK_VERSION}, format {FORMAT_NUMBER}"
 
 
 @dataclass
@@ -51,8 +52,11 @@ def read(path: Path) -> Archive:
     try:
         with zipfile.ZipFile(path) as file:
             written_by = file.read("format").decode()
-            if written_by != FORMAT:
-                raise ExecutableError(f"{path} was made by {written_by}, and this is {FORMAT}. {remedy}")
+            if int(written_by.rpartition(" format ")[2]) > FORMAT_NUMBER:
+                raise ExecutableError(
+                    f"{path} was made by {written_by}, and this is {FORMAT}. "
+                    "Upgrade the simulator, or export the model again with this one."
+                )
             count = sum(name.startswith("arrays/") for name in file.namelist())
             arrays = [file.read(f"arrays/{index}") for index in range(count)]
             return Archive(json.loads(file.read("document.json")), arrays)

@@ -11,16 +11,15 @@ if importlib.util.find_spec("torch") is None:
         "workspace. Elsewhere, install torch."
     )
 
-from poptorch import _impl, _poplar_executor, optim  # noqa: F401
-from poptorch._blocks import BeginBlock, Block, BlockFunction, removeBlocks
-from poptorch._data import AsynchronousDataAccessor, DataLoader
+from poptorch import _impl, _pickles, _poplar_executor, optim  # noqa: F401
+from poptorch._arguments.structures import ICustomArgParser, registerCustomArgParser
+from poptorch._compiler.blocks import BeginBlock, Block, BlockFunction, removeBlocks
+from poptorch._data.loader import AsynchronousDataAccessor, DataLoader
 from poptorch._errors import Error, RecoverableError, UnrecoverableError
-from poptorch._hardware import ipuHardwareIsAvailable, ipuHardwareVersion
 from poptorch._logging import setLogLevel
-from poptorch._option_branches import TensorLocationSettings
-from poptorch._option_file import ConfigFileError
-from poptorch._poplar_executor import PoplarExecutor, inferenceModel, load, trainingModel
-from poptorch._strategies import (
+from poptorch._options.branches import TensorLocationSettings
+from poptorch._options.config_file import ConfigFileError
+from poptorch._options.strategies import (
     ParallelPhasedExecution,
     Phase,
     PipelinedExecution,
@@ -28,7 +27,8 @@ from poptorch._strategies import (
     ShardedExecution,
     Stage,
 )
-from poptorch._structures import ICustomArgParser, registerCustomArgParser
+from poptorch._poplar_executor import PoplarExecutor, inferenceModel, load, trainingModel
+from poptorch._runtime.hardware import ipuHardwareIsAvailable, ipuHardwareVersion
 from poptorch.enums import (
     AutoStage,
     CommGroupType,

@@ -14,15 +14,16 @@ from torch import nn
 
 from ipusim import memory
 from ipusim.devices import BUSY_SECONDS, Lease
-from poptorch import _export, _hardware, optim
+from poptorch import optim
 from poptorch._compiler import placement
 from poptorch._compiler.compilation import compile_model
 from poptorch._compiler.executable import Executable
 from poptorch._compiler.tracing import named_state
 from poptorch._errors import Error, RecoverableError, refuse, require, translated
 from poptorch._logging import advise
-from poptorch._optimizer_config import OptimizerConfig, kind_of
-from poptorch._optimizer_link import OptimizerLink
+from poptorch._optimizers.config import OptimizerConfig, kind_of
+from poptorch._optimizers.link import OptimizerLink
+from poptorch._runtime import exports, hardware
 from poptorch._runtime.session import Session
 from poptorch.enums import ConnectionType
 from poptorch.options import Options
@@ -136,7 +137,7 @@ class PoplarExecutor:
 
     def _load(self, executable: Executable, config: OptimizerConfig | None) -> None:
         offline = (
-            _hardware.uses_ipu_model(self._options) or self._options.connection_type == ConnectionType.Never
+            hardware.uses_ipu_model(self._options) or self._options.connection_type == ConnectionType.Never
         )
         self._ipus = placement.ipus_to_reserve(executable.stages, self._options, on_hardware=not offline)
         config = config and config.restricted_to(set(executable.trained))
@@ -165,13 +166,13 @@ class PoplarExecutor:
 
     def save(self, filename: str, export_model: bool = True, save_rng_state: bool = True) -> None:
         model = self._user_model if export_model else None
-        _export.write(Path(filename), self._compiled(), self._options, model, save_rng_state)
+        exports.write(Path(filename), self._compiled(), self._options, model, save_rng_state)
 
     def loadExecutable(self, filename: str) -> None:
         with translated():
-            self._load_export(_export.read(Path(filename)))
+            self._load_export(exports.read(Path(filename)))
 
-    def _load_export(self, export: _export.Export) -> None:
+    def _load_export(self, export: exports.Export) -> None:
         config = self._link.config() if self._training else None
         export.check_matches(self._options, training=self._training)
         if config and export.optimizer:
@@ -197,12 +198,12 @@ class PoplarExecutor:
                 "Export it with compileAndExport(), or use another connection type."
             )
         lease = None
-        if not _hardware.uses_ipu_model(self._options):
+        if not hardware.uses_ipu_model(self._options):
             kind = "training" if self._training else "inference"
             name = f"the {kind} model {self._options.model_name or type(self._user_model).__name__}"
             with translated():
                 memory.check(session.executable.memory)
-                lease = _hardware.attach(self._ipus, self._options, name, session.executable.memory)
+                lease = hardware.attach(self._ipus, self._options, name, session.executable.memory)
         if not self._attached:  # after gc-reset the device's weights are still here
             try:
                 self._send_weights()
@@ -368,7 +369,7 @@ def inferenceModel(model: nn.Module, options: Options | None = None) -> PoplarEx
 def load(filename: str, edit_opts_fn: Any = None) -> PoplarExecutor:
     """Run an exported executable without the model's source code."""
     with translated():
-        export = _export.read(Path(filename))
+        export = exports.read(Path(filename))
     model, options = export.bare_model(), export.options.clone()
     if options.connection_type == ConnectionType.Never:
         options.connectionType(ConnectionType.Always)

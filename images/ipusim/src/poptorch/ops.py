@@ -8,13 +8,13 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
+from poptorch._arguments.structures import map_tensors
 from poptorch._compiler.graph import dtype_name, traced_dtype
 from poptorch._compiler.shapes import flatten
 from poptorch._compiler.traced import active
 from poptorch._errors import Error, refuse, require
 from poptorch._runtime.ctc import beam_search
 from poptorch._runtime.program import host_calls
-from poptorch._structures import map_tensors
 from poptorch.enums import MatMulSerializationMode, OverlapMode
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from poptorch._errors import require
-from poptorch._runtime.update_rules import lamb
+from poptorch._optimizers.update_rules import lamb
 
 __all__ = ["LAMB", "SGD", "Adam", "AdamW", "Optimizer", "RMSprop", "VariableAttributes"]
 

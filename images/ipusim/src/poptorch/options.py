@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from poptorch._errors import refuse, require
-from poptorch._option_branches import (
+from poptorch._options.branches import (
     DistributedOptions,
     JitOptions,
     PopartOptions,
@@ -18,9 +18,9 @@ from poptorch._option_branches import (
     TensorLocationOptions,
     TrainingOptions,
 )
-from poptorch._option_file import apply_file
-from poptorch._option_node import OptionNode
-from poptorch._strategies import PipelinedExecution, Strategy
+from poptorch._options.config_file import apply_file
+from poptorch._options.node import OptionNode
+from poptorch._options.strategies import PipelinedExecution, Strategy
 from poptorch.enums import CommGroupType, ConnectionType, OutputMode, SyncPattern
 
 

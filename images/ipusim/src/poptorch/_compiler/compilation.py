@@ -12,8 +12,8 @@ from tqdm import tqdm
 
 from ipusim import instances, memory, profiles
 from ipusim.executables import CacheEntry
-from poptorch import _hardware
-from poptorch._batching import Batching
+from poptorch._arguments.batching import Batching
+from poptorch._arguments.signature import Signature
 from poptorch._compiler import placement
 from poptorch._compiler.executable import Executable
 from poptorch._compiler.graph import Graph, walk
@@ -25,8 +25,8 @@ from poptorch._compiler.tracer import NORMS
 from poptorch._compiler.tracing import named_state, trace
 from poptorch._errors import BACK_END, Error, refuse
 from poptorch._logging import advise, logger
-from poptorch._optimizer_config import OptimizerConfig
-from poptorch._signature import Signature
+from poptorch._optimizers.config import OptimizerConfig
+from poptorch._runtime import hardware
 from poptorch.options import Options
 
 # Options that say where and how visibly a model runs, and are no part of its executable.
@@ -82,7 +82,7 @@ def compile_model(
         estimator = Estimator(graph, executable.stages, options, optimizer)
         executable.memory = estimator.estimate()
         _write_profile(model, executable, options, optimizer)
-        if not (_hardware.uses_ipu_model(options) or memory.may_compile_without_fitting()):
+        if not (hardware.uses_ipu_model(options) or memory.may_compile_without_fitting()):
             memory.check(executable.memory, lambda: estimator.alternatives(executable.micro_batch))
         bar.update(40)
     logger.info(executable.memory)
@@ -111,7 +111,7 @@ def _cache_entry(
 ) -> CacheEntry | None:
     if options.cache_path is None:
         return None
-    if _hardware.uses_ipu_model(options):
+    if hardware.uses_ipu_model(options):
         logger.warning("The executable cache is ignored on the IPU Model.")
         return None
     source = traced.archive()

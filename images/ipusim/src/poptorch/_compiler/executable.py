@@ -10,10 +10,10 @@ from typing import Any
 
 from ipusim.executables import Archive
 from ipusim.memory import Estimate, Usage
+from poptorch._arguments.signature import Signature
+from poptorch._arguments.structures import Layout
 from poptorch._compiler.graph import Graph, to_bytes
 from poptorch._compiler.placement import PlacedStage
-from poptorch._signature import Signature
-from poptorch._structures import Layout
 
 GRADIENT = "Gradient___"
 UPDATED = "UpdatedVar___"

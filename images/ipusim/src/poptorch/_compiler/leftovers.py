@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import nn
 
+from poptorch._arguments.structures import map_tensors, tensors_in
 from poptorch._compiler.traced import Traced, reassigned
 from poptorch._compiler.tracer import Tracer
-from poptorch._structures import map_tensors, tensors_in
 
 ABSENT = object()
 

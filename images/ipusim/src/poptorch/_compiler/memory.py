@@ -10,8 +10,8 @@ from dataclasses import astuple, dataclass, replace
 from ipusim.memory import Estimate, Usage, live_bytes
 from poptorch._compiler.graph import FLOAT, HALF, Graph, Node, walk
 from poptorch._compiler.placement import PlacedStage, ipus_per_replica
-from poptorch._optimizer_config import OptimizerConfig
-from poptorch._option_branches import TensorLocationSettings
+from poptorch._optimizers.config import OptimizerConfig
+from poptorch._options.branches import TensorLocationSettings
 from poptorch.options import Options
 
 ELEMENT_BYTES = {FLOAT: 4, HALF: 2, "int64": 4, "int32": 4, "int16": 2, "int8": 1, "uint8": 1, "bool": 1}

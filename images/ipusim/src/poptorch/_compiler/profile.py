@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from ipusim import memory, schedules
 from ipusim.profiles.counts import Operation, Profile, Transfer
-from poptorch._batching import Batching
+from poptorch._arguments.batching import Batching
+from poptorch._arguments.structures import Layout
 from poptorch._compiler.executable import Executable
 from poptorch._compiler.graph import Graph, Node
 from poptorch._compiler.memory import ELEMENT_BYTES, Estimator
-from poptorch._structures import Layout
 from poptorch.enums import OutputMode
 from poptorch.options import Options
 

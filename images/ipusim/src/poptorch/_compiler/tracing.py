@@ -9,15 +9,15 @@ from typing import Any
 import torch
 from torch import nn
 
-from poptorch import _structures
-from poptorch._batching import Batching
+from poptorch._arguments import structures
+from poptorch._arguments.batching import Batching
+from poptorch._arguments.signature import Signature
 from poptorch._compiler.custom_gradients import advise_of_skipped
 from poptorch._compiler.graph import Graph
 from poptorch._compiler.leftovers import tidied
 from poptorch._compiler.mistakes import explained
 from poptorch._compiler.traced import Traced, active
 from poptorch._compiler.tracer import Tracer
-from poptorch._signature import Signature
 
 
 def named_state(model: nn.Module) -> dict[str, torch.Tensor]:
@@ -32,7 +32,7 @@ def trace(
     batching: Batching,
     *,
     training: bool,
-) -> tuple[Graph, _structures.Layout]:
+) -> tuple[Graph, structures.Layout]:
     """The graph of one micro-batch, and the layout of its outputs."""
     tracer = Tracer(named_state(model), training=training)
 
@@ -41,15 +41,15 @@ def trace(
         dtype = torch.int64 if tensor.dtype == torch.int32 else tensor.dtype
         return tracer.variable(batching.micro_shape(tensor), dtype)
 
-    args, kwargs = _structures.map_tensors((args, kwargs), micro_batch)
+    args, kwargs = structures.map_tensors((args, kwargs), micro_batch)
     tracer.graph.inputs = [tracer.number_of(one) for one in signature.tensors(signature.bind(args, kwargs))]
     with tidied(model, tracer), _scopes(model, tracer), explained(tracer), tracer.recording():
         result = model(*args, **kwargs)
     if training:
         advise_of_skipped(model, tracer.skipped_in_backward)
-    layout = _structures.layout_of(result)
-    _structures.check_returnable(layout)
-    tracer.graph.outputs = [tracer.number_of(tensor) for tensor in _structures.tensors_in(result)]
+    layout = structures.layout_of(result)
+    structures.check_returnable(layout)
+    tracer.graph.outputs = [tracer.number_of(tensor) for tensor in structures.tensors_in(result)]
     return tracer.graph, layout
 
 

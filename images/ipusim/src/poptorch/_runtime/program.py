@@ -13,8 +13,8 @@ import torch
 from poptorch._compiler.graph import HALF, Body, Graph, Node, host_dtype
 from poptorch._compiler.shapes import flatten
 from poptorch._errors import INDEX_TYPE, WRONG_INDEX_TYPE, Error
+from poptorch._optimizers.rounding import round_in_place, rounded
 from poptorch._runtime.ctc import beam_search
-from poptorch._runtime.rounding import round_in_place, rounded
 
 # One entry for each of the graph's values, and a last one for the loss.
 Slots = list[Any]

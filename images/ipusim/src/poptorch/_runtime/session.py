@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import nn
 
-from poptorch import _structures
-from poptorch._batching import Batching, Collector
+from poptorch._arguments import structures
+from poptorch._arguments.batching import Batching, Collector
 from poptorch._compiler.executable import GRADIENT, UPDATED, Executable
 from poptorch._compiler.graph import HALF, host_dtype
-from poptorch._optimizer_config import OptimizerConfig
-from poptorch._runtime.device_optimizer import DeviceOptimizer
+from poptorch._optimizers.config import OptimizerConfig
+from poptorch._optimizers.device import DeviceOptimizer
 from poptorch._runtime.program import LOSS, Program, Slots, held_dtype
 from poptorch._runtime.weights import DeviceWeights
 from poptorch.enums import OutputMode
@@ -75,7 +75,7 @@ class Session:
         results = (
             self._to_host(collector.result(), value) for collector, value in zip(outputs, graph.outputs)
         )
-        return _structures.build(self.executable.output_layout, results)
+        return structures.build(self.executable.output_layout, results)
 
     def _loop(
         self,

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
+from poptorch._arguments.signature import SHORT_BATCH
+from poptorch._arguments.structures import tensors_in
 from poptorch._errors import Error
-from poptorch._signature import SHORT_BATCH
-from poptorch._structures import tensors_in
 from poptorch.enums import OutputMode
 from poptorch.options import Options
 

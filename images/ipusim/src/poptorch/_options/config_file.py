@@ -11,9 +11,10 @@ from typing import Any
 
 import torch
 
-from poptorch import _strategies, enums
-from poptorch._option_branches import TensorLocationSettings
-from poptorch._option_node import OptionNode
+from poptorch import enums
+from poptorch._options import strategies
+from poptorch._options.branches import TensorLocationSettings
+from poptorch._options.node import OptionNode
 
 NAMES = {
     "torch": SimpleNamespace(half=torch.half, float=torch.float, float16=torch.half, float32=torch.float),
@@ -21,7 +22,7 @@ NAMES = {
         TensorLocationSettings=TensorLocationSettings,
         **{
             name: value
-            for module in (enums, _strategies)
+            for module in (enums, strategies)
             for name, value in vars(module).items()
             if isinstance(value, type) and value.__module__ == module.__name__
         },

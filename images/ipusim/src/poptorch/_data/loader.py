@@ -11,11 +11,11 @@ import torch
 from torch.utils import data
 
 from ipusim import pace
-from poptorch._batching import Batching
+from poptorch._arguments.batching import Batching
+from poptorch._arguments.structures import tensors_in, with_tensors
+from poptorch._data.rebatching import Rebatcher
 from poptorch._errors import refuse, require
 from poptorch._logging import advise
-from poptorch._rebatching import Rebatcher
-from poptorch._structures import tensors_in, with_tensors
 from poptorch.enums import DataLoaderMode
 from poptorch.options import Options
 

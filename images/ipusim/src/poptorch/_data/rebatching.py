@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from poptorch._structures import leaves_in, map_tensors, tensors_in, with_tensors
+from poptorch._arguments.structures import leaves_in, map_tensors, tensors_in, with_tensors
 
 
 @dataclass

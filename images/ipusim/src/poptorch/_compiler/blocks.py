@@ -12,7 +12,7 @@ from torch import nn
 from poptorch._compiler.traced import active
 from poptorch._errors import Error
 from poptorch._logging import advise
-from poptorch._strategies import check_ipu_id
+from poptorch._options.strategies import check_ipu_id
 
 
 class Block:

@@ -9,10 +9,10 @@ import torch
 
 from poptorch._compiler.graph import HALF
 from poptorch._errors import Error
-from poptorch._optimizer_config import OptimizerConfig
+from poptorch._optimizers.config import OptimizerConfig
+from poptorch._optimizers.rounding import StochasticRounder, chunks, round_in_place
+from poptorch._optimizers.update_rules import RULES
 from poptorch._runtime import peers
-from poptorch._runtime.rounding import StochasticRounder, chunks, round_in_place
-from poptorch._runtime.update_rules import RULES
 from poptorch.enums import MeanReductionStrategy, ReductionType
 from poptorch.options import Options
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
+from poptorch._arguments.structures import Layout, layout_of, tensors_in, type_name
 from poptorch._errors import Error
 from poptorch._logging import advise
-from poptorch._structures import Layout, layout_of, tensors_in, type_name
 
 NO_RECOMPILATION = (
     "A compiled model accepts only what it was compiled for. To run other inputs, make a new wrapper, "

@@ -16,7 +16,7 @@ from poptorch._compiler.executable import Executable
 from poptorch._compiler.graph import dtype_name, from_bytes, host_dtype, to_bytes
 from poptorch._compiler.tracing import named_state
 from poptorch._errors import Error
-from poptorch._optimizer_config import OptimizerConfig
+from poptorch._optimizers.config import OptimizerConfig
 from poptorch._runtime.session import Session
 from poptorch.options import Options
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
+from poptorch._arguments.fingerprint import fingerprint
 from poptorch._errors import Error, require
-from poptorch._fingerprint import fingerprint
 
 # A structure as JSON data: its "type", and the "shape" and "dtype", "items" (with "keys"), "value",
 # or "repr" with a fingerprint.

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from poptorch._logging import advise, listed
-from poptorch._optimizer_config import OptimizerConfig
+from poptorch._optimizers.config import OptimizerConfig
 
 UNSENT = "The optimizer's settings changed, but the IPU keeps the old ones until setOptimizer(optimizer)."
 HOST_STATE = (

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import torch
 
 from poptorch._errors import require
-from poptorch._strategies import Strategy
+from poptorch._options.strategies import Strategy
 
 Self = TypeVar("Self", bound="OptionNode")
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from torch import nn
 
-from poptorch import _optimizer_advice as advice
 from poptorch import optim
 from poptorch._logging import advise
-from poptorch._optimizer_config import OptimizerConfig, group_settings
-from poptorch._runtime.device_optimizer import DeviceOptimizer
+from poptorch._optimizers import advice
+from poptorch._optimizers.config import OptimizerConfig, group_settings
+from poptorch._optimizers.device import DeviceOptimizer
 from poptorch._runtime.session import Session
 
 

@@ -9,7 +9,7 @@ import torch
 
 from poptorch._errors import refuse, require
 from poptorch._logging import logger
-from poptorch._option_node import OptionNode
+from poptorch._options.node import OptionNode
 from poptorch.enums import HalfFloatCastingBehavior, MeanReductionStrategy, ReductionType
 
 POPART_HONOURED = frozenset({"autoRecomputation", "enableStochasticRounding"})

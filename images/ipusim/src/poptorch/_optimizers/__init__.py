@@ -1,0 +1,1 @@
+"""Optimizers on the device: their settings, their arithmetic, and their link to the host's."""

@@ -1,0 +1,1 @@
+"""The tree of Options, execution strategies, and files of options."""
