@@ -53,6 +53,7 @@ def launch_url(workspace: Workspace) -> str:
         "image": workspace.image_id,
         "requirements_file": workspace.requirements_file,
         "pip_packages": "\n".join(workspace.pip_packages),
+        "interface": "" if workspace.interface == Workspace.Interface.LAB else workspace.interface,
     }
     return f"{config().console_url}/launch?{urlencode({name: text for name, text in recipe.items() if text})}"
 

@@ -10,6 +10,7 @@ from tests.host.harness import BUBBLEWRAP
 from tests.host.services import commit, git
 from tests.host.test_sources import fill, refusal
 from workspaces.protocol import Author, CheckOrder, GitCredential, Source
+from workspaces.recipes.repository import Reach, read_repository
 
 
 def test_a_link_is_split_by_the_remotes_own_refs(host, services):
@@ -31,6 +32,28 @@ def test_a_link_is_split_by_the_remotes_own_refs(host, services):
     report = fill(host, kind="git", location=location, link="trunk/absent").report
     assert report.path == "" and "has no absent at trunk" in report.warnings[0]
     assert "default branch is trunk" in refusal(host, kind="git", location=location, link="master/nb")
+
+
+def test_the_link_of_a_request_gives_its_head_and_that_of_a_release_its_tag(host, services):
+    folder = services.root / "project"
+    released = commit(folder, {"which": "released"})
+    git(folder, "tag", "v2")
+    git(folder, "checkout", "--detach")
+    proposed = commit(folder, {"which": "proposed"})
+    git(folder, "update-ref", "refs/merge-requests/7/head", proposed)
+    git(folder, "checkout", "-b", "v2", "trunk")
+    on_branch = commit(folder, {"which": "a branch with the tag's name"})
+
+    def source(page):
+        read = read_repository(f"{services.url}/project/-/{page}", "", Reach(loopback=True))
+        return {"kind": "git", "location": read.address, "ref": read.ref, "link": read.link}
+
+    for page, expected in [("merge_requests/7/diffs", proposed), ("releases/v2", released)]:
+        report = fill(host, **source(page)).report
+        assert (report.commit, report.warnings) == (expected, [])
+    report = fill(host, **source("tree/v2")).report
+    assert report.commit == on_branch and "both a branch and a tag" in report.warnings[0]
+    assert "has no merge request 8" in refusal(host, **source("merge_requests/8"))
 
 
 def test_submodules_and_large_files_arrive_or_are_named(host, services):

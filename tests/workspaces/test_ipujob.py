@@ -79,6 +79,7 @@ def test_it_reads_the_same_however_it_was_saved(saved):
         ("emptyDir:", "hostPath:", "Line 34: Podbay does not allow hostPath"),
         ("mountPath: /dev/shm", "mountPath: /data", "Line 28: .*only at /dev/shm"),
         ("  jobInstances", "\tjobInstances", "Line 6: this is neither YAML nor JSON"),
+        ("name: main", "name: !Ref main", "Line 12: the tag !Ref is not understood"),
         ("kind: IPUJob", "kind: IPUJob\n---\nkind: IPUJob", "holds 2 documents"),
     ],
 )
@@ -164,19 +165,86 @@ def test_any_damage_gives_a_plan_or_a_refusal(start, length, text):
         assert refusal.detail and refusal.remedy
 
 
-def test_parameters_reach_a_script_as_options_and_a_notebook_as_values():
-    values = runs.read_parameters(["epochs = 3", "", "fast=True", "note=a; rm -r ~", "id=007"])
-    assert values == {"epochs": 3, "fast": True, "note": "a; rm -r ~", "id": "007"}
-    script, notebook = (runs.command_for(f"a b/-x{suffix}", values) for suffix in (".py", ".ipynb"))
-    assert script.command == [
-        "python",
-        "./-x.py",
-        "--epochs=3",
-        "--fast=true",
-        "--note=a; rm -r ~",
-        "--id=007",
+@pytest.mark.parametrize(
+    ("word", "means"),
+    [
+        ("$(ps -p $$)", "$(ps -p $$)"),
+        ("$(echo $(V)) $$ $(V)", "$(echo $(V)) $ 1"),
+        ("$$(V) $$$(V) $() $V", "$(V) $1 $() $V"),
+        ("$(V $$ $(", "$(V $ $("),
+    ],
+)
+def test_an_unknown_reference_stays_whole(word, means):
+    plan, _ = read(ipujob(container={"env": [{"name": "V", "value": "1"}], "args": [word]}))
+    assert plan.command.args == [means]
+
+
+def test_amounts_and_profiles_that_kubernetes_takes_are_taken():
+    container = {
+        "resources": {"requests": {"cpu": 0, "memory": 0}, "limits": {"cpu": 0, "memory": "1e10"}},
+        "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
+    }
+    plan, file = read(ipujob(container=container, pod={"securityContext": container["securityContext"]}))
+    assert (plan.cores, plan.memory_bytes, file.warnings) == (8, 10**10, [])
+    plan, _ = read(ipujob(container={"resources": {"limits": {"cpu": "500000u", "memory": "1Ei"}}}))
+    assert (plan.cores, plan.memory_bytes) == (0.5, 24 * GIB)
+
+
+@pytest.mark.parametrize(
+    ("asked", "says"),
+    [
+        ({"pod": {"securityContext": {"seccompProfile": {"type": "Unconfined"}}}}, "seccompProfile has no"),
+        ({"container": {"env": [{"name": "NUM_AVAILABLE_IPU", "value": "8"}]}}, "NUM_AVAILABLE_IPU was left"),
+        ({"restartPolicy": {"type": "OnFailure", "exitCodes": "3"}}, "exitCodes has no effect"),
+        ({"restartPolicy": {"backOffLimit": 5}}, "backOffLimit has no effect with the policy Never"),
+    ],
+)
+def test_what_is_not_done_as_asked_is_named(asked, says):
+    [warning] = read(ipujob(**asked))[1].warnings
+    assert says in warning
+
+
+def test_a_no_break_space_is_named_on_its_own_line_unless_it_is_text():
+    for number, line in enumerate(lines := CLUSTER_STYLE.splitlines()):
+        changes = {line.replace(old, new, 1) for old, new in [(": ", ":\u00a0"), ("- ", "-\u00a0")]}
+        changes |= {f"\u00a0{line[1:]}" if line.startswith(" ") else line}
+        changes |= {f"{line}\u00a0" if line.endswith(":") else line}
+        for changed in changes - {line}:
+            with pytest.raises(Invalid, match=f"Line {number + 1}: there is a no-break space"):
+                read("\n".join([*lines[:number], changed, *lines[number + 1 :]]))
+    as_text = CLUSTER_STYLE.replace("echo größer", "\u00a0a:\u00a0b").replace(
+        "--]", '"c, d:\u00a0"] # e:\u00a0'
+    )
+    command = read(as_text)[0].command
+    assert (command.command[-1], command.args) == ("c, d:\u00a0", ["\u00a0a:\u00a0b\ngc-monitor\n"])
+
+
+def test_parameters_reach_a_script_as_typed_and_a_notebook_as_values():
+    typed = [
+        "epochs = 3",
+        "",
+        "fast=True",
+        "note=a; rm -r ~",
+        "id=007",
+        "v=1.10",
+        "rate=.5",
+        "of=['a', None]",
     ]
-    assert json.loads(notebook.command[-1]) == values and notebook.working_dir == "a b"
+    script, notebook = (
+        runs.command_for(path, runs.read_parameters(typed, path)) for path in ("a b/-x.py", "a b/-x.ipynb")
+    )
+    assert script.command == ["python", "./-x.py", "--epochs=3", *(f"--{each}" for each in typed[2:])]
+    assert notebook.working_dir == "a b" and json.loads(notebook.command[-1]) == {
+        "epochs": 3,
+        "fast": True,
+        "note": "a; rm -r ~",
+        "id": "007",
+        "v": 1.1,
+        "rate": 0.5,
+        "of": ["a", None],
+    }
+    with pytest.raises(Invalid, match="given twice"):
+        runs.read_parameters(["a=1", "a=2"], "x.py")
     for path, parameters in [("../x.py", {}), ("x.txt", {}), ("x.ipynb", {"import os;a": 1})]:
         with pytest.raises(Invalid):
             runs.command_for(path, parameters)

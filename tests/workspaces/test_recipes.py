@@ -27,7 +27,22 @@ ANYONE = Reach()
         ("ssh://git@git.example.org:2222/o/r.git", "https://git.example.org/o/r.git", ""),
         ("https://me@bitbucket.org/o/r.git", "https://bitbucket.org/o/r.git", ""),
         ("https://github.com/o/r/pulls", "https://github.com/o/r", ""),
-        ("https://github.com/o/r/releases/tag/v2", "https://github.com/o/r", "v2"),
+        ("https://github.com/o/r/pull/12/files#diff-1", "https://github.com/o/r", "refs/pull/12/head"),
+        ("https://codeberg.org/o/r/pulls/3", "https://codeberg.org/o/r", "refs/pull/3/head"),
+        (
+            "https://gitlab.com/g/s/r/-/merge_requests/7/diffs",
+            "https://gitlab.com/g/s/r",
+            "refs/merge-requests/7/head",
+        ),
+        ("https://gitlab.com/g/r/-/merge_requests", "https://gitlab.com/g/r", ""),
+        ("https://github.com/o/r/archive/refs/heads/a/b.zip", "https://github.com/o/r", "a/b"),
+        ("https://a-rather-long-user-name@bitbucket.org/o/r.git", "https://bitbucket.org/o/r.git", ""),
+        ("https://first.last%40example.org@git.example.org/o/r", "https://git.example.org/o/r", ""),
+        ("https://a-long-organisation-name@dev.azure.com/o/p/_git/r", "https://dev.azure.com/o/p/_git/r", ""),
+        ("git@ssh.dev.azure.com:v3/o/My%20Project/r", "https://dev.azure.com/o/My%20Project/_git/r", ""),
+        ("o@vs-ssh.visualstudio.com:v3/o/p/r", "https://dev.azure.com/o/p/_git/r", ""),
+        ("https://dev.azure.com/o/p/_git/r?version=GBa%2Fb", "https://dev.azure.com/o/p/_git/r", "a/b"),
+        ("ssh://git@ssh.github.com:443/o/r.git", "https://github.com/o/r", ""),
         ("https://github.com/o/r/commit/0123abc", "https://github.com/o/r", "0123abc"),
         ("https://github.com/o/tree/tree/main", "https://github.com/o/tree", "main"),
         ("https://gitlab.com/g/sub/tree/r", "https://gitlab.com/g/sub/tree/r", ""),
@@ -65,10 +80,47 @@ def test_addresses_as_people_paste_them(typed, address, ref):
         ("https://git.example.org/o/r/tree/main/nb/", "https://git.example.org/o/r", "main/nb"),
         ("https://codeberg.org/o/r/src/branch/main/nb", "https://codeberg.org/o/r", "main/nb"),
         ("https://bitbucket.org/o/r/src/main/nb", "https://bitbucket.org/o/r", "main/nb"),
+        ("https://dev.azure.com/o/p/_git/r?path=/nb", "https://dev.azure.com/o/p/_git/r", "HEAD/nb"),
     ],
 )
 def test_a_link_into_a_repository_leaves_ref_and_path_to_the_remote(typed, address, link):
     assert read_repository(typed, "", ANYONE) == Repository(address, "", link)
+
+
+@pytest.mark.parametrize(
+    ("address", "page", "tag"),
+    [
+        ("https://github.com/o/r", "/releases/tag/v2", "v2"),
+        ("https://github.com/o/r", "/releases/download/v2/model.pt", "v2"),
+        ("https://github.com/o/r", "/archive/refs/tags/v2.tar.gz", "v2"),
+        ("https://gitlab.com/g/s/r", "/-/releases/app%2Fv2", "app/v2"),
+        ("https://dev.azure.com/o/p/_git/r", "?version=GTv2", "v2"),
+    ],
+)
+def test_a_releases_link_names_its_tag(address, page, tag):
+    assert read_repository(address + page, "", ANYONE) == Repository(address, tag, f"refs/tags/{tag}")
+
+
+@pytest.mark.parametrize(
+    ("address", "page"),
+    [
+        ("https://github.com/o/r", "/releases/latest"),
+        ("https://github.com/o/r", "/compare/main...fix"),
+        ("https://gitlab.com/g/r", "/-/releases/permalink/latest"),
+        ("https://bitbucket.org/o/r", "/pull-requests/4"),
+        ("https://dev.azure.com/o/p/_git/r", "/pullrequest/4"),
+        ("https://git.example.org/r.git", "#dev"),
+    ],
+)
+def test_a_link_that_hides_its_version_needs_a_ref(address, page):
+    with pytest.raises(Invalid, match="Give that as the ref"):
+        read_repository(address + page, "", ANYONE)
+    assert read_repository(address + page, "fix", ANYONE) == Repository(address, "fix")
+
+
+def test_an_azure_token_in_the_users_place_is_still_a_token():
+    read = read_repository(f"https://{'a' * 52}@dev.azure.com/o/p/_git/r", "", ANYONE)
+    assert read.credential == Credential("oauth2", "a" * 52)
 
 
 SEGMENT = st.text("ab é#?%+-", min_size=1, max_size=6).map(lambda text: f"x{text}x")
@@ -187,7 +239,7 @@ def test_any_text_is_refused_or_read_to_an_address_that_reads_the_same_again(sta
     assert read_repository(read.address, read.ref, ANYONE) == Repository(read.address, read.ref)
 
 
-@pytest.mark.parametrize("name", ["my test/2", "实验 🚀", "👩‍🔬", "<b>&", "=1+1"])
+@pytest.mark.parametrize("name", ["my test/2", "实验 🚀", "👩‍🔬", "<b>&", "=1+1", "שלום\u200f 1"])
 def test_a_name_is_kept_as_typed(name):
     assert read_name(f" {name}\n") == name
 
@@ -196,6 +248,12 @@ def test_a_name_is_kept_as_typed(name):
 def test_a_name_that_is_empty_long_or_not_one_line_is_refused(name):
     with pytest.raises(Invalid):
         read_name(name)
+
+
+@pytest.mark.parametrize("control", "\u202a\u202d\u202e\u2066\u2069")
+def test_a_name_that_would_reorder_the_text_around_it_is_refused(control):
+    with pytest.raises(Invalid, match=f"U\\+{ord(control):04X}, an invisible character"):
+        read_name(f"report{control}fdp.exe")
 
 
 @pytest.mark.parametrize(
@@ -236,6 +294,11 @@ def test_durations_as_people_type_them(typed):
 def test_a_duration_that_is_unclear_is_refused(typed):
     with pytest.raises(Invalid, match="Give a unit"):
         read_duration(typed, field="limit")
+
+
+def test_a_comma_that_may_mark_thousands_is_refused():
+    with pytest.raises(Invalid, match="thousands or a fraction"):
+        read_duration("1,440 min", field="limit")
 
 
 @given(st.integers(0, 10**7))

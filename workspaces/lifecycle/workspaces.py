@@ -37,11 +37,11 @@ def create(
     workspace = Workspace(owner=actor, project=access.choose_project(actor, project))
     defaults = Recipe(name="", image=policy.default_image, machine_type=policy.default_machine_type)
     if template:
-        if recipe.get("repository", "").strip():
+        if recipe.get("repository", "").strip() or recipe.get("ref", "").strip():
             raise Invalid(
                 "invalid_template",
                 "A template has its own files.",
-                "Give a template or a repository.",
+                "Give a template, or a repository and its ref.",
                 field="template",
             )
         chosen = gallery.choose(template)

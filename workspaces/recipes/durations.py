@@ -4,6 +4,8 @@ import re
 
 from workspaces.errors import Invalid
 
+MAX_LENGTH = 100
+
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _PART = re.compile(
     r"\s*(\d{1,9}(?:[.,]\d{1,9})?)\s*(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)"
@@ -12,12 +14,19 @@ _PART = re.compile(
 
 def read_duration(text: str, *, field: str) -> int:
     text = text.strip().lower()
-    parts = _PART.findall(text[:100])
-    if not parts or _PART.sub("", text[:101]):
+    parts = _PART.findall(text) if len(text) <= MAX_LENGTH else []
+    if not parts or _PART.sub("", text):
         raise Invalid(
             "invalid_duration",
             "This is not a length of time.",
             "Give a unit, as in 6 h or 90 min.",
+            field=field,
+        )
+    if unclear := re.search(r"[1-9]\d*,\d{3}(?!\d)", text):
+        raise Invalid(
+            "invalid_duration",
+            f"The comma in {unclear[0]} may mark thousands or a fraction.",
+            "Leave it out, or write a point.",
             field=field,
         )
     return round(sum(float(number.replace(",", ".")) * _SECONDS[unit[0]] for number, unit in parts))

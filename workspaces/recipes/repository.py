@@ -7,25 +7,24 @@ from dataclasses import dataclass, field
 from urllib.parse import SplitResult, unquote, urlsplit, urlunsplit
 
 from workspaces.errors import Invalid
+from workspaces.recipes.browser_links import read_page
 from workspaces.recipes.text import read_line
 
 MAX_ADDRESS_LENGTH = 1000
 MAX_REF_LENGTH = 250
 SHORTEST_TOKEN = 20
+SHORTEST_AZURE_TOKEN = 52  # an organisation's name has at most 50 characters
 TOKEN_USER = "oauth2"  # GitLab wants this name with a token, and GitHub takes any
 
 _EXAMPLE = "Paste the address you would give to git clone, such as https://github.com/graphcore/examples."
 _OWNER_AND_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]*/[\w.-]*\w[\w.-]*/?", re.ASCII)
 _NO_SCHEME = re.compile(r"([^\s/:@]+:[^\s/@]+@)?[A-Za-z0-9][A-Za-z0-9-]*(\.[A-Za-z0-9-]+)+/.+")
 _SSH = re.compile(r"(?:ssh://git@([\w.-]+)(?::\d+)?/|git@([\w.-]+):/?)(.+)", re.ASCII)
-_HOST_NAME = re.compile(r"[a-z0-9_]([a-z0-9_.-]*[a-z0-9])?")
-_GITLAB_PAGE = re.compile(r"(?P<repository>/.+?)/-/(?:(?:tree|blob|raw|commits?|tags)/(?P<rest>.+)|.*)")
-# GitHub's, Gitea's and Bitbucket's, where a repository has exactly one owner.
-_OWNERS_PAGE = re.compile(
-    r"(?P<repository>/[^/]+/[^/]+)/(?:tree|blob|raw|commits?|releases/tag|src/(?:branch|tag|commit)|src)"
-    r"/(?P<rest>.+)"
+_AZURE_SSH = re.compile(
+    r"(?:ssh://)?[\w.-]+@(?:ssh\.dev\.azure|vs-ssh\.visualstudio)\.com(?::22/|[:/])v3/([^/]+/[^/]+)/([^/]+)/?"
 )
-_ANY_GITHUB_PAGE = re.compile(r"(?P<repository>/[^/]+/[^/]+)/(?P<rest>).+")
+_SSH_ONLY_NAME = re.compile(r"^(?:alt)?ssh\.(?=(?:github\.com|gitlab\.com|bitbucket\.org)$)")
+_HOST_NAME = re.compile(r"[a-z0-9_]([a-z0-9_.-]*[a-z0-9])?")
 # A password may hold a slash, and the scheme may have been left out.
 _CREDENTIALS = re.compile(r"(?<=://)[^/]*@|(?:(?<=://)|(?<![^\s]))[^\s/:@]+:(?!//)\S*@")
 _RAW_FILE = re.compile(r"https://raw\.githubusercontent\.com(/[^/]+/[^/]+)/(?:refs/(?:heads|tags)/)?")
@@ -65,9 +64,18 @@ def read_repository(address: str, ref: str, reach: Reach) -> Repository:
     if address.startswith(("/", "file://")):
         return Repository(_read_folder(address, reach), ref)
     url = _read_url(address, reach)
-    path, link = _split_page(url)
+    page = read_page(url)
+    if page.is_unclear and not ref:
+        raise _bad(
+            "Podbay cannot tell from this link which branch, tag or commit it means.",
+            "Give that as the ref, or paste the repository's own address for its default branch.",
+        )
+    ref, link = ref or _read_ref(page.ref), _read_link(page.link)
     if link and "/" not in link:
         ref, link = ref or _read_ref(link), ""
+    path = (
+        re.sub(r"(?<=\w)(\.git)+$", "", page.repository) if url.hostname == "github.com" else page.repository
+    )
     return Repository(urlunsplit((url.scheme, _server(url), path, "", "")), ref, link, _credential(url))
 
 
@@ -122,8 +130,11 @@ def _read_folder(address: str, reach: Reach) -> str:
 
 
 def _read_url(address: str, reach: Reach) -> SplitResult:
-    if ssh := _SSH.fullmatch(address):  # a sandbox has no SSH key, and a public repository needs none
-        address = f"https://{ssh[1] or ssh[2]}/{ssh[3]}"
+    # A sandbox has no SSH key, and a public repository needs none.
+    if ssh := _AZURE_SSH.fullmatch(address):
+        address = f"https://dev.azure.com/{ssh[1]}/_git/{ssh[2]}"
+    elif ssh := _SSH.fullmatch(address):
+        address = f"https://{_SSH_ONLY_NAME.sub('', ssh[1] or ssh[2])}/{ssh[3]}"
     elif _OWNER_AND_NAME.fullmatch(address):
         address = f"https://github.com/{address}"
     elif _NO_SCHEME.fullmatch(address):
@@ -175,32 +186,30 @@ def _server(url: SplitResult) -> str:
 
 
 def _credential(url: SplitResult) -> Credential | None:
-    """GitHub takes a token in the user's place. Bitbucket and Azure show a name there that is no secret."""
+    """The token in an address, which GitHub and Azure also take in the user's place."""
     user, password = (
         read_line(unquote(part or ""), field="repository", limit=MAX_ADDRESS_LENGTH)
         for part in (url.username, url.password)
     )
     if password and password != "x-oauth-basic":
         return Credential(user or TOKEN_USER, password)
-    return Credential(TOKEN_USER, user) if password or len(user) >= SHORTEST_TOKEN else None
+    return Credential(TOKEN_USER, user) if password or _is_token(user, url) else None
 
 
-def _split_page(url: SplitResult) -> tuple[str, str]:
-    """The repository's path, and what follows it if the address is a browser's link into it."""
-    path = url.path.rstrip("/")
-    forms = [_GITLAB_PAGE]
-    if "gitlab" not in (url.hostname or "") and not path.endswith(".git"):  # a subgroup may be called tree
-        forms.append(_OWNERS_PAGE)
-    if url.hostname == "github.com":
-        forms.append(_ANY_GITHUB_PAGE)
-    page = next(filter(None, (form.fullmatch(path) for form in forms)), None)
-    link = read_line(
-        unquote(page["rest"] or "") if page else "", field="repository", limit=MAX_ADDRESS_LENGTH
-    )
-    if {"", ".", ".."} & set(link.split("/")) and link:
+def _is_token(user: str, url: SplitResult) -> bool:
+    """Bitbucket and Azure put a name into the addresses that they show, and it is no secret."""
+    top_folder = url.path.strip("/").partition("/")[0]
+    is_bitbucket = url.hostname == "bitbucket.org" or "/scm/" in url.path
+    if is_bitbucket or "@" in user or user.lower() == top_folder.lower():
+        return False
+    return len(user) >= (SHORTEST_AZURE_TOKEN if "/_git/" in url.path else SHORTEST_TOKEN)
+
+
+def _read_link(text: str) -> str:
+    link = read_line(text, field="repository", limit=MAX_ADDRESS_LENGTH)
+    if link and {"", ".", ".."} & set(link.split("/")):
         raise _bad("The link's path is not one inside a repository.", _EXAMPLE)
-    path = page["repository"] if page else path
-    return re.sub(r"(?<=\w)(\.git)+$", "", path) if url.hostname == "github.com" else path, link
+    return link
 
 
 def _bad(detail: str, remedy: str) -> Invalid:

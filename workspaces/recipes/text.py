@@ -1,5 +1,6 @@
 """Names and other one-line texts. They are for display only, and never become identifiers."""
 
+import re
 import unicodedata
 from pathlib import PurePosixPath
 
@@ -8,6 +9,8 @@ from workspaces.errors import Invalid
 MAX_NAME_LENGTH = 100
 MAX_PATH_LENGTH = 500
 _UNPRINTABLE = {"Cc", "Cs", "Zl", "Zp"}
+# Embeddings, overrides and isolates. They reorder what follows them, even beyond the text that holds them.
+_DIRECTION_CONTROL = re.compile("[\u202a-\u202e\u2066-\u2069]")
 _PASTED_BLANKS = " \t\r\n\u00a0\u200b\ufeff"
 
 
@@ -26,6 +29,13 @@ def read_line(text: str, *, field: str, limit: int) -> str:
             f"invalid_{field}",
             f"The {what} holds a line break or another control character.",
             "Write it on one line.",
+            field=field,
+        )
+    if control := _DIRECTION_CONTROL.search(text):
+        raise Invalid(
+            f"invalid_{field}",
+            f"The {what} holds U+{ord(control[0]):04X}, an invisible character that reorders text.",
+            "Type it again, instead of pasting it.",
             field=field,
         )
     return text

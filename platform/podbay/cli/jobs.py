@@ -97,7 +97,7 @@ def run(
     client = Client.signed_in()
     body = given(
         path=path,
-        parameters=read_parameters(parameters or []),
+        parameters=read_parameters(parameters or [], path),
         name=name,
         machine_type=machine_type,
         time_limit_seconds=seconds_in(time_limit),

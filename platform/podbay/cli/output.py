@@ -17,7 +17,7 @@ errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_w
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:

@@ -98,7 +98,7 @@ def run(request: Request, id: UUID) -> HttpResponse:
     workspace = find_workspace(request, id)
 
     def act(parameters: str, **given: Any) -> HttpResponse:
-        values = read_parameters(parameters.splitlines())
+        values = read_parameters(parameters.splitlines(), given["path"])
         return redirect("job", jobs.run(workspace, actor=request.user, parameters=values, **given).id)
 
     initial = {

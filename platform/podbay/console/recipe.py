@@ -12,19 +12,16 @@ from django.views.decorators.http import require_http_methods
 from podbay.accounts.people import reach_of
 from podbay.console import fields
 from podbay.console.fields import Card, Cards, code_area, code_field, refusals_beside_fields
+from podbay.console.launch_link import ADDRESSES, read_launch_link
 from podbay.console.pages import Request, posted, signed_in
 from podbay.console.workspaces import find_workspace, follow_then_open
-from workspaces.lifecycle import gallery, workspaces
+from workspaces.lifecycle import workspaces
 from workspaces.models import Image, MachineType, Workspace
 from workspaces.policy import policy
 from workspaces.recipes.packages import split_packages
 from workspaces.recipes.repository import without_credentials
 
 OTHER = "other"
-ADDRESSES = ("repository", "pip_packages")
-LINKED_FIELDS = (
-    *("name", "repository", "ref", "machine_type", "image", "requirements_file", "pip_packages", "interface"),
-)
 
 
 class RecipeForm(forms.Form):
@@ -108,15 +105,9 @@ class RecipeForm(forms.Form):
 @require_http_methods(["GET", "POST"])
 def create(request: Request) -> HttpResponse:
     """A launch link fills the form in. Only its button starts anything."""
-    template = gallery.offered().get(request.GET.get("template", ""))
-    initial = {"machine_type": policy.default_machine_type, "image": policy.default_image, "interface": "lab"}
-    if template:
-        initial |= {"name": template.title, "machine_type": template.machine_type, "image": template.image}
-    linked = {name: request.GET[name] for name in LINKED_FIELDS if request.GET.get(name)}
-    linked |= {name: without_credentials(linked[name]) for name in ADDRESSES if name in linked}
-    if "repository" in linked:
-        initial["name"] = linked["repository"].rstrip("/").rpartition("/")[2].removesuffix(".git")[:100]
-    form = RecipeForm(posted(request), initial | linked)
+    link = read_launch_link(request.GET)
+    template = link.template
+    form = RecipeForm(posted(request), link.initial())
     fields.offer_projects(form, request.user)
     if template:
         del form.fields["repository"], form.fields["ref"]
@@ -130,7 +121,7 @@ def create(request: Request) -> HttpResponse:
                 template=template.slug if template else "",
             )
             return follow_then_open(workspace)
-    return _show(request, form, template=template, linked=bool(linked))
+    return _show(request, form, template=template, linked=bool(link.fields), left_out=link.left_out)
 
 
 @signed_in

@@ -1,6 +1,8 @@
 """YAML or JSON as plain data that remembers its lines. Every scalar stays text, so `1.10` is not `1.1`."""
 
 import json
+import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,6 +20,14 @@ MAX_CHARACTERS = 2 * MAX_BYTES  # likewise
 
 Path = tuple[str | int, ...]
 _NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+
+_PLAIN_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|timestamp|value|merge|seq|map)")
+# What looks like a space, or like nothing, where YAML needs a real one: in the indentation, or beside a key.
+_ODD_SPACE = "[\u00a0\u2000-\u200b\u202f\u205f\u3000]"
+_MISPLACED_SPACE = re.compile(
+    rf"""^(?:[^#\n]*[{{,])?[ \t-]*+(?:["']?[\w./-]++["']?(?:: *+|(?={_ODD_SPACE}:)))?({_ODD_SPACE})""",
+    re.MULTILINE,
+)
 
 
 @dataclass
@@ -54,6 +64,7 @@ def split(text: str) -> list[str]:
     """Each document that is not empty, with blank lines before it so that its line numbers stay."""
     documents: list[str] = []
     depth, values = 0, 0
+    quoted: list[range] = []  # in quotes or in a block, any character is text
     events: Iterator[Any] = yaml.parse(text, yaml.SafeLoader)
     try:
         for event in events:
@@ -61,6 +72,8 @@ def split(text: str) -> list[str]:
             if depth > MAX_DEPTH:
                 raise _too_deep()
             start_mark, end_mark = event.start_mark, event.end_mark
+            if getattr(event, "style", None):
+                quoted.append(range(start_mark.index, end_mark.index))
             if isinstance(event, yaml.DocumentStartEvent):
                 start, values = start_mark, 0
             elif isinstance(event, yaml.NodeEvent):
@@ -76,8 +89,27 @@ def split(text: str) -> list[str]:
         ValueError,
         OverflowError,
     ) as error:  # such as from an escape that is no character
+        if mark := getattr(error, "problem_mark", None):
+            _refuse_odd_spaces(text[: mark.index + 2], quoted)
         raise _not_yaml(error) from None
+    _refuse_odd_spaces(text, quoted)
     return documents
+
+
+def _refuse_odd_spaces(text: str, quoted: list[range]) -> None:
+    """Web pages and word processors put them in. YAML would complain of a later line, or of none."""
+    spans, span = iter(quoted), range(0)
+    for found in _MISPLACED_SPACE.finditer(text):
+        while span.stop <= found.start(1):
+            span = next(spans, range(len(text), len(text) + 1))
+        if found.start(1) not in span:
+            line = text.count("\n", 0, found.start(1)) + 1
+            raise Invalid(
+                "invalid_yaml",
+                f"Line {line}: there is a {unicodedata.name(found[1]).lower()} (U+{ord(found[1]):04X}) "
+                "where YAML needs an ordinary space.",
+                "Replace it, and any others that came with it from a web page or a word processor.",
+            )
 
 
 def load(content: bytes) -> Document:
@@ -111,6 +143,10 @@ class _Reader:
             raise _too_large(
                 f"With its aliases written out, the file has over {MAX_VALUES:,} values "
                 f"or {MAX_CHARACTERS // 1024} KiB of text."
+            )
+        if not _PLAIN_TAG.fullmatch(node.tag):
+            raise self.document.refusal(
+                path, f"the tag {node.tag[:100]} is not understood.", "Remove it, or put the value in quotes."
             )
         if isinstance(node, yaml.SequenceNode):
             return [self.read(item, (*path, index), depth + 1) for index, item in enumerate(node.value)]

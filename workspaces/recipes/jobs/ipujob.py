@@ -16,11 +16,17 @@ MAX_COMMAND_LENGTH = 100_000  # Linux takes no argument that is much longer
 
 POD: Path = ("spec", "workers", "template", "spec")
 CONTAINER: Path = (*POD, "containers", 0)
-_REFERENCE = re.compile(r"\$\$|\$\(([\w.-]+)\)")
+_REFERENCE = re.compile(r"\$\$|\$\((?P<name>[^)]*)(?P<end>\)?)")
+# The host sets these from the partition, after the job's own.
+_PARTITION_VARIABLES = (
+    *("NUM_AVAILABLE_IPU", "GRAPHCORE_POD_TYPE", "IPUOF_VIPU_API_PARTITION_ID"),
+    *("IPUSIM_IPUS", "IPUSIM_STATE_DIR", "IPUSIM_DEADLINE_FILE"),
+)
 _NO_EFFECT = (
     *("node_selector", "affinity", "tolerations", "dns_policy", "image_pull_secrets", "service_account_name"),
     *("termination_grace_period_seconds", "ports", "run_as_user", "run_as_group", "fs_group"),
     *("namespace", "strategy", "ephemeral_storage", "model_replicas_per_worker"),
+    *("supplemental_groups", "se_linux_options", "read_only"),
 )
 _PRIVILEGES = ("host_ipc", "host_pid", "host_network", "allow_privilege_escalation")
 
@@ -176,6 +182,14 @@ class JobFile:
             return f"the job's own restartPolicy, {self._spec.restart_policy.type}, overrides this one."
         if part is self._container and name in ("command", "args") and self._spec.launcher:
             return f"the launcher's command runs in this worker, in place of its {name}."
+        if isinstance(value, schema.Profile) and value.type != "RuntimeDefault":
+            return f"{shown} has no effect here: every worker has the runtime's default."
+        if isinstance(part, schema.Variable) and name == "name" and value in _PARTITION_VARIABLES:
+            return f"{value} was left out, since Podbay sets it from the worker's IPUs."
+        if isinstance(part, schema.RestartPolicy) and name in part.model_fields_set:
+            is_unused = {"exit_codes": part.type != "ExitCode", "back_off_limit": part.type == "Never"}
+            if is_unused.get(name):
+                return f"{shown} has no effect with the policy {part.type}."
         return f"{shown} has no effect here." if name in _NO_EFFECT else ""
 
     def _command(self) -> Command:
@@ -193,11 +207,18 @@ class JobFile:
         )
 
     def _expand(self, text: str, variables: dict[str, str]) -> str:
-        """As Kubernetes does: `$(NAME)` is a variable given above it, and `$$` is one dollar."""
-        self._length += len(text) + sum(len(variables.get(name, "")) for name in _REFERENCE.findall(text))
+        """As Kubernetes does: `$(NAME)` is a variable given above it, and `$$` is one dollar.
+
+        Any other `$(…)` stays whole, up to its first closing bracket.
+        """
+
+        def meaning(found: re.Match[str]) -> str:
+            return variables.get(found["name"], found[0]) if found["end"] else found[0].replace("$$", "$")
+
+        self._length += len(text) + sum(len(variables.get(name, "")) for name, _ in _REFERENCE.findall(text))
         if self._length > MAX_COMMAND_LENGTH:
             problem = f"the command and its variables come to over {MAX_COMMAND_LENGTH:,} characters."
             raise self.document.refusal(
                 CONTAINER, problem, "Keep long scripts in a repository.", "job_too_large"
             )
-        return _REFERENCE.sub(lambda found: variables.get(found[1], found[0]) if found[1] else "$", text)
+        return _REFERENCE.sub(meaning, text)

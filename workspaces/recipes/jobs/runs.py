@@ -1,7 +1,10 @@
 """The command that runs a notebook or a script of a workspace, with its parameters."""
 
+import ast
 import json
 import keyword
+import re
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 from workspaces.errors import Invalid
@@ -11,6 +14,7 @@ from workspaces.recipes.text import read_path
 MAX_PARAMETERS_LENGTH = 20_000
 
 _INTERPRETERS = {".py": "python", ".sh": "bash"}
+_PYTHON_LITERAL = re.compile(r"True|False|None|[+-]?(\.\d+|\d+\.)([eE][+-]?\d+)?|[\[{].*")
 
 
 def command_for(path: str, parameters: dict[str, object]) -> Command:
@@ -35,20 +39,28 @@ def command_for(path: str, parameters: dict[str, object]) -> Command:
     return Command(command=words, working_dir=str(file.parent))
 
 
-def read_parameters(lines: list[str]) -> dict[str, object]:
-    """From `name=value`. A value is read as JSON or as Python's True, False or None, or else is text."""
-    parameters = {}
+def read_parameters(lines: list[str], path: str) -> dict[str, object]:
+    """From `name=value`, for the notebook or script at `path`."""
+    parameters: dict[str, object] = {}
     for line in filter(None, (each.strip().lstrip("\ufeff") for each in lines)):
         name, equals, text = (part.strip() for part in line.partition("="))
         if not equals:
             raise _bad(f"“{line[:100]}” gives no value.", "Write each parameter as name=value.")
-        try:
-            value = json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
-            json.dumps(value, allow_nan=False)
-        except (ValueError, RecursionError):
-            value = text
-        parameters[name] = value
+        if name in parameters:
+            raise _bad(f"{name[:100]} is given twice.", "Remove one of them.")
+        # A script reads its own options, and must get 1.10, not 1.1.
+        parameters[name] = _read_value(text) if path.strip().endswith(".ipynb") else text
     return parameters
+
+
+def _read_value(text: str) -> object:
+    """As JSON, or as a Python constant, list or dictionary; all else is text."""
+    readers = [json.loads, ast.literal_eval] if _PYTHON_LITERAL.fullmatch(text) else [json.loads]
+    for read in readers:
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            json.dumps(value := read(text), allow_nan=False)
+            return value
+    return text
 
 
 def _check(parameters: dict[str, object], *, for_notebook: bool) -> None:

@@ -14,16 +14,11 @@ from workspaces.recipes.jobs.document import Document, Path, dotted
 MAX_INSTANCES = 64
 MAX_RESTARTS = 100
 
-_QUANTITY = re.compile(r"\+?(\d{1,18}\.?\d{0,18}|\.\d{1,18})(?:[eE]([+-]?\d)|(m|k|Ki|[MGTP]i?))?", re.ASCII)
-_UNITS: dict[str, Decimal | int] = {
-    "m": Decimal("0.001"),
-    "k": 1000,
-    "M": 1000**2,
-    "G": 1000**3,
-    "T": 1000**4,
-    "P": 1000**5,
-}
-_UNITS |= {f"{letter}i": 1024**power for power, letter in enumerate("KMGTP", start=1)}
+_QUANTITY = re.compile(
+    r"\+?(\d{1,18}\.?\d{0,18}|\.\d{1,18})(?:[eE]([+-]?\d{1,2})|([numk]|Ki|[MGTPE]i?))?", re.ASCII
+)
+_UNITS = {letter: Decimal(1000) ** power for power, letter in enumerate("num kMGTPE", start=-3)}
+_UNITS |= {f"{letter}i": Decimal(1024) ** power for power, letter in enumerate("KMGTPE", start=1)}
 _CODES = re.compile(r"(\d{1,3})(?:-(\d{1,3}))?", re.ASCII)
 
 _FOLDERS = "Use /storage, which the project shares, /datasets, /outputs or /tmp."
@@ -39,7 +34,7 @@ _REFUSED = {
 
 
 def _quantity(text: object) -> float:
-    if not isinstance(text, str) or not (found := _QUANTITY.fullmatch(text)) or not Decimal(found[1]):
+    if not isinstance(text, str) or not (found := _QUANTITY.fullmatch(text)):
         raise ValueError("should be an amount as Kubernetes writes it, such as 2, 500m or 16Gi")
     return float(Decimal(found[1]).scaleb(int(found[2] or 0)) * _UNITS.get(found[3], 1))
 
@@ -90,6 +85,11 @@ class Capabilities(Part):
     drop: Anything = None
 
 
+class Profile(Part):
+    type: Literal["RuntimeDefault", "Unconfined", "Localhost"]
+    localhost_profile: str = ""
+
+
 class SecurityContext(Part):
     privileged: bool = False
     capabilities: Capabilities = Capabilities()
@@ -97,6 +97,10 @@ class SecurityContext(Part):
     run_as_user: Anything = None
     run_as_group: Anything = None
     fs_group: Anything = None
+    supplemental_groups: Anything = None
+    se_linux_options: Anything = None
+    seccomp_profile: Profile | None = None
+    app_armor_profile: Profile | None = None
     run_as_non_root: Anything = None
     read_only_root_filesystem: Anything = None
 
@@ -104,7 +108,7 @@ class SecurityContext(Part):
 class VolumeMount(Part):
     name: str
     mount_path: str
-    read_only: Anything = None
+    read_only: bool = False
 
 
 class Container(Part):

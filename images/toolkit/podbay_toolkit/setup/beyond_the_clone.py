@@ -27,12 +27,18 @@ def fetch_submodules(git: Git, folder: Path, until: float, progress: Progress) -
     )
     # A sandbox has no SSH key, and a token or no sign-in at all may do as well.
     servers = set(re.findall(r"\.url (?:ssh://)?git@([\w.-]+)", listed.output))
-    over_https = [
-        word
+    rewrites = [
+        f"url.https://{server}/.insteadOf={form}"
         for server in servers
         for form in (f"git@{server}:", f"ssh://git@{server}/")
-        for word in ("-c", f"url.https://{server}/.insteadOf={form}")
     ]
+    rewrites += [  # Azure's two addresses differ in more than their start. Git takes the longest match.
+        f"url.https://dev.azure.com/{project}/_git/.insteadOf={start}"
+        for start, project in re.findall(
+            r"\.url (\S*ssh\.dev\.azure\.com[:/]v3/([^/]+/[^/]+)/)", listed.output
+        )
+    ]
+    over_https = [word for rewrite in rewrites for word in ("-c", rewrite)]
     for path in re.findall(r"\.path (.+)", listed.output):  # one by one, so that each fails alone
         update = ("submodule", "update", "--init", "--recursive", "--progress", "--", path)
         if not git("-C", str(folder), *over_https, *update, until=until).ok:

@@ -27,6 +27,7 @@ _REFUSALS = re.compile(
 class Refs:
     branches: list[str]
     tags: list[str]
+    others: list[str]  # in full, such as a pull request's; only the one that was asked for
     default: str  # blank if HEAD is detached, or names a branch that is not there
     has_head: bool
 
@@ -50,15 +51,24 @@ class Repository:
         }
 
     def resolve(self) -> str:
-        """The branch, tag or commit to check out; blank for HEAD. Asks the remote, and fetches nothing."""
-        refs = self._list_refs()
-        ref = self.source["ref"].removeprefix("refs/heads/").removeprefix("refs/tags/")
-        if link := self.source["link"]:
+        """The branch, tag, commit or full ref to check out; blank for HEAD. It only asks the remote."""
+        refs, asked, link = self._list_refs(), self.source["ref"], self.source["link"]
+        ref = _short_name(asked)
+        if link:
             linked, self.linked_path = _split_link(link, [ref, *refs.branches, *refs.tags])
+            asked = link if ref in ("", linked) and link.startswith("refs/") else asked
             ref = ref or linked
         if ref in ("", "HEAD"):
             return refs.default or ("" if refs.has_head else self._stand_in_for_default(refs))
-        if ref in refs.branches or ref in refs.tags or (_COMMIT.fullmatch(ref) and refs.branches):
+        if ref in refs.branches and ref in refs.tags:
+            if asked.startswith("refs/tags/"):
+                return f"refs/tags/{ref}"
+            if not asked.startswith("refs/heads/"):
+                self.progress.warn(
+                    f"{ref} is both a branch and a tag, and the branch was checked out. "
+                    f"For the tag, run `git checkout refs/tags/{ref}` in a terminal."
+                )
+        if ref in (*refs.branches, *refs.tags, *refs.others) or (_COMMIT.fullmatch(ref) and refs.branches):
             return ref
         raise self._unknown(ref, refs)
 
@@ -67,10 +77,12 @@ class Repository:
         self.progress.log(f"Cloning {self.name}")
         self._folder = folder
         ref, until = self.resolve(), time.monotonic() + CLONE_SECONDS
-        by_commit = ref and ref not in self._refs.branches + self._refs.tags
-        choice = ["--no-checkout"] if by_commit else [f"--branch={ref}"] if ref else []
+        is_detached = ref and ref not in self._refs.branches + self._refs.tags
+        choice = ["--no-checkout"] if is_detached else [f"--branch={ref}"] if ref else []
         self._must("clone", "--progress", *choice, "--", self.source["location"], str(folder), until=until)
-        if by_commit:
+        if ref in self._refs.others:  # a clone fetches only branches and tags
+            self._must("-C", str(folder), "fetch", "--progress", "origin", f"{ref}:{ref}", until=until)
+        if is_detached:
             self._check_out_commit(ref, folder, until)
         if self.is_bundle:
             self._must("-C", str(folder), "remote", "set-url", "origin", self.name, until=until)
@@ -112,15 +124,10 @@ class Repository:
         self._must(*here, "checkout", "--detach", commit, "--", until=until)
 
     def _list_refs(self) -> Refs:
-        command = (
-            "ls-remote",
-            "--symref",
-            "--",
-            self.source["location"],
-            "HEAD",
-            "refs/heads/*",
-            "refs/tags/*",
-        )
+        patterns = ["HEAD", "refs/heads/*", "refs/tags/*"]
+        if self.source["ref"].startswith("refs/"):
+            patterns.append(self.source["ref"])
+        command = ("ls-remote", "--symref", "--", self.source["location"], *patterns)
         listed = self._git(*command, until=time.monotonic() + ANSWER_SECONDS, quiet=True)
         if not listed.ok:
             self.progress.log(listed.output.rstrip())
@@ -130,7 +137,8 @@ class Repository:
         tags = [name.removeprefix("refs/tags/") for name in names if name.startswith("refs/tags/")]
         pointer = re.search(r"^ref: refs/heads/(\S+)\tHEAD$", listed.output, re.MULTILINE)
         default = pointer[1] if pointer else self.source["default_branch"]
-        self._refs = Refs(branches, tags, default if default in branches else "", "HEAD" in names)
+        others = [name for name in names if name.startswith("refs/") and name == _short_name(name)]
+        self._refs = Refs(branches, tags, others, default if default in branches else "", "HEAD" in names)
         return self._refs
 
     def _stand_in_for_default(self, refs: Refs) -> str:
@@ -142,6 +150,11 @@ class Repository:
 
     def _unknown(self, ref: str, refs: Refs) -> Failed:
         hint = f"Its default branch is {refs.default}. " if refs.default else ""
+        if request := re.fullmatch(r"refs/(pull|merge)[\w-]*/(\d+)/head", ref):
+            return Failed(
+                f"{self.name} has no {request[1]} request {request[2]}, or no longer keeps its commits. "
+                "Check the link, or give its branch as the ref."
+            )
         return Failed(
             f"{self.name} has no branch, tag or commit called {ref}. {hint}"
             "Correct the ref, or leave it blank."
@@ -173,9 +186,13 @@ class Repository:
         )
 
 
+def _short_name(ref: str) -> str:
+    return ref.removeprefix("refs/heads/").removeprefix("refs/tags/")
+
+
 def _split_link(link: str, names: list[str]) -> tuple[str, str]:
     """The longest ref that the link begins with, or else its first part; and the path after it."""
-    link = link.removeprefix("refs/heads/").removeprefix("refs/tags/")
+    link = _short_name(link)
     matching = (name for name in names if f"{link}/".startswith(f"{name}/"))
     ref = max(matching, key=len, default=link.partition("/")[0])
     return ref, link[len(ref) + 1 :]
