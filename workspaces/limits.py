@@ -145,6 +145,18 @@ def check_new_session(user: User, project: Project, *, ipus: int, seconds: int, 
         _check_ipu_hours(allowance, ipus, seconds, now)
 
 
+def check_new_files_session(user: User) -> None:
+    """Refuse more than a few sessions without IPUs, which need no turn and no quota."""
+    opened = Session.objects.live().filter(user=user, files_only=True).exclude(state=State.STOPPING)
+    if opened.count() >= policy.max_open_without_ipus:
+        names = ", ".join(opened.values_list("workspace__name", flat=True))
+        raise OverQuota(
+            "too_many_open_without_ipus",
+            f"You may have {counted(policy.max_open_without_ipus, 'workspace')} open without IPUs at once.",
+            f"Stop one of these: {names}.",
+        )
+
+
 def seconds_left_to_extend(session: Session, now: datetime) -> float | None:
     allowances = (user_allowance(session.user), project_allowance(session.workspace.project))
     known = [left for each in allowances if (left := each.seconds_left(session.ipu_count, now)) is not None]

@@ -23,6 +23,7 @@ class Policy(BaseSettings):
     claim_limit_seconds: int = Field(600, ge=1)
     host_silence_seconds: int = Field(20, ge=1)
     sync_seconds: float = Field(3, gt=0)
+    max_open_without_ipus: int = Field(4, ge=1)
     trash_days: float = Field(7, ge=0)
     max_repository_gib: float = Field(5, gt=0, lt=1e6)
     max_download_gib: float = Field(20, gt=0, lt=1e6)

@@ -38,8 +38,8 @@ class PaperHost:
         self.row, self.token = hosts.add(name, actor=None)
         usual = {
             "ipus": 16,
-            "cores": 64,
-            "memory_bytes": 192 * GIB,
+            "cores": 96,
+            "memory_bytes": 288 * GIB,
             "storage_pool": name,
             "isolation": "docker",
         }

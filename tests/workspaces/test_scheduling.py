@@ -71,6 +71,15 @@ def test_each_kind_of_wait_has_its_reason():
     assert "to join" in reason([], [], asks(1))
 
 
+def test_sessions_without_ipus_leave_the_ipus_their_share_but_one_always_fits():
+    host = machine(ipus=4, cores=12)
+    *without, whole = decide([host], [], *(asks(0, cores=2) for _ in range(3)), asks(4, cores=8))
+    assert [type(each) for each in (*without, whole)] == [Start, Start, Wait, Start]
+    assert "kept for its IPUs" in without[2].reason
+    assert [type(each) for each in decide([host], [], asks(0, cores=8), asks(0, cores=1))] == [Start, Wait]
+    assert isinstance(decide([machine(ipus=0)], [held(0, 0, 1, cores=60)], asks(0, cores=4))[0], Start)
+
+
 def test_backfill_takes_only_what_ends_before_the_head_needs_it():
     head, long, short = decide([machine()], [held(0, 4, 2)], asks(16), asks(1, hours=3), asks(1, hours=2))
     assert (head.position, head.slot.start) == (1, NOW + 2 * HOUR)

@@ -108,7 +108,7 @@ def test_a_slow_set_up_costs_nothing_to_one_who_came_first(world, host, clock):
 
 
 def test_one_persons_cpu_requests_take_turns_with_others(world, clock):
-    world.host(cores=4)
+    world.host(cores=2)
     for _ in range(6):
         world.session(world.user("many"), machine_type="CPU")
         clock.advance(milliseconds=1)

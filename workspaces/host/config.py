@@ -15,8 +15,8 @@ Isolation = Literal["docker", "bubblewrap", "none"]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 
 GIB = 2**30
-CORES_PER_IPU = 4
-MEMORY_GIB_PER_IPU = 12
+CORES_PER_IPU = 6
+MEMORY_GIB_PER_IPU = 18
 
 
 class HostConfig(BaseSettings):

@@ -86,6 +86,6 @@ def _request(row: Row, is_held_up: bool) -> scheduling.Request:
 
 
 def _needs(row: Row, pool: str = "", usual_ipus: int = 0) -> scheduling.Needs:
-    if row.files_only:  # it takes no share, so that a full host still lets people reach their files
-        return _shared_needs(0, 0, 0, pool, usual_ipus)
+    if row.files_only:  # it books no cores, so that CPU machines do not keep people from their files
+        return _shared_needs(0, 0, row.memory_bytes, pool, usual_ipus)
     return _shared_needs(row.ipu_count, row.cores, row.memory_bytes, pool)

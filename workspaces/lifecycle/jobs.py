@@ -112,12 +112,8 @@ def _create_from(file: JobFile, project: Project, actor: User) -> Job:
 
 def _share(file: JobFile) -> Share:
     """The least that any host gives with a partition of this size, so that it may start on all of them."""
-    hosts = list(Host.objects.joined())
-    shares = [
-        Share(host.cores * file.ipus / host.ipus, host.memory_bytes * file.ipus // host.ipus)
-        for host in hosts
-        if host.ipus >= file.ipus
-    ]
+    hosts, now = list(Host.objects.joined()), timezone.now()
+    shares = [host.as_machine(now).share_of(file.ipus) for host in hosts if host.ipus >= file.ipus]
     if not shares:
         largest = counted(max((host.ipus for host in hosts), default=0), "IPU")
         raise file.document.refusal(

@@ -73,12 +73,13 @@ def open_files(workspace: Workspace, *, actor: User) -> Session:
         return current
     if workspace.chores.filter(kind=Chore.Kind.COPY).exists():
         raise Conflict("workspace_copying", BEING_COPIED, "Try again in a moment.")
+    limits.check_new_files_session(actor)
     _follow_booking(workspace)
     session = _enqueue(workspace, actor, **FILES_ONLY)
     if not session.host:
         raise Conflict(
             "files_out_of_reach",
-            "No host that could open the files is taking sessions now.",
+            "No host that could open the files has room, or is taking sessions, now.",
             "Try again later.",
         )
     return session

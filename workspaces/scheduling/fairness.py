@@ -26,7 +26,7 @@ def in_turn(snapshot: Snapshot) -> list[tuple[Request, bool]]:
 
 
 def _weight(needs: Needs) -> int:
-    """A CPU machine counts as one IPU, since its cores keep others waiting too. Open files take no share."""
+    """A CPU machine counts as one IPU, since its cores keep others waiting too. Open files book no cores."""
     return needs.ipus or int(needs.cores > 0)
 
 

@@ -19,6 +19,8 @@ def why_waiting(needs: Needs, suitable: list[Timeline]) -> str:
     lacking = {timeline.lacks_now(needs) for timeline in available}
     if "" in lacking:
         return "What is free now is kept for someone ahead, whom your time limit would delay."
+    if "room without IPUs" in lacking:
+        return "Waiting for another session without IPUs to end; the rest of the host is kept for its IPUs."
     if "memory" in lacking:
         return f"Waiting for {size(needs.memory_bytes)} of memory to come free."
     if "cores" in lacking:

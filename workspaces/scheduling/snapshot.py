@@ -3,8 +3,12 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from fractions import Fraction
 from functools import cached_property
 from uuid import UUID
+
+# Of a host's cores and memory. Sessions without IPUs get the rest, and no more.
+KEPT_FOR_IPUS = Fraction(2, 3)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,17 @@ class Machine:
             and needs.memory_bytes <= self.memory_bytes
             and needs.storage_pool in ("", self.storage_pool)
         )
+
+    def share_of(self, ipus: int) -> Needs:
+        """The cores and memory that are kept for this many of its IPUs."""
+        part = KEPT_FOR_IPUS * Fraction(ipus, self.ipus) if ipus else 0
+        return Needs(ipus, float(Fraction(self.cores) * part), int(self.memory_bytes * part))
+
+    @cached_property
+    def room_without_ipus(self) -> Needs:
+        """What sessions without IPUs may have together."""
+        kept = self.share_of(self.ipus)
+        return Needs(0, self.cores - kept.cores, self.memory_bytes - kept.memory_bytes)
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ class Timeline:
         return not booking.mask & self._taken(others) and not self._short_of(booking.needs, others)
 
     def lacks_now(self, needs: Needs) -> str:
-        """What is missing at this instant: "IPUs", "alignment", "cores", "memory", or nothing."""
+        """What is missing now: "IPUs", "alignment", "room without IPUs", "cores", "memory", or nothing."""
         present = self._during(self.now, self.now + _INSTANT)
         taken = self._taken(present)
         if not self._free_blocks(needs.ipus, taken):
@@ -99,16 +99,28 @@ class Timeline:
             size = wider
 
     def _short_of(self, needs: Needs, others: list[Booking]) -> str:
-        cores = needs.cores + sum(other.needs.cores for other in others)
-        memory = needs.memory_bytes + sum(other.needs.memory_bytes for other in others)
-        if cores <= self.machine.cores and memory <= self.machine.memory_bytes:
-            return ""  # even if they all ran at once
-        # Use only rises when a booking starts, so those are the moments to check.
-        for moment in {other.slot.start for other in others}:
-            present = [other.needs for other in others if other.slot.start <= moment < other.end]
-            if needs.cores and needs.cores + sum(other.cores for other in present) > self.machine.cores:
-                return "cores"
-            memory = sum(other.memory_bytes for other in present)
-            if needs.memory_bytes and needs.memory_bytes + memory > self.machine.memory_bytes:
-                return "memory"
-        return ""
+        if not needs.ipus:
+            room = self.machine.room_without_ipus
+            alike = [other for other in others if not other.needs.ipus]
+            # One that is larger than the room may still run alone, or a small host could serve none.
+            cores, memory_bytes = max(room.cores, needs.cores), max(room.memory_bytes, needs.memory_bytes)
+            if _exceeded(needs, alike, cores, memory_bytes):
+                return "room without IPUs"
+        return _exceeded(needs, others, self.machine.cores, self.machine.memory_bytes)
+
+
+def _exceeded(needs: Needs, others: list[Booking], cores: float, memory_bytes: int) -> str:
+    """Which limit `needs` would pass beside `others`: "cores", "memory", or neither."""
+    all_cores = needs.cores + sum(other.needs.cores for other in others)
+    all_memory = needs.memory_bytes + sum(other.needs.memory_bytes for other in others)
+    if all_cores <= cores and all_memory <= memory_bytes:
+        return ""  # even if they all ran at once
+    # Use only rises when a booking starts, so those are the moments to check.
+    for moment in {other.slot.start for other in others}:
+        present = [other.needs for other in others if other.slot.start <= moment < other.end]
+        if needs.cores and needs.cores + sum(other.cores for other in present) > cores:
+            return "cores"
+        memory = sum(other.memory_bytes for other in present)
+        if needs.memory_bytes and needs.memory_bytes + memory > memory_bytes:
+            return "memory"
+    return ""
