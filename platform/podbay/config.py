@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from podbay import service_urls
 from workspaces import paths
 
 
@@ -23,13 +24,19 @@ Origin = Annotated[str, AfterValidator(_origin)]
 
 
 class Config(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="PODBAY_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(env_prefix="PODBAY_", env_ignore_empty=True, hide_input_in_errors=True)
 
     data_dir: Path = Field(default_factory=paths.data_dir)
     secret_key: str = Field("", repr=False)
-    database_url: str = Field("", pattern=r"^(postgres(ql)?://.*)?$", repr=False)
-    redis_url: str = Field("", pattern=r"^((rediss?|unix)://.*)?$", repr=False)
-    host_redis_url: str = Field("", pattern=r"^((rediss?|unix)://.*)?$", repr=False)
+    database_url: Annotated[str, AfterValidator(service_urls.check_database)] = Field(
+        "", pattern=r"^(postgres(ql)?://.*)?$", repr=False
+    )
+    redis_url: Annotated[str, AfterValidator(service_urls.check_redis)] = Field(
+        "", pattern=r"^((rediss?|unix)://.*)?$", repr=False
+    )
+    host_redis_url: Annotated[str, AfterValidator(service_urls.check_hosts_redis)] = Field(
+        "", pattern=r"^((rediss?|unix)://.*)?$", repr=False
+    )
 
     console_url: Origin = "http://127.0.0.1:8000"
     gateway_url: Origin = "http://127.0.0.1:8001"
@@ -38,7 +45,9 @@ class Config(BaseSettings):
     proxy_count: int = Field(0, ge=0)
 
     signup: Literal["open", "approval", "closed"] = "approval"
-    email_url: str = Field("", pattern=r"^(smtp(s|\+tls)?://.*)?$", repr=False)
+    email_url: Annotated[str, AfterValidator(service_urls.check_email)] = Field(
+        "", pattern=r"^(smtp(s|\+tls)?://.*)?$", repr=False
+    )
     email_from: str = "podbay@localhost"
     log_format: Literal["text", "json"] = "text"
     metrics_token: str = Field("", pattern=r"^(\S{16,})?$", repr=False)

@@ -2,10 +2,34 @@
 
 import json
 import logging
+import re
 from datetime import UTC, datetime
 from typing import Any
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message", "request", "data"}
+
+# Libraries log addresses and request lines that they refuse. The first group of each pattern is kept.
+_CREDENTIALS = [
+    re.compile(pattern)
+    for pattern in (
+        r"\b(pb[th]_)[\w-]{16,}",
+        r"(://[^\s/:@]*:)[^\s/\"]+(?=@)",
+        r"(/accounts/(?:link/\d+|password/reset/key|confirm-email)/)[\w:%-]+",
+        r"([?&](?:token|ticket|code|password)=)[\w.~%-]+",
+    )
+]
+
+
+def masked(text: str) -> str:
+    """The text without tokens, one-time links and the passwords of URLs."""
+    for pattern in _CREDENTIALS:
+        text = pattern.sub(r"\1***", text)
+    return text
+
+
+class TextFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return masked(super().format(record))
 
 
 class JsonFormatter(logging.Formatter):
@@ -19,7 +43,7 @@ class JsonFormatter(logging.Formatter):
         }
         if record.exc_info:
             entry["exception"] = self.formatException(record.exc_info)
-        return json.dumps(entry, default=str)
+        return masked(json.dumps(entry, default=str))
 
 
 def logging_config(log_format: str) -> dict[str, Any]:
@@ -28,7 +52,7 @@ def logging_config(log_format: str) -> dict[str, Any]:
         "version": 1,
         "disable_existing_loggers": False,
         "formatters": {
-            "text": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"},
+            "text": {"()": TextFormatter, "fmt": "%(asctime)s %(levelname)s %(name)s: %(message)s"},
             "json": {"()": JsonFormatter},
         },
         "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": log_format}},

@@ -150,7 +150,12 @@ def test_an_agent_that_cannot_install_its_rules_says_so():
 @pytest.mark.full
 def test_an_agent_in_a_container_needs_only_the_engines_socket_and_its_folders(machine_address):
     host, (python, variables) = (
-        Host("docker", machine_address, PODBAY_HOST_ADDRESS=machine_address),
+        Host(
+            "docker",
+            machine_address,
+            PODBAY_HOST_ADDRESS=machine_address,
+            PODBAY_PLAINTEXT_HOSTS=machine_address,
+        ),
         python_for_anyone(),
     )
     with ExitStack() as stack:

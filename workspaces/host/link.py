@@ -5,11 +5,13 @@ import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
+from urllib.parse import urlsplit
 from uuid import UUID
 
 import httpx
 from pydantic import ValidationError
 
+from workspaces import plaintext
 from workspaces.host import inherited
 from workspaces.host.config import HostConfig
 from workspaces.host.errors import HostError
@@ -23,6 +25,11 @@ class Link:
     def __init__(self, config: HostConfig) -> None:
         self._url = config.url.rstrip("/")
         secure = self._url.startswith("https:")
+        if not secure and not plaintext.is_allowed(host := urlsplit(self._url).hostname or ""):
+            raise HostError(
+                "PODBAY_URL is plain HTTP, so this host's token and people's secrets would cross the network "
+                f"unencrypted. {plaintext.remedy(host, 'Use the https:// address')}."
+            )
         self._client = httpx.Client(
             base_url=self._url,
             headers={"Authorization": f"Bearer {config.host_token}"},

@@ -4,7 +4,9 @@ import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from urllib.parse import urlsplit
 
+from workspaces import plaintext
 from workspaces.wake import queue_name, wake_app
 
 logger = logging.getLogger(__name__)
@@ -22,7 +24,7 @@ class Waker:
         if (broker_url, host) != self._source:
             self._retired.set()
             self._source, self._retired = (broker_url, host), threading.Event()
-            if broker_url:
+            if broker_url and _is_safe(broker_url):
                 threading.Thread(
                     target=self._run, args=[broker_url, host, self._retired], daemon=True
                 ).start()
@@ -48,3 +50,17 @@ class Waker:
                 while not retired.is_set():
                     with suppress(TimeoutError):
                         connection.drain_events(timeout=5)
+
+
+def _is_safe(broker_url: str) -> bool:
+    """Whether its password may be sent. If not, the log says why."""
+    parts = urlsplit(broker_url)
+    host = parts.hostname or "localhost"
+    if parts.scheme != "redis" or not parts.password or plaintext.is_allowed(host):
+        return True
+    logger.warning(
+        "Redis is not used, as its password would cross the network unencrypted; orders arrive a little "
+        "later. %s.",
+        plaintext.remedy(host, "Give the control plane a rediss:// address for hosts"),
+    )
+    return False

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 from uuid import UUID
 
 import httpx
 
 from podbay.private_files import write_private
+from workspaces import plaintext
 from workspaces.errors import Conflict, Refusal
 
 Json = dict[str, Any]
@@ -24,11 +25,18 @@ def login_file() -> Path:
 
 
 class Client:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, *, logged_in: bool = False) -> None:
+        """`logged_in` says that `podbay login` has accepted this address."""
         self.url, self.token = url.strip().rstrip("/"), token.strip()
         if not self.token.isascii() or not self.token.isprintable() or not self.token:
             raise Refusal("invalid_token", "That is not a token.", "Copy it again; it starts with pbt_.")
-        self._http = httpx.Client(headers={"Authorization": f"Bearer {self.token}"}, timeout=70)
+        if not logged_in:
+            _refuse_plaintext(self.url)
+        self._http = httpx.Client(
+            headers={"Authorization": f"Bearer {self.token}"},
+            timeout=70,
+            trust_env=self.url.lower().startswith("https:"),  # a proxy would see the token of a plain request
+        )
 
     @classmethod
     def signed_in(cls) -> "Client":
@@ -38,16 +46,15 @@ class Client:
             saved = {}
         url = os.environ.get("PODBAY_URL") or saved.get("url", DEFAULT_URL)
         # A saved token goes only to the server that it came from.
-        token = os.environ.get("PODBAY_TOKEN") or (
-            saved.get("token") if url.rstrip("/") == saved.get("url") else ""
-        )
+        logged_in = url.rstrip("/") == saved.get("url")
+        token = os.environ.get("PODBAY_TOKEN") or (saved.get("token") if logged_in else "")
         if not token:
             raise Refusal(
                 "not_signed_in",
                 f"You are not signed in to {url}.",
                 "Run podbay login, or set PODBAY_URL and PODBAY_TOKEN.",
             )
-        return cls(url, token)
+        return cls(url, token, logged_in=logged_in)
 
     def remember(self) -> None:
         write_private(login_file(), json.dumps({"url": self.url, "token": self.token}))
@@ -145,6 +152,19 @@ class Client:
                 f"{self.url} answered {response.status_code}, and not as Podbay does.",
                 "Check that it is the console's address.",
             )
+
+
+def _refuse_plaintext(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise Refusal("invalid_url", f"{url} is not an address.", "Give the console's.") from None
+    if parts.scheme == "http" and parts.hostname and not plaintext.is_allowed(parts.hostname):
+        raise Refusal(
+            "plaintext",
+            "That address is plain HTTP, so your token would cross the network unencrypted.",
+            plaintext.remedy(parts.hostname, "Use the https:// address") + ".",
+        )
 
 
 def given(**values: object) -> Json:

@@ -2,6 +2,7 @@
 
 import logging.config
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
@@ -33,6 +34,7 @@ def up(
     """Run everything on this machine, until Ctrl-C."""
     from podbay.up import run
 
+    _check_setting_names()
     with suppress(KeyboardInterrupt):
         run.up((data_dir or paths.data_dir()).expanduser().resolve(), port, runtime)
 
@@ -48,13 +50,16 @@ def host(
     runtime: Runtime = None,
 ) -> None:
     """Run a host's agent."""
+    if token:
+        _restart_with_token_hidden(token)
     from workspaces.host.config import HostConfig
     from workspaces.host.main import run
 
     logging.config.dictConfig(
         logs.logging_config("json" if os.environ.get("PODBAY_LOG_FORMAT") == "json" else "text")
     )
-    given = {"url": url, "host_token": token, "host_ipus": ipus, "host_address": address, "runtime": runtime}
+    _check_setting_names()
+    given = {"url": url, "host_ipus": ipus, "host_address": address, "runtime": runtime}
     run(HostConfig(**{name: value for name, value in given.items() if value is not None}))
 
 
@@ -68,6 +73,7 @@ def serve(
     """Run one service of a fleet's control plane."""
     from podbay import services
 
+    _check_setting_names()
     match service:
         case "web":
             services.web(address, port or 8000)
@@ -77,3 +83,16 @@ def serve(
             services.worker(with_beat=beat)
         case "beat":
             services.beat()
+
+
+def _check_setting_names() -> None:
+    from podbay import setting_names
+
+    for warning in setting_names.check():
+        print(f"Warning: {warning}", file=sys.stderr)
+
+
+def _restart_with_token_hidden(token: str) -> None:
+    """Run the same command with the token in its environment: every user can read a command line."""
+    words = [word for word in sys.orig_argv if word not in ("--token", token, f"--token={token}")]
+    os.execve(sys.executable, [sys.executable, *words[1:]], {**os.environ, "PODBAY_HOST_TOKEN": token})
