@@ -6,7 +6,7 @@ from django.conf import settings
 from workspaces import heartbeat, wake
 from workspaces.lifecycle.sweep import SWEEP_SECONDS
 
-EVERY = {"workspaces.sweep": SWEEP_SECONDS, "podbay.announce_turns": 5, "podbay.forget_expired": 3600}
+EVERY = {"workspaces.sweep": SWEEP_SECONDS, "podbay.send_mail": 3, "podbay.forget_expired": 3600}
 
 app = Celery("podbay", broker=settings.CELERY_BROKER_URL, include=["workspaces.tasks", "podbay.tasks"])
 app.conf.update(

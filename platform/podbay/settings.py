@@ -109,6 +109,9 @@ ACCOUNT_LOGIN_METHODS = {"username", "email"}
 ACCOUNT_SIGNUP_FIELDS = ["username*", "email", "password1*"]
 ACCOUNT_EMAIL_VERIFICATION = "optional" if _config.email_url else "none"
 ACCOUNT_EMAIL_SUBJECT_PREFIX = "[Podbay] "
+ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False  # or anybody could have Podbay mail any address
+ACCOUNT_MAX_EMAIL_ADDRESSES = 10
+ACCOUNT_RATE_LIMITS = {"signup": "20/m/ip,500/d/ip", "provider_login": "300/m/ip"}  # beside allauth's own
 ACCOUNT_SESSION_REMEMBER = True
 ALLAUTH_TRUSTED_PROXY_COUNT = _config.proxy_count
 SOCIALACCOUNT_ADAPTER = "podbay.accounts.oidc.ProviderAdapter"
@@ -124,6 +127,7 @@ globals().update(service_urls.email(_config.email_url))
 _prefix = "__Host-podbay" if _config.tls else f"podbay{urlsplit(_config.console_url).port or ''}"
 SESSION_COOKIE_NAME = f"{_prefix}_session"
 CSRF_COOKIE_NAME = f"{_prefix}_csrf"
+KNOWN_BROWSER_COOKIE_NAME = f"{_prefix}_browser"
 CSRF_COOKIE_HTTPONLY = True
 CSRF_TRUSTED_ORIGINS = [_config.console_url]
 CSRF_FAILURE_VIEW = "podbay.console.errors.stale_form"

@@ -1,15 +1,15 @@
 """Periodic work outside the engine."""
 
-import logging
 from datetime import timedelta
 
 from celery import shared_task
-from django.core.mail import send_mail
 from django.core.management import call_command
+from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
 from podbay import links
+from podbay.accounts import mail
 from podbay.accounts.models import GatewayPass
 from podbay.api.models import IdempotencyKey
 from podbay.config import config
@@ -18,35 +18,33 @@ from workspaces.models import Session, State
 from workspaces.policy import policy
 from workspaces.wording import duration
 
-log = logging.getLogger(__name__)
-
 KEEP_IDEMPOTENCY_KEYS = timedelta(days=1)
 
 
-@shared_task(name="podbay.announce_turns")
-def announce_turns() -> None:
-    if not config().email_url:
-        return
+@shared_task(name="podbay.send_mail")
+def send_mail() -> None:
+    if config().email_url:
+        _announce_turns()
+        mail.send_due()
+
+
+def _announce_turns() -> None:
     unannounced = Session.objects.filter(waited=True, turn_announced=False, claimed_at=None)
     turn_came = Q(state=State.RUNNING) | Q(state=State.QUEUED, host__isnull=False)
     for session in unannounced.filter(turn_came).exclude(user__email="").select_related("user", "workspace"):
-        if not unannounced.filter(pk=session.pk).update(turn_announced=True):
-            continue
-        try:
-            _mail_turn(session)
-        except OSError as error:
-            log.warning("Mail could not be sent, and will be tried again: %s", error)
-            Session.objects.filter(pk=session.pk).update(turn_announced=False)
+        with transaction.atomic():
+            if unannounced.filter(pk=session.pk).update(turn_announced=True):
+                _mail_turn(session)
 
 
 def _mail_turn(session: Session) -> None:
-    send_mail(
+    mail.queue(
+        session.user.email,
         f"[Podbay] It is your turn: {session.workspace.name}",
         f"{session.machine_type} is ready for {session.workspace.name}. Open it within "
         f"{duration(policy.claim_limit_seconds)}, or it goes to the next person:\n\n"
         f"{links.workspace_page(session.workspace_id)}\n",
-        None,
-        [session.user.email],
+        useful_for=timedelta(seconds=policy.claim_limit_seconds),
     )
 
 

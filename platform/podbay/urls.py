@@ -1,7 +1,7 @@
 from django.urls import include, path, re_path
 
 from podbay import health, metrics
-from podbay.accounts import sign_in_link
+from podbay.accounts import password_reset, sign_in_link
 from podbay.api.root import api, no_such_route
 from podbay.hostlink import views as hostlink
 
@@ -14,6 +14,8 @@ urlpatterns = [
     path("api/v1/", api.urls),
     re_path(r"^api/", no_such_route),
     path("accounts/link/<int:user_id>/<str:token>", sign_in_link.sign_in, name="sign_in_link"),
+    path("accounts/password/choose/", sign_in_link.choose_password, name="choose_password"),
+    path("accounts/password/reset/", password_reset.ask_for_mail),
     path("accounts/oidc/", include("podbay.accounts.oidc")),
     path("accounts/", include("allauth.urls")),
     path("", include("podbay.console.urls")),

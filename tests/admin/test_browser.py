@@ -46,6 +46,8 @@ def world(threaded_world, live_server, page, configure, monkeypatch):
     world.settle()
     people.register(User(username="newcomer", email="newcomer@example.org"), needs_approval=True)
     page.goto(link_for(world.admin()))
+    page.get_by_role("button", name="Sign in as admin").click()
+    page.get_by_role("heading", name="Choose a password").wait_for()
     page.get_by_role("link", name="Admin").click()
     return world
 

@@ -61,6 +61,30 @@ def test_a_request_that_passed_fewer_proxies_counts_against_its_sender(settings)
     assert Event.objects.get(kind="user.signed_in").data["address"] == "192.0.2.1"
 
 
+def test_a_strangers_guesses_do_not_shut_out_a_browser_that_has_signed_in_before(world):
+    world.user("other")
+    own = Client(REMOTE_ADDR="192.0.2.1")
+
+    def from_own(login, password=PASSWORD):
+        return own.post("/accounts/login/", {"login": login, "password": password})
+
+    assert from_own("researcher").status_code == 302
+    own.post("/accounts/logout/")
+    for n in range(31):  # from the same address, as on a shared machine
+        sign_in("researcher" if n % 2 else "other", "guess")
+    assert from_own("other").status_code == 429
+    assert from_own("Researcher").status_code == 302
+    own.post("/accounts/logout/")
+    assert [LIMITED in from_own("researcher", "guess").text for _ in range(6)] == [False] * 5 + [True]
+
+
+def test_failures_from_one_address_do_not_fill_the_audit_log(monkeypatch):
+    monkeypatch.setattr("podbay.accounts.sign_in_log.MAX_FAILURES_RECORDED", 2)
+    for address in ["192.0.2.1"] * 3 + ["192.0.2.2"]:
+        sign_in(password="guess", address=address)
+    assert Event.objects.filter(kind="user.sign_in_failed").count() == 3
+
+
 def test_a_flood_gets_a_page_that_says_to_wait():
     *_, last = (sign_in(password="") for _ in range(31))
     assert (last.status_code, "Wait a minute" in last.text) == (429, True)

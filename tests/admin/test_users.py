@@ -16,8 +16,8 @@ def test_a_created_account_gets_in_by_a_link_that_works_once(admin):
     user = admin("POST", "/users", {"username": " student ", "email": "Student@example.org"}, expect=201)
     assert (user["username"], user["email"], user["status"]) == ("student", "student@example.org", "active")
     link = admin("POST", f"/users/{user['id']}/sign-in-link")["url"]
-    assert Client().get(link).url == "/"
-    assert Client().get(link).url == "/accounts/login/"
+    assert Client().post(link).url == "/accounts/password/choose/"
+    assert Client().post(link).status_code == 410
     events = admin("GET", "/events?user=student")["items"]
     assert [each["kind"] for each in events] == [
         "user.signed_in",

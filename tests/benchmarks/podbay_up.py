@@ -49,7 +49,7 @@ class Podbay:
         wait_until_quiet()
 
     def sign_in(self, page, workspace):
-        page.goto(self.installation.sign_in_link)
+        self.installation.sign_in(page)
 
     def start_button(self, page, workspace):
         page.goto(workspace.record["console_url"])

@@ -108,7 +108,7 @@ def test_all_are_healthy_and_the_administrator_gets_in(fleet):
 
     link = fleet("exec", "-T", "web", "podbay", "sign-in-link").stdout.strip()
     with httpx.Client(follow_redirects=True, trust_env=False, timeout=60) as browser:
-        assert browser.get(link).raise_for_status().url == f"{fleet.url}/"
+        assert "Sign in as admin" in browser.get(link).raise_for_status().text
 
 
 @pytest.mark.full

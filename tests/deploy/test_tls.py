@@ -64,6 +64,7 @@ def test_a_person_signs_in_starts_a_workspace_and_runs_a_cell(browser, tmp_path,
         page = context.new_page()
         page.set_default_timeout(120_000)
         assert "max-age=" in page.goto(podbay.sign_in_link).headers["strict-transport-security"]
+        podbay.sign_in(page)
         page.get_by_role("button", name="Start", exact=True).click()
         own_origin = f"{workspace['id']}." if workspace_domain != "none" else ""
         page.wait_for_url(f"https://{own_origin}{GATEWAY}:{port}/s/*/lab**")

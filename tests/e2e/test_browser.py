@@ -57,6 +57,12 @@ def test_a_new_user_trains_a_model_stops_and_finds_everything_again(podbay, page
     page.get_by_label("Password").fill("a long test password")
     photograph(page, "sign-up")
     click(page, "Sign Up")
+    expect(page.get_by_text("must be approved")).to_be_visible()
+    podbay.run("admin", "users", "approve", "researcher")
+    click(page, "Back to sign-in", "link")
+    page.get_by_label("Login").fill("researcher")
+    page.get_by_label("Password").fill("a long test password")
+    click(page, "Sign In")
     expect(page.get_by_text("No workspaces yet")).to_be_visible()
     photograph(page, "empty")
 
@@ -95,7 +101,7 @@ def test_a_new_user_trains_a_model_stops_and_finds_everything_again(podbay, page
     assert podbay.api.ipus_free() == 16
 
     page.goto(lab_address)  # a link to an ended session leads to its workspace
-    expect(page.locator(".lead")).to_contain_text("admin stopped it.")
+    expect(page.locator(".lead")).to_contain_text("researcher stopped it.")
     photograph(page, "stopped")
     click(page, "Start")
     page.wait_for_url(IN_JUPYTER)
@@ -121,7 +127,7 @@ def test_a_repository_by_keyboard_on_a_phone_with_mistakes_on_the_way(podbay, pa
     commit(podbay.root / "project", {"analysis.py": "print(1)\n"})
     page.set_viewport_size({"width": 375, "height": 740})
     page.emulate_media(color_scheme="dark")
-    page.goto(podbay.sign_in_link)
+    podbay.sign_in(page)
     click(page, "Create New Workspace", "link")
     expect(page.get_by_label("Name")).to_be_focused()
     page.keyboard.type("Project")

@@ -30,7 +30,7 @@ def sign_in(podbay, page):
     if hasattr(podbay, "cookies"):
         page.context.add_cookies(podbay.cookies)
     else:
-        page.goto(podbay.sign_in_link)
+        podbay.sign_in(page)
         podbay.cookies = page.context.cookies()
 
 

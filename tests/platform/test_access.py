@@ -30,7 +30,7 @@ EXPECTED = {
     r"/(healthz|readyz)|/api/v1/(docs|openapi\.json)": OPEN,
     r"/accounts/(login|logout|signup|inactive|link|3rdparty|social|oidc).*": OPEN,
     r"/accounts/(confirm-email|password/reset|reauthenticate/code).*": OPEN,
-    r"/accounts/(email|reauthenticate|password/(change|set))/": ANY_ACCOUNT,
+    r"/accounts/(email|reauthenticate|password/(change|set|choose))/": ANY_ACCOUNT,
     r"/|/launch|/(workspaces|jobs|projects)/new/|/(account|jobs|projects|trash)/": ANY_ACCOUNT,
     r"/api/v1/(workspaces|jobs|trash|me|projects|tokens|machine-types|images|templates)": ANY_ACCOUNT,
     r"(/api/v1)?/(workspaces|sessions|jobs|projects|trash|enter|tokens|account/tokens)/\{.*": OWNER_ONLY,

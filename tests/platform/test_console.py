@@ -1,20 +1,13 @@
 """What the console says. tests/e2e drives it in a browser."""
 
 import re
-from email import message_from_bytes, policy
 
 import pytest
-from aiosmtpd.controller import Controller
 from pydantic import ValidationError
 
-from podbay import service_urls
 from podbay.accounts.models import User
-from podbay.accounts.sign_in_link import link_for
 from podbay.config import Config, config
-from podbay.tasks import announce_turns
-from tests.support.installation import free_ports
 from workspaces import protocol
-from workspaces.lifecycle import sessions
 from workspaces.models import Workspace
 
 
@@ -49,12 +42,6 @@ def test_similar_names_get_separate_workspaces(world):
         sign_up(client := world.console(None), username)
         client.post("/workspaces/new/", {"name": "Same"})
     assert len({(workspace.id, workspace.project_id) for workspace in Workspace.objects.all()}) == 3
-
-
-def test_a_sign_in_link_works_once(world):
-    link = link_for(world.admin())
-    assert "No workspaces yet" in world.console(None).get(link, follow=True).text
-    assert "already used" in world.console(None).get(link, follow=True).text
 
 
 @pytest.mark.parametrize(
@@ -107,36 +94,3 @@ def test_workspaces_never_share_a_host_name_with_the_console():
     urls = {"console_url": "https://example.org", "gateway_url": "https://example.org:8443"}
     with pytest.raises(ValidationError, match="cookies ignore ports"):
         Config(workspace_domain="none", **urls)
-
-
-def test_the_tab_and_mail_announce_a_turn_once(world, console, settings, monkeypatch):
-    received, url = [], f"smtp://127.0.0.1:{free_ports()}"
-
-    class Mailbox:
-        async def handle_DATA(self, server, session, envelope):
-            received.append(message_from_bytes(envelope.content, policy=policy.default))
-            return "250 OK"
-
-    monkeypatch.setattr(config(), "email_url", url)
-    for name, value in service_urls.email(url).items():
-        setattr(settings, name, value)
-    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
-    User.objects.update(email="researcher@example.org")
-    world.host()
-    holder, waiting = world.session(machine_type="IPUx16"), world.session(name="实验")
-    world.settle()
-    page = f"/workspaces/{waiting.workspace_id}/"
-    assert "data-your-turn" not in console.get(page).text
-    sessions.stop(holder.workspace, actor=holder.user)
-    world.settle()
-    assert "data-your-turn" in console.get(page).text
-
-    announce_turns()  # the mail server is down
-    server = Controller(Mailbox(), hostname="127.0.0.1", port=settings.EMAIL_PORT)
-    server.start()
-    announce_turns()
-    announce_turns()
-    server.stop()
-    [mail] = received
-    assert (mail["To"], mail["Subject"]) == ("researcher@example.org", "[Podbay] It is your turn: 实验")
-    assert page in mail.get_content()

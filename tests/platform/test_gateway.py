@@ -16,6 +16,7 @@ from aiohttp import web
 from django.db import OperationalError
 
 from podbay.accounts import tokens
+from podbay.accounts.sign_in_link import link_for
 from podbay.config import config
 from podbay.gateway.app import make_app
 from tests.host.control_plane import eventually
@@ -245,15 +246,24 @@ def test_a_browser_is_sent_to_the_console_even_with_a_token(given):
         assert location == f"{config().console_url}/enter/{given.session.sandbox}/?page=lab%2Ftree%2Fa.ipynb"
 
 
-@pytest.mark.parametrize("loss", ["token revoked", "user suspended", "signed out", "session ended"])
+@pytest.mark.parametrize(
+    "loss", ["token revoked", "user suspended", "signed out", "new password", "session ended"]
+)
 def test_an_open_socket_closes_when_its_right_is_lost(given, loss):
     user, console = given.session.user, given.world.console(given.session.user)
-    if loss == "signed out":
+    if loss in ("signed out", "new password"):
         _, browser = enter(given, console)
         socket = connect(
             given, {}, origin=f"http://{browser['Host']}", cookie=browser["Cookie"], host=browser["Host"]
         )
-        console.post("/accounts/logout/")
+        elsewhere = given.world.console(None)
+        elsewhere.post(link_for(fresh(user)))
+        if loss == "signed out":
+            console.post("/accounts/logout/")
+        else:
+            elsewhere.post(
+                "/accounts/password/choose/", dict.fromkeys(["password1", "password2"], "x y z 1 2 3")
+            )
     else:
         socket = connect(given, given.bearer)
     if loss == "token revoked":

@@ -163,6 +163,12 @@ class Installation:
     def sign_in_link(self):
         return re.search(r"http\S+/accounts/link/\S+", self.output)[0]
 
+    def sign_in(self, page):
+        """As the administrator, in a browser. It spends the link."""
+        page.goto(self.sign_in_link)
+        page.get_by_role("button", name="Sign in as").click()
+        page.wait_for_url(re.compile("//[^/]+/$"))
+
     def logs(self):
         return "\n".join([self.output, *(log.read_text()[-3000:] for log in self.data.glob("logs/*.log"))])
 
@@ -207,7 +213,7 @@ class Installation:
         return done.stdout
 
     def sign_up(self, username):
-        """A new account, made through the console's forms, and its API."""
+        """A new account, made through the console's forms and approved, and its API."""
         with httpx.Client(base_url=self.url, follow_redirects=True, trust_env=False, timeout=60) as browser:
 
             def submit(path, **fields):
@@ -215,6 +221,11 @@ class Installation:
                 return browser.post(path, data={"csrfmiddlewaretoken": csrf, **fields}).text
 
             submit("/accounts/signup/", username=username, password1="a long test password")
+            [user] = [
+                each for each in self.api("GET", "/admin/users")["items"] if each["username"] == username
+            ]
+            self.api("POST", f"/admin/users/{user['id']}/approve")
+            submit("/accounts/login/", login=username, password="a long test password")
             return Client(self.url, re.search(r"pbt_[\w-]+", submit("/account/", name="test"))[0])
 
 

@@ -3,7 +3,6 @@
 import datetime as dt
 import json
 import secrets
-from types import SimpleNamespace
 
 from django.test import Client
 from django.utils import timezone
@@ -22,12 +21,17 @@ from workspaces.recipes.repository import Reach
 GIB = 2**30
 
 
+class _PassesForDatetime(type):
+    def __instancecheck__(cls, value):  # templates ask
+        return isinstance(value, dt.datetime)
+
+
 class Clock:
     """Stands still until a test moves it."""
 
     def __init__(self):
         self.now = dt.datetime.now(dt.UTC)
-        self.datetime = SimpleNamespace(now=lambda tz=None: self.now)
+        self.datetime = _PassesForDatetime("datetime", (), {"now": lambda tz=None: self.now})
 
     def advance(self, **span):
         self.now += dt.timedelta(**span)

@@ -6,8 +6,12 @@ class AccountsConfig(AppConfig):
     name = "podbay.accounts"
 
     def ready(self) -> None:
+        from allauth.account import signals
+
         from podbay.accounts import passes, sign_in_log
 
         user_logged_in.connect(sign_in_log.note_sign_in)
         user_login_failed.connect(sign_in_log.note_failure)
         user_logged_out.connect(passes.revoke_on_sign_out)
+        for new_password in (signals.password_set, signals.password_changed, signals.password_reset):
+            new_password.connect(passes.revoke_others)

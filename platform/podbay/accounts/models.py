@@ -44,3 +44,14 @@ class GatewayPass(models.Model):
     ticket_digest = models.CharField(max_length=64, null=True, unique=True)
     cookie_digest = models.CharField(max_length=64, null=True, unique=True)
     created_at = models.DateTimeField(default=timezone.now)
+
+
+class Mail(models.Model):
+    """A mail that waits to be sent."""
+
+    recipient = models.CharField(max_length=254, db_index=True)
+    sealed = models.TextField()  # its subject and body
+    attempts = models.PositiveIntegerField(default=0)
+    problem = models.TextField(default="")  # of the last attempt
+    due_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField()

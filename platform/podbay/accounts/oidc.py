@@ -7,6 +7,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from allauth.decorators import rate_limit
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from allauth.socialaccount.models import SocialLogin
 from allauth.socialaccount.providers.openid_connect import views
@@ -56,7 +57,11 @@ def _explaining_outages(view: Callable[..., HttpResponse]) -> Callable[..., Http
 
 # These stand in front of allauth's own routes.
 urlpatterns = [
-    path("<str:provider_id>/login/", _explaining_outages(views.login), name="openid_connect_login"),
+    path(
+        "<str:provider_id>/login/",
+        _explaining_outages(rate_limit(action="provider_login")(views.login)),
+        name="openid_connect_login",
+    ),
     path(
         "<str:provider_id>/login/callback/",
         _explaining_outages(views.callback),

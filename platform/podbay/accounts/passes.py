@@ -10,6 +10,7 @@ from workspaces.models import Session
 from workspaces.tokens import digest, new_token
 
 TICKET_LIFE = timedelta(seconds=60)
+MAX_PASSES = 50  # of one person to one session; each time that they open it makes one
 
 
 def issue_ticket(request: HttpRequest, user: User, session: Session) -> str:
@@ -17,6 +18,10 @@ def issue_ticket(request: HttpRequest, user: User, session: Session) -> str:
     GatewayPass.objects.create(
         user=user, session=session, sign_in_digest=_sign_in_digest(request), ticket_digest=digest(ticket)
     )
+    theirs = GatewayPass.objects.filter(user=user, session=session)
+    GatewayPass.objects.filter(
+        pk__in=list(theirs.order_by("-id").values_list("id", flat=True)[MAX_PASSES:])
+    ).delete()
     return ticket
 
 
@@ -40,5 +45,11 @@ def revoke_on_sign_out(request: HttpRequest, **_: object) -> None:
     GatewayPass.objects.filter(sign_in_digest=_sign_in_digest(request)).delete()
 
 
+def revoke_others(request: HttpRequest, user: User, **_: object) -> None:
+    """After a change of password, shut the person's other browsers out of Jupyter as out of the console."""
+    GatewayPass.objects.filter(user=user).exclude(sign_in_digest=_sign_in_digest(request)).delete()
+
+
 def _sign_in_digest(request: HttpRequest) -> str:
-    return digest(request.session.session_key or "")
+    """Names this browser's sign-in. It is kept in the session, whose own key changes with the password."""
+    return request.session.setdefault("sign_in_digest", digest(request.session.session_key or ""))

@@ -1,16 +1,28 @@
-"""A link that signs somebody in once, for those who have no password yet."""
+"""A link that signs somebody in once, for those who have no password or have forgotten it."""
 
+from typing import cast
+
+from allauth.account.forms import SetPasswordForm
 from django.conf import settings
 from django.contrib import messages
-from django.contrib.auth import login
+from django.contrib.auth import login, update_session_auth_hash
+from django.contrib.auth.decorators import login_required
 from django.contrib.auth.tokens import PasswordResetTokenGenerator
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import redirect, render
 from django.urls import reverse
-from django.views.decorators.http import require_GET
+from django.utils import timezone
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_http_methods
 
+from podbay.accounts import known_browsers, passes, people
 from podbay.accounts.models import User
 from podbay.config import config
+from workspaces.errors import Refusal
+from workspaces.lifecycle.changes import exclusive
+
+NEW_PASSWORD_SECONDS = 3600  # how long after a link's use the old password is not asked for
+_USED_AT = "link_used_at"
 
 
 class _Links(PasswordResetTokenGenerator):
@@ -26,12 +38,54 @@ def link_for(user: User) -> str:
     return config().console_url + reverse("sign_in_link", args=[user.pk, _Links().make_token(user)])
 
 
-@require_GET
+@require_http_methods(["GET", "HEAD", "POST"])
 def sign_in(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
-    user = User.objects.filter(pk=user_id, is_active=True).first()
-    if user and _Links().check_token(user, token):
-        login(request, user, backend=settings.AUTHENTICATION_BACKENDS[0])
-    elif not request.user.is_authenticated:
-        messages.error(request, "That link was already used, or is too old. Sign in, or ask for a new link.")
-        return redirect(settings.LOGIN_URL)
+    """Show a button, and sign in when it is pressed. Chat previews and mail scanners only fetch the page."""
+    user = _holder(user_id, token)
+    if user and request.method != "POST":
+        return render(request, "account/sign_in_link.html", {"holder": user})
+    if user:
+        with exclusive():  # of two clicks at once, one finds the link spent
+            if user := _holder(user_id, token):
+                login(request, user, backend=settings.AUTHENTICATION_BACKENDS[0])
+    if user:
+        request.session[_USED_AT] = timezone.now().timestamp()
+        response = redirect("choose_password" if _needs_password(user) else settings.LOGIN_REDIRECT_URL)
+        known_browsers.remember(response, user)
+        return response
+    if request.user.pk == user_id:
+        return redirect(settings.LOGIN_REDIRECT_URL)
+    spent = Refusal(
+        "link_spent", "That link was already used, or is too old.", "Sign in, or ask for a new one."
+    )
+    return render(request, "console/error.html", {"refusal": spent}, status=410)
+
+
+@sensitive_post_parameters()
+@login_required
+@require_http_methods(["GET", "POST"])
+def choose_password(request: HttpRequest) -> HttpResponse:
+    """Set a password without giving the old one, which only somebody who has just used a link may do."""
+    if timezone.now().timestamp() > request.session.get(_USED_AT, 0) + NEW_PASSWORD_SECONDS:
+        return redirect("account_change_password")
+    user = cast(User, request.user)
+    form = SetPasswordForm(data=request.POST if request.method == "POST" else None, user=user)
+    if not form.is_valid():
+        return render(request, "account/choose_password.html", {"form": form})
+    form.save()
+    del request.session[_USED_AT]
+    passes.revoke_others(request, user)
+    update_session_auth_hash(request, user)
+    messages.success(request, f"From now on, sign in as {user.username} with that password.")
     return redirect(settings.LOGIN_REDIRECT_URL)
+
+
+def _holder(user_id: int, token: str) -> User | None:
+    user = User.objects.filter(pk=user_id, is_active=True).first()
+    return user if user and _Links().check_token(user, token) else None
+
+
+def _needs_password(user: User) -> bool:
+    """Whoever runs `podbay up` needs none, as each run prints them a new link."""
+    runs_podbay_up = bool(config().up_isolation) and user == people.first_admin()[0]
+    return not user.has_usable_password() and not runs_podbay_up

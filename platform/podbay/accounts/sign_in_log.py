@@ -1,12 +1,16 @@
 """Sign-ins, in the audit log."""
 
 from allauth.account.adapter import get_adapter
+from django.core.cache import cache
 from django.core.exceptions import PermissionDenied
 from django.db.models import Q
 from django.http import HttpRequest
+from django.utils import timezone
 
 from podbay.accounts.models import User
 from workspaces.lifecycle.changes import record
+
+MAX_FAILURES_RECORDED = 100  # from one address in a day
 
 _METHODS = {"sign_in_link": "link", "openid_connect_callback": "oidc", "socialaccount_signup": "oidc"}
 
@@ -21,11 +25,15 @@ def note_failure(credentials: dict[str, str], request: HttpRequest | None = None
     """What was typed is kept only if it names an account, since people type passwords there by mistake."""
     typed = credentials.get("username") or credentials.get("email")
     named = User.objects.filter(Q(username__iexact=typed) | Q(email__iexact=typed)).first() if typed else None
-    record("user.sign_in_failed", user=named and named.username, address=request and _address(request))
+    address = request and _address(request)
+    counter = f"sign-in-failures:{timezone.now().date()}:{address}"
+    if (recorded := cache.get(counter, 0)) < MAX_FAILURES_RECORDED:
+        cache.set(counter, recorded + 1, 24 * 3600)
+        record("user.sign_in_failed", user=named and named.username, address=address)
 
 
 def _address(request: HttpRequest) -> str | None:
     try:
-        return get_adapter().get_client_ip(request)
+        return get_adapter().address_of(request)
     except PermissionDenied:
         return None

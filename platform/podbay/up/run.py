@@ -81,7 +81,6 @@ def _set_variables(folder: DataFolder, port: int, runtime: str | None) -> None:
     )
     os.environ.setdefault("PODBAY_CONSOLE_URL", url)
     os.environ.setdefault("PODBAY_GATEWAY_URL", f"http://{LOOPBACK}:{port + 1}")
-    os.environ.setdefault("PODBAY_SIGNUP", "open")
     if runtime:
         os.environ["PODBAY_RUNTIME"] = runtime
 

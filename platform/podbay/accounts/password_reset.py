@@ -1,0 +1,19 @@
+"""The page for a forgotten password, which needs a mail server."""
+
+from allauth.account import views
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from podbay.config import config
+from workspaces.errors import Refusal
+
+
+def ask_for_mail(request: HttpRequest) -> HttpResponse:
+    if config().email_url:
+        return views.password_reset(request)
+    refusal = Refusal(
+        "no_mail",
+        "This Podbay cannot send mail.",
+        "Ask an administrator for a sign-in link. With it you can choose a new password under Account.",
+    )
+    return render(request, "console/error.html", {"refusal": refusal})
