@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from models import assert_same_weights, options
 from torch import nn
 from torch_geometric.data import Batch, Data
+from torch_geometric.loader import ClusterData
 from torch_geometric.loader import DataLoader as PlainLoader
 from torch_geometric.nn import GATConv, GCNConv, GINConv, SAGEConv, global_mean_pool
 
@@ -19,6 +20,7 @@ from poptorch_geometric import (
     FixedSizeStrategy,
     OverSizeStrategy,
 )
+from poptorch_geometric.cluster_loader import FixedSizeClusterLoader
 
 
 def graph(nodes, edges):
@@ -117,6 +119,45 @@ def test_sizes_that_leave_no_room():
         FixedSizeCollater(size)(graphs)
     with pytest.raises(ValueError, match="Graph 0 has 5 nodes"):
         FixedSizeDataLoader(graphs, 2, False, FixedSizeOptions(5, 10), FixedSizeStrategy.StreamPack)
-    with pytest.raises(poptorch.Error, match="is not simulated"):
-        FixedSizeDataLoader(graphs, over_size_strategy=OverSizeStrategy.TrimNodes)
     assert FixedSizeOptions.from_loader(PlainLoader(graphs, batch_size=2)) == FixedSizeOptions(11, 5, 3)
+
+
+def numbered(nodes, edges):
+    """A graph whose features tell which nodes an edge joined."""
+    edge_index = torch.randint(nodes, (2, edges))
+    return Data(x=torch.arange(nodes)[:, None], edge_index=edge_index, edge_attr=edge_index.t().clone())
+
+
+@pytest.mark.parametrize("packing", FixedSizeStrategy)
+@pytest.mark.parametrize(
+    ("strategy", "size", "full"),
+    [
+        (OverSizeStrategy.TrimNodes, FixedSizeOptions(7, 200, 3), ["nodes"]),
+        (OverSizeStrategy.TrimEdges, FixedSizeOptions(30, 6, 3), ["edges"]),
+        (OverSizeStrategy.TrimNodesAndEdges, FixedSizeOptions(8, 3, 3), ["nodes", "edges"]),
+    ],
+)
+def test_trimming_fills_the_batch_and_keeps_each_edge_between_its_nodes(strategy, size, full, packing):
+    graphs = [numbered(9, 60), numbered(10, 70)]
+    batches = list(FixedSizeDataLoader(graphs, 3, False, size, packing, strategy))
+    assert sum(batch.graphs_mask.sum() for batch in batches) == 2
+    for batch in batches:
+        assert (len(batch.x), len(batch.edge_attr)) == (size.num_nodes, size.num_edges)
+        assert [(~batch[f"{level}_mask"]).sum() for level in full] == [1] * len(full)
+        ends = batch.x[batch.edge_index[:, batch.edges_mask], 0]
+        assert ends.t().equal(batch.edge_attr[batch.edges_mask])
+    assert [(one.num_nodes, one.num_edges) for one in graphs] == [(9, 60), (10, 70)]
+
+
+def test_clusters_follow_the_graphs_communities_and_come_padded():
+    # Four cliques of six, whose nodes are interleaved.
+    pairs = [(a, b) for a in range(24) for b in range(24) if a % 4 == b % 4 and a != b]
+    whole = Data(x=torch.arange(24)[:, None], y=torch.arange(24) % 4, edge_index=torch.tensor(pairs).t())
+    clusters = ClusterData(whole, num_parts=4, recursive=True, log=False)
+    assert sorted(cluster.y.tolist() for cluster in clusters) == [[label] * 6 for label in range(4)]
+
+    size = FixedSizeOptions(16, 64)
+    (batch,) = FixedSizeClusterLoader(clusters, size, batch_size=2, options=options(iterations=2))
+    assert (batch.x.shape, batch.edge_index.shape) == ((32, 1), (4, 64))
+    assert sorted(batch.x[batch.nodes_mask, 0].tolist()) == list(range(24))
+    assert batch.edges_mask.sum() == len(pairs)

@@ -47,6 +47,37 @@ def test_two_instances_equal_one_plain_process(tmp_path):
         assert held[0] == held[1] != held[2] == held[3]
 
 
+def test_the_command_of_eidfs_lesson(monkeypatch):
+    monkeypatch.setenv("IPUSIM_IPUS", "64")
+    flags = "--allow-run-as-root 1 --vv --num-instances 1 --num-replicas 16 --mpi-global-args=--tag-output"
+    result = poprun(
+        *flags.split(), "--ipus-per-replica", "4", *python("print(popdist.getNumLocalReplicas())")
+    )
+    assert result.stdout == "[1,0]<stdout>:16\n"
+
+
+@pytest.mark.parametrize("library", ["horovod", "mpi4py"])
+def test_collective_operations_cross_the_instances(library):
+    program = Path(__file__).with_name(f"{library}_program.py")
+    result = poprun(*TWO, sys.executable, program)
+    assert (result.returncode, result.stdout.count("checked")) == (0, 2), result.stderr
+
+
+def test_under_another_launcher_mpi4py_refuses_to_run_alone(monkeypatch):
+    command = [sys.executable, "-c", "from mpi4py import MPI; print(MPI.COMM_WORLD.allreduce(3))"]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == "3\n"
+    monkeypatch.setenv("PMI_SIZE", "2")
+    assert "Start the program with poprun" in subprocess.run(command, capture_output=True, text=True).stderr
+
+
+def test_under_poprun_an_installed_mpi4py_gives_way(monkeypatch, tmp_path):
+    (tmp_path / "mpi4py.py").write_text("__version__ = 'installed'")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    command = python("import mpi4py; print(mpi4py.__version__)")
+    assert subprocess.run(command, capture_output=True, text=True).stdout == "installed\n"
+    assert poprun(*command).stdout == "3.1.3\n"
+
+
 def test_each_instance_knows_its_place():
     facts = (
         "popdist.getNumInstances(), popdist.getNumTotalReplicas(), popdist.getNumLocalReplicas(), "

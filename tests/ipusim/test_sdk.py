@@ -91,6 +91,7 @@ def test_graphcores_requirements_install_and_the_framework_stays(plan, tmp_path,
         (["pins_torch"], ["pins_torch-1.0", "scikit_learn-99.0"], True),
         (["may_pin_torch"], ["may_pin_torch-1.0"], False),
         (["may_pin_torch[old]"], ["may_pin_torch-1.0"], True),
+        (["horovod[pytorch]==0.24.0", "mpi4py==3.1.3", "plain"], ["plain-1.0"], True),
         (["numpy==2.1.0", "plain"], ["plain-1.0"], True),
         (["datasets>=3"], ["datasets-3.1"], False),
         (["torch==1.13.0; python_version < '3'", "plain"], ["plain-1.0"], False),
@@ -141,6 +142,23 @@ print(poptorch.inferenceModel(torch.nn.ReLU())(torch.tensor([-1., 2.])))'
     assert "tensor([0., 2.])" in result.stdout
     assert "Successfully installed plain-1.0" in result.stdout
     assert "POPLAR version 3.3.0" in result.stdout
+
+
+def test_with_the_sdk_enabled_a_custom_operations_makefile_gives_a_library_that_loads(image, tmp_path):
+    (tmp_path / "op.cpp").write_text("#include <popart/op.hpp>\n")
+    (tmp_path / "plain.cpp").write_text("int main() { return 7; }\n")
+    script = f"""
+        source {image.sdk}/enable.sh
+        g++ op.cpp -shared -lpopart -o op.so
+        python -c 'import ctypes; ctypes.CDLL("./op.so"); print("loads")'
+        g++ plain.cpp -o plain; ./plain; echo "plain gave $?"
+        g++ op.cpp -lpopart -o program; echo "program gave $?"
+        python -m examples_utils load_lib_build op.cpp
+    """
+    result = image.run("bash", "-c", script, cwd=tmp_path)
+    assert result.stdout.splitlines() == ["loads", "plain gave 7", "program gave 1"]
+    for said in ("op.so is built empty", "C++ APIs are not simulated", "op.cpp is not compiled"):
+        assert said in result.stderr
 
 
 def test_the_usage_loggers_stand_ins_load_in_ipython():

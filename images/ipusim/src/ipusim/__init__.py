@@ -5,10 +5,13 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from ipusim.custom_ops import Equivalent
     from ipusim.memory import Estimate
 
 __version__ = "0.1.0"
-__all__ = ["SDK_VERSION", "memory_estimate"]
+__all__ = ["SDK_VERSION", "memory_estimate", "register_custom_op"]
 
 SDK_VERSION = "3.3.0"
 
@@ -22,3 +25,13 @@ def memory_estimate(model: object) -> Estimate:
             "Pass the wrapper, after its first call or compile()."
         )
     return estimate
+
+
+def register_custom_op(name: str, domain: str, domain_version: int = 1) -> Callable[[Equivalent], Equivalent]:
+    """A decorator: run this function wherever a model calls that custom operation.
+
+    It gets the inputs by position and the attributes by name, and returns the outputs.
+    """
+    from ipusim import custom_ops
+
+    return lambda function: custom_ops.register(custom_ops.Identifier(name, domain, domain_version), function)

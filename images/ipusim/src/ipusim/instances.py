@@ -1,18 +1,12 @@
-"""The processes that poprun starts: how each learns its place, and how they wait for each other."""
+"""The processes that poprun starts: how each learns its place."""
 
 from __future__ import annotations
 
-import itertools
 import os
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from ipusim import hardware, settings
-from ipusim.errors import SimulatorError
-
-POLL_SECONDS = 0.01
-_meetings = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -49,21 +43,12 @@ class Instance:
     def mark_ended(self) -> None:
         (self.folder / f"ended-{self.index}").touch()
 
-    def meet_the_others(self) -> None:
-        """Wait until every instance has called this as often, or one of them never can."""
-        meeting = next(_meetings)
-        (self.folder / f"meeting-{meeting}-{self.index}").touch()
-        for other in range(self.count):
-            while True:
-                ended = (self.folder / f"ended-{other}").exists()
-                if (self.folder / f"meeting-{meeting}-{other}").exists():
-                    break
-                if ended:
-                    raise SimulatorError(
-                        f"Instance {other} ended while instance {self.index} waited for it. "
-                        "Every instance must train and synchronize alike."
-                    )
-                time.sleep(POLL_SECONDS)
+    def has_ended(self, other: int) -> bool:
+        return (self.folder / f"ended-{other}").exists()
+
+
+# A process that poprun did not start.
+ALONE = Instance(index=0, count=1, total_replicas=1, ipus_per_replica=1, folder=Path())
 
 
 def current() -> Instance | None:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from pathlib import Path
 from typing import Any
 
 from ipusim import instances as _instances
+from ipusim import messages as _messages
 
 __all__ = [
     "checkNumIpusPerReplica",
@@ -27,7 +27,7 @@ __all__ = [
 
 
 def _own() -> _instances.Instance:
-    return _instances.current() or _instances.Instance(0, 1, 1, 1, Path())
+    return _instances.current() or _instances.ALONE
 
 
 def init() -> None:
@@ -86,8 +86,7 @@ def getDeviceId(ipus_per_replica: int | None = None) -> int:
 
 
 def synchronize() -> None:
-    if getNumInstances() > 1:
-        _own().meet_the_others()
+    _messages.channel("popdist").all_gather("popdist.synchronize")
 
 
 def execute_on_instances(

@@ -3,6 +3,7 @@
 import importlib.util
 
 from ipusim import SDK_VERSION as _SDK_VERSION
+from ipusim.sdk import import_hook as _import_hook
 from ipusim.sdk.metadata import announce as _announce
 
 if importlib.util.find_spec("torch") is None:
@@ -14,6 +15,7 @@ if importlib.util.find_spec("torch") is None:
 from poptorch import _impl, _pickles, _poplar_executor, optim  # noqa: F401
 from poptorch._arguments.structures import ICustomArgParser, registerCustomArgParser
 from poptorch._compiler.blocks import BeginBlock, Block, BlockFunction, removeBlocks
+from poptorch._custom_ops.calls import custom_op
 from poptorch._data.loader import AsynchronousDataAccessor, DataLoader
 from poptorch._errors import Error, RecoverableError, UnrecoverableError
 from poptorch._logging import setLogLevel
@@ -53,7 +55,6 @@ from poptorch.ops import (
     NameScope,
     cond,
     ctc_beam_search_decoder,
-    custom_op,
     dynamic_slice,
     dynamic_update,
     for_loop,
@@ -140,6 +141,7 @@ __all__ = [
 ]
 
 _announce("poptorch")
+_import_hook.install()  # outside an image, nothing else has
 
 _REMOVED = {"AnchorMode": "use OutputMode", "autocast": "cast with half() and float()"}
 

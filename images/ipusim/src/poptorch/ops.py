@@ -208,10 +208,6 @@ class CPU:
         return results[0] if isinstance(sample, Tensor) else tuple(results)
 
 
-def custom_op(inputs: Any, name: str, *args: Any, **kwargs: Any) -> NoReturn:
-    refuse(f"custom_op {name!r}", "it needs compiled Poplar code. Write the operation in PyTorch.")
-
-
 def fps(*args: Any, **kwargs: Any) -> NoReturn:
     refuse("fps", "it belongs to PyTorch Geometric's operations. Sample the points on the host.")
 

@@ -10,7 +10,7 @@ if _importlib_util.find_spec("torch_geometric") is None:
         "`pytorch` image for the workspace. Elsewhere, install torch_geometric."
     )
 
-from poptorch_geometric import _arguments
+from poptorch_geometric import _arguments, _metis
 from poptorch_geometric.collate import FixedSizeCollater
 from poptorch_geometric.dataloader import DataLoader, FixedSizeDataLoader, FixedSizeStrategy, OverSizeStrategy
 from poptorch_geometric.fixed_size_options import FixedSizeOptions
@@ -26,6 +26,7 @@ __all__ = [
 ]
 
 _arguments.register()
+_metis.register()
 
 
 def __getattr__(name: str) -> object:

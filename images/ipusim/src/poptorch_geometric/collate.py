@@ -9,6 +9,7 @@ import torch
 from torch_geometric.data import Batch, Data
 
 from poptorch._errors import refuse
+from poptorch_geometric import _trimming
 from poptorch_geometric.fixed_size_options import FixedSizeOptions
 
 __all__ = ["FixedSizeCollater"]
@@ -22,10 +23,13 @@ class FixedSizeCollater:
         fixed_size_options: FixedSizeOptions,
         add_masks_to_batch: bool = False,
         *,
+        trim_nodes: bool = False,
+        trim_edges: bool = False,
         follow_batch: list[str] | None = None,
         exclude_keys: list[str] | None = None,
     ) -> None:
         self._size, self._masks = fixed_size_options, add_masks_to_batch
+        self._trim_nodes, self._trim_edges = trim_nodes, trim_edges
         self._follow, self._exclude = follow_batch, exclude_keys
 
     def __call__(self, data_list: Sequence[Data]) -> Batch:
@@ -34,6 +38,11 @@ class FixedSizeCollater:
                 f"Padding a {type(data_list[0]).__name__}", "only Data, with one type of node and edge, is."
             )
         size = self._size
+        levels = {key: _level(key, data_list) for key, _ in data_list[0]}
+        if self._trim_nodes:
+            data_list = _trimming.with_fewer_nodes(data_list, levels, size.num_nodes - 1)
+        if self._trim_edges:
+            data_list = _trimming.with_fewer_edges(data_list, levels, (size.num_edges or 0) - 1)
         real = {
             "nodes": sum(one.num_nodes for one in data_list),
             "edges": sum(one.num_edges for one in data_list),
@@ -47,7 +56,6 @@ class FixedSizeCollater:
                     f"({room[name]}). Raise it, lower batch_size, or use FixedSizeStrategy.StreamPack."
                 )
         spare = {name: room[name] - real[name] for name in real}
-        levels = {key: _level(key, data_list) for key, _ in data_list[0]}
         padding = [self._padding(data_list[0], levels, spare)]
         padding += [self._padding(data_list[0], levels, dict.fromkeys(spare, 0))] * (spare["graphs"] - 1)
         batch = Batch.from_data_list([*data_list, *padding], self._follow, self._exclude)

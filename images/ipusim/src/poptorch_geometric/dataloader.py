@@ -83,6 +83,14 @@ def _order(dataset: Any, shuffle: bool) -> data.Sampler:
     return data.RandomSampler(dataset) if shuffle else data.SequentialSampler(dataset)
 
 
+def _collater(
+    size: FixedSizeOptions, masks: bool, over_size: OverSizeStrategy, **keys: Any
+) -> FixedSizeCollater:
+    trim_nodes = over_size in (OverSizeStrategy.TrimNodes, OverSizeStrategy.TrimNodesAndEdges)
+    trim_edges = over_size in (OverSizeStrategy.TrimEdges, OverSizeStrategy.TrimNodesAndEdges)
+    return FixedSizeCollater(size, masks, trim_nodes=trim_nodes, trim_edges=trim_edges, **keys)
+
+
 class DataLoader(_Loader):
     """For graphs that have one size already."""
 
@@ -122,8 +130,6 @@ class FixedSizeDataLoader(_Loader):
         drop_last: bool = False,
         **kwargs: Any,
     ) -> None:
-        if over_size_strategy is not OverSizeStrategy.Error:
-            refuse(str(over_size_strategy), "make FixedSizeOptions large enough for every batch.")
         if batch_size < 2:
             raise ValueError(f"batch_size must be at least 2, as one graph is padding, not {batch_size}.")
         size = self.fixed_size_options = fixed_size_options or FixedSizeOptions.from_dataset(
@@ -135,22 +141,31 @@ class FixedSizeDataLoader(_Loader):
             )
         order = _order(dataset, shuffle)
         if FixedSizeStrategy(fixed_size_strategy) is FixedSizeStrategy.StreamPack:
-            groups = _Packs(dataset, order, size, batch_size)
+            groups = _Packs(dataset, order, size, batch_size, over_size_strategy)
         else:
             groups = data.BatchSampler(order, batch_size - 1, drop_last)
-        collate = FixedSizeCollater(size, add_pad_masks, follow_batch=follow_batch, exclude_keys=exclude_keys)
+        collate = _collater(
+            size, add_pad_masks, over_size_strategy, follow_batch=follow_batch, exclude_keys=exclude_keys
+        )
         super().__init__(dataset, groups, collate, options, **kwargs)
 
 
 class _Packs:
     """Takes graphs in order until the next would leave no room for padding."""
 
-    def __init__(self, dataset: Any, order: data.Sampler, size: FixedSizeOptions, batch_size: int) -> None:
+    def __init__(
+        self,
+        dataset: Any,
+        order: data.Sampler,
+        size: FixedSizeOptions,
+        batch_size: int,
+        over_size: OverSizeStrategy,
+    ) -> None:
         self._order = order
         self._room = (size.num_nodes, size.num_edges or 0, batch_size)
         self._sizes = [(graph.num_nodes, graph.num_edges, 1) for graph in dataset]
         for index, (nodes, edges, _) in enumerate(self._sizes):
-            if not self._fits((nodes, edges, 1)):
+            if over_size is OverSizeStrategy.Error and not self._fits((nodes, edges, 1)):
                 raise ValueError(
                     f"Graph {index} has {nodes} nodes and {edges} edges, so it fits in no batch. "
                     "Make num_nodes and num_edges larger than those."
@@ -164,7 +179,7 @@ class _Packs:
         used: Sequence[int] = (0, 0, 0)
         for index in self._order:
             used = [so_far + more for so_far, more in zip(used, self._sizes[index])]
-            if not self._fits(used):
+            if pack and not self._fits(used):
                 yield pack
                 pack, used = [], self._sizes[index]
             pack.append(index)

@@ -21,11 +21,19 @@ class Framework:
     waived: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
+# The real Horovod and mpi4py need the SDK's MPI. These are the versions that Graphcore's examples pin.
+SIMULATED_FOR_PYTORCH = {
+    "poptorch": "3.3.0",
+    "poptorch-geometric": "3.3.0",
+    "horovod": "0.24.3",
+    "mpi4py": "3.1.3",
+}
+
 FRAMEWORKS = {
     "pytorch": Framework(
         wheel="poptorch",
-        provided={"poptorch": "3.3.0", "poptorch-geometric": "3.3.0"},
-        kept={"torch": "2.0.1", "torchvision": "0.15.2", "poptorch": "3.3.0", "poptorch-geometric": "3.3.0"},
+        provided=SIMULATED_FOR_PYTORCH,
+        kept={"torch": "2.0.1", "torchvision": "0.15.2", **SIMULATED_FOR_PYTORCH},
         constraints={
             "accelerate": "<1",  # later ones need a newer huggingface-hub's API
             "datasets": "<3",  # 3.0 removed load_metric

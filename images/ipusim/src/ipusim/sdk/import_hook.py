@@ -1,4 +1,4 @@
-"""Gives TensorFlow and Keras their `ipu` packages, and says which parts of the SDK are missing.
+"""Finds the simulator's packages that take another project's name, and says what the simulator lacks.
 
 A .pth file runs install() in every Python of an image, so this module imports next to nothing.
 """
@@ -12,9 +12,16 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
 
-# Where each is kept, in the package ipusim_tensorflow.
-GRAFTED = {"tensorflow.python.ipu": "ipu", "keras.ipu": "keras_ipu"}
+TENSORFLOW_PACKAGES = {
+    "tensorflow.python.ipu": "ipusim_tensorflow/ipu",
+    "keras.ipu": "ipusim_tensorflow/keras_ipu",
+}
+# Kept apart, so that installing the simulator never overwrites the real packages.
+STAND_INS = {name: f"ipusim_stand_ins/{name}" for name in ("horovod", "mpi4py", "torch_scatter")}
+FOLDERS = {**TENSORFLOW_PACKAGES, **STAND_INS}
 MISSING = {
+    "horovod.keras": "Horovod works with PopTorch, as horovod.torch.",
+    "horovod.tensorflow": "Horovod works with PopTorch, as horovod.torch.",
     "ipu_tensorflow_addons": "Use the layers and optimizers of Keras itself.",
     "libpvti": "There is no IPU timing to trace.",
     "lightning_graphcore": "Wrap the model with poptorch.trainingModel.",
@@ -23,34 +30,45 @@ MISSING = {
     "popdist.tensorflow": "PopDist works with PopTorch. Keras replicates within one process.",
     "popef": "Use poptorch.load.",
     "poprt": "Use popart.InferenceSession.",
-    "poptorch_geometric.cluster_loader": "Pad each sample with FixedSizeCollater.",
     "poptorch_geometric.neighbor_loader": "Pad each sample with FixedSizeCollater.",
     "popxl": "Use PopTorch.",
     "pva": "Open the profile's HTML report.",
 }
 
 
+def _own_spec(name: str) -> ModuleSpec | None:
+    from importlib.util import spec_from_file_location
+
+    packages = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    return spec_from_file_location(name, os.path.join(packages, FOLDERS[name], "__init__.py"))
+
+
 class _Finder:
     """It comes last, so it is asked only for what is not installed."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name in GRAFTED:
-            from importlib.util import spec_from_file_location
-
-            packages = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-            return spec_from_file_location(
-                name, os.path.join(packages, "ipusim_tensorflow", GRAFTED[name], "__init__.py")
-            )
+        if name in FOLDERS:
+            return _own_spec(name)
         # The errors have no `name`, so that `from package import x` shows them and not Python's own.
         if name in MISSING:
             raise ModuleNotFoundError(f"{name} is not simulated. {MISSING[name]}")
-        if name.startswith(tuple(f"{package}." for package in GRAFTED)):
+        if name.startswith(tuple(f"{package}." for package in TENSORFLOW_PACKAGES)):
             from ipusim_tensorflow.refusals import missing
 
             raise ModuleNotFoundError(missing(name))
         return None
 
 
+class _PopRunFinder:
+    """It comes first under poprun, where a real MPI would take each instance for the whole run."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return _own_spec(name) if name in ("horovod", "mpi4py") else None
+
+
 def install() -> None:
-    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
-        sys.meta_path.append(_Finder())
+    if any(isinstance(finder, _Finder) for finder in sys.meta_path):
+        return
+    sys.meta_path.append(_Finder())
+    if "IPUSIM_POPRUN_DIR" in os.environ:
+        sys.meta_path.insert(0, _PopRunFinder())

@@ -20,6 +20,7 @@ ENABLE_SCRIPT = """\
 _gc_sdk="$(cd "$(dirname "${{BASH_SOURCE:-${{IPUSIM_SDK_DIR:-/opt/gc/poplar}}/{own_path}}}")/{up}" && pwd)"
 export POPLAR_SDK_ENABLED="$_gc_sdk/poplar_sdk-{release}/poplar-{release}"
 export POPLAR_SDK_PATH="$_gc_sdk/poplar_sdk-{release}"
+case ":$PATH:" in *":$POPLAR_SDK_ENABLED/bin:"*) ;; *) export PATH="$POPLAR_SDK_ENABLED/bin:$PATH" ;; esac
 unset _gc_sdk
 """
 
@@ -43,6 +44,10 @@ def install(folder: Path, framework_name: str | None) -> None:
         folder / "poplar" / "enable.sh",
         ENABLE_SCRIPT.format(own_path="poplar/enable.sh", up="..", release=RELEASE),
     )
+    for name in ("g++", "c++"):
+        compiler = sdk / f"poplar-{RELEASE}" / "bin" / name
+        _write(compiler, Path(__file__).with_name("compiler.sh").read_text())
+        compiler.chmod(0o755)
     bounds = {**framework.constraints, **framework.limits}
     _write(folder / "constraints.txt", "".join(f"{name}{bound}\n" for name, bound in sorted(bounds.items())))
 

@@ -20,7 +20,7 @@ from ipusim.text import printable
 FRAMEWORK_INDEX = "download.pytorch.org"
 RENAMED = {"sklearn": "scikit-learn"}
 LOGGER = "graphcore-cloud-tools"
-OLDER_LOGGER = "examples-utils"
+EXAMPLES_UTILS = "examples-utils"
 HOW_TO_SWITCH_OFF = "IPUSIM_PIP_GUARD=off lets pip do as asked."
 
 
@@ -73,7 +73,7 @@ def _name(request: Any) -> str:
         return _canonical(request.name)
     # A bare Git address has no name until it is cloned.
     match = re.search(
-        rf"/graphcore/({LOGGER}|{OLDER_LOGGER})(\.git|@|/?$)", request.link.path if request.link else ""
+        rf"/graphcore/({LOGGER}|{EXAMPLES_UTILS})(\.git|@|/?$)", request.link.path if request.link else ""
     )
     return match[1] if match else ""
 
@@ -175,8 +175,11 @@ class Guard:
                     print(f"Requirement already satisfied: {name} ({self.kept[name]}, from the image)")
             elif name == LOGGER:
                 print(f"Requirement already satisfied: {name} (a stand-in for its usage logger)")
-            elif name == OLDER_LOGGER and request.link and request.link.is_vcs:
-                self.warn(f"{name} is met by a stand-in that has only its usage logger. {HOW_TO_SWITCH_OFF}")
+            elif name == EXAMPLES_UTILS and request.link and request.link.is_vcs:
+                self.warn(
+                    f"{name} is met by a stand-in that has only load_lib and the usage logger. "
+                    f"{HOW_TO_SWITCH_OFF}"
+                )
             elif name in RENAMED:
                 print(f"Installing {RENAMED[name]} for {name}")
                 result.append(_parse(RENAMED[name], constraint=request.constraint))

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import distributed
 
-from ipusim import instances
+from ipusim import instances, messages
 from poptorch._errors import BACK_END, Error, translated
 from poptorch._logging import advise
 
@@ -24,7 +24,7 @@ def _group() -> Any:
     instance = instances.current()
     assert instance
     with translated():
-        instance.meet_the_others()
+        messages.channel("gradients").all_gather("a training step")
     options = distributed.ProcessGroupGloo._Options()
     options._devices = [distributed.ProcessGroupGloo.create_device(hostname="127.0.0.1")]
     options._timeout = PATIENCE

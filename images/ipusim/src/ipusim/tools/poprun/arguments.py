@@ -12,6 +12,7 @@ from ipusim.errors import SimulatorError
 
 # A session's partition exists already, on one host.
 WITHOUT_EFFECT = (
+    "--allow-run-as-root",
     *("--numa-aware", "--num-ilds", "--print-topology", "--process-placement", "--sync-type"),
     *("--remove-partition", "--reset-partition", "--update-partition", "--vipu-allocation", "--vipu-cluster"),
     *("--vipu-partition", "--vipu-server-host", "--vipu-server-port", "--vipu-server-timeout"),

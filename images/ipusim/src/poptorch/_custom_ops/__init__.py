@@ -1,0 +1,1 @@
+"""Custom operations. Their C++ cannot run here, so a Python equivalent runs in its place."""
