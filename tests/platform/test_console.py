@@ -7,7 +7,9 @@ from pydantic import ValidationError
 
 from podbay.accounts.models import User
 from podbay.config import Config, config
+from tests.support.world import fresh
 from workspaces import protocol
+from workspaces.lifecycle import extensions, sessions
 from workspaces.models import Workspace
 
 
@@ -94,3 +96,19 @@ def test_workspaces_never_share_a_host_name_with_the_console():
     urls = {"console_url": "https://example.org", "gateway_url": "https://example.org:8443"}
     with pytest.raises(ValidationError, match="cookies ignore ports"):
         Config(workspace_domain="none", **urls)
+
+
+@pytest.mark.parametrize("action", ["reset-environment", "upgrade-image"])
+def test_a_restart_keeps_the_sessions_machine_type_and_time_limit(world, console, action):
+    world.host()
+    workspace = world.workspace(start=False, machine_type="IPUx4")
+    first = sessions.start(workspace, actor=world.user(), machine_type="IPUx1", time_limit_seconds=600)
+    world.settle()
+    extensions.extend(fresh(first), 300, actor=world.user())
+    world.settle()
+    page = f"/workspaces/{workspace.id}/{action}/"
+    assert "restarts on IPUx1" in console.get(page).text
+    console.post(page)
+    world.settle()
+    second = workspace.sessions.exclude(pk=first.pk).get()
+    assert (second.state, second.machine_type, second.time_limit_seconds) == ("running", "IPUx1", 600)

@@ -49,7 +49,9 @@ def start(
     seconds = choose_time_limit(usual if time_limit_seconds is None else time_limit_seconds, chosen)
     limits.check_new_session(actor, workspace.project, ipus=chosen.ipus, seconds=seconds, now=timezone.now())
     for unstarted in _active(workspace).filter(state=State.QUEUED):
-        begin_stop(unstarted, EndReason.USER, "You started the workspace instead.", actor=actor)
+        begin_stop(
+            unstarted, EndReason.USER, f"{actor.get_username()} started the workspace instead.", actor=actor
+        )
     session = _enqueue(
         workspace,
         actor,
@@ -63,6 +65,17 @@ def start(
         switch(workspace, actor=actor)
         session.refresh_from_db()
     return session
+
+
+@exclusive()
+def restart(session: Session, *, actor: User) -> Session:
+    """Stop a session, and start one with its machine type and the time limit that was asked for."""
+    allowed = choose_machine_type(session.machine_type, session.workspace.storage_pool).time_limit_seconds
+    seconds = min(seconds_asked_for(session), allowed)
+    stop(session.workspace, actor=actor)
+    return start(
+        session.workspace, actor=actor, machine_type=session.machine_type, time_limit_seconds=seconds
+    )
 
 
 @exclusive()
@@ -95,7 +108,7 @@ def switch(workspace: Workspace, *, actor: User) -> None:
             "not_your_turn", "This workspace has no turn to take up.", "Start it, or keep waiting."
         )
     amend(offered, claimed_at=timezone.now())
-    message = f"You switched to {offered.machine_type}."
+    message = f"{actor.get_username()} switched to {offered.machine_type}."
     stop_all(_active(workspace).filter(files_only=True), EndReason.USER, message, actor=actor)
 
 

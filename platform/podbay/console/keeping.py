@@ -110,23 +110,25 @@ def _ask_to_restart(
 ) -> HttpResponse:
     workspace = find_workspace(request, id)
     session = workspace.session
-    restarts = bool(session and session.ordered and session.is_live and not session.files_only)
+    if session and not (session.ordered and session.is_live and not session.files_only):
+        session = None  # there is none to restart
 
     @exclusive()
     def act() -> HttpResponse:
         change(workspace, actor=request.user)
-        if not restarts:
+        if not session:
             messages.success(request, "That happens at the next start.")
             return redirect("workspace", id)
-        sessions.stop(workspace, actor=request.user)
-        sessions.start(workspace, actor=request.user)
+        sessions.restart(session, actor=request.user)
         return follow_then_open(workspace)
 
-    if restarts:
-        intro += " The session restarts, which ends its kernels; if others are waiting, it queues."
-    return _ask(
-        request, workspace, None, act, title=title, intro=intro, button=title + " and restart" * restarts
-    )
+    if session:
+        intro += (
+            f" The session restarts on {session.machine_type} with the same time limit, which ends its "
+            "kernels; if others are waiting, it queues."
+        )
+    button = f"{title} and restart" if session else title
+    return _ask(request, workspace, None, act, title=title, intro=intro, button=button)
 
 
 def _ask(
