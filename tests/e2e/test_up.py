@@ -4,6 +4,7 @@ import json
 import signal
 import socket
 import stat
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import psutil
@@ -12,7 +13,8 @@ import redis
 
 from tests.host.control_plane import eventually
 from tests.host.harness import PLAIN
-from tests.support.installation import free_ports, running_podbay
+from tests.support.installation import Installation, free_ports, running_podbay
+from workspaces.host.files import remove_tree
 
 NAME = "my test/2 [red]实验"
 
@@ -49,6 +51,22 @@ def test_a_second_up_a_taken_port_and_a_wrong_setting_get_clear_messages(podbay,
         assert "for the gateway, is already in use" in refusal(
             podbay, "up", "--data-dir", tmp_path, "--port", port
         )
+
+
+def test_of_two_that_start_together_on_one_port_one_says_that_it_is_taken():
+    rivals = [Installation(PLAIN), Installation(PLAIN)]
+    rivals[1].port, rivals[1].url = rivals[0].port, rivals[0].url
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            starts = [pool.submit(each.start) for each in rivals]
+        [winner] = [each for each, start in zip(rivals, starts, strict=True) if not start.exception()]
+        [loser] = set(rivals) - {winner}
+        assert f"Port {loser.port}, for the console, is already in use" in loser.output
+        assert winner.api("GET", "/me")["username"] == "admin"
+    finally:
+        for each in rivals:
+            each.stop()
+            remove_tree(each.root)
 
 
 def test_the_hosts_redis_user_cannot_reach_the_control_planes_tasks(podbay):

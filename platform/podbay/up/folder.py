@@ -68,19 +68,33 @@ class DataFolder:
             private.mkdir(mode=0o700, exist_ok=True)
 
 
+@contextmanager
+def reserved_port(port: int, purpose: str) -> Iterator[None]:
+    """Keep a free port from every other `podbay up`, through the minutes before a service listens on it.
+
+    An abstract socket's name has one holder in a network namespace, as a port has, and goes with its process.
+    """
+    with socket.socket(socket.AF_UNIX) as claim:
+        _bind(claim, f"\0podbay-up-port-{port}", port, purpose)
+        check_port(port, purpose)
+        yield
+
+
 def check_port(port: int, purpose: str) -> None:
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            probe.bind((LOOPBACK, port))
-        except OSError as error:
-            cause = (
-                "is already in use"
-                if error.errno == errno.EADDRINUSE
-                else f"cannot be used ({error.strerror})"
-            )
-            raise Conflict(
-                "port_taken",
-                f"Port {port}, for the {purpose}, {cause}.",
-                "Free it, or choose another with --port N; Podbay takes N and N+1.",
-            ) from None
+        _bind(probe, (LOOPBACK, port), port, purpose)
+
+
+def _bind(holder: socket.socket, address: str | tuple[str, int], port: int, purpose: str) -> None:
+    try:
+        holder.bind(address)
+    except OSError as error:
+        cause = (
+            "is already in use" if error.errno == errno.EADDRINUSE else f"cannot be used ({error.strerror})"
+        )
+        raise Conflict(
+            "port_taken",
+            f"Port {port}, for the {purpose}, {cause}.",
+            "Free it, or choose another with --port N; Podbay takes N and N+1.",
+        ) from None

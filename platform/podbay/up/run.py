@@ -20,7 +20,7 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 from podbay.boot import setup_django
 from podbay.config import Config
 from podbay.up.broker import Broker, private_broker
-from podbay.up.folder import LOOPBACK, DataFolder, check_port
+from podbay.up.folder import LOOPBACK, DataFolder, check_port, reserved_port
 from podbay.up.supervisor import Service, Supervisor
 from workspaces.host import main as host
 from workspaces.host.config import HostConfig, Isolation
@@ -38,6 +38,7 @@ _NO_ISOLATION = (
     "Neither Docker nor user namespaces are in use, so a workspace can reach others and this machine. "
     "That is why Podbay listens on loopback only. Give accounts only to people you trust."
 )
+_REPLACED = ["PODBAY_HOST_DIR", "PODBAY_REDIS_URL", "PODBAY_HOST_REDIS_URL"]
 _NOT_FOR_HOSTS = [
     "PODBAY_DATABASE_URL",
     "PODBAY_REDIS_URL",
@@ -55,9 +56,7 @@ def up(data_dir: Path, port: int, runtime: str | None) -> None:
     for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN:  # nohup's wish stands
             signal.signal(each, signal.default_int_handler)
-    with folder.locked(url):
-        check_port(port, "console")
-        check_port(port + 1, "gateway")
+    with folder.locked(url), reserved_port(port, "console"), reserved_port(port + 1, "gateway"):
         _set_variables(folder, port, runtime)
         Config(), Policy()  # a wrong setting is refused before the long part
         host_config = HostConfig()
@@ -73,12 +72,15 @@ def up(data_dir: Path, port: int, runtime: str | None) -> None:
 
 def _set_variables(folder: DataFolder, port: int, runtime: str | None) -> None:
     url = f"http://{LOOPBACK}:{port}"
+    for name in _REPLACED:
+        if os.environ.pop(name, ""):
+            console.print(f"{name} has no effect: podbay up uses its own.", style="yellow")
     os.environ.update(
         PODBAY_DATA_DIR=str(folder.root),
         PODBAY_HOST_DIR=str(folder.host),
         PODBAY_URL=url,
-        PODBAY_HOST_LOCAL_REPOSITORIES="true",
     )
+    os.environ.setdefault("PODBAY_HOST_LOCAL_REPOSITORIES", "true")
     os.environ.setdefault("PODBAY_CONSOLE_URL", url)
     os.environ.setdefault("PODBAY_GATEWAY_URL", f"http://{LOOPBACK}:{port + 1}")
     if runtime:
@@ -121,6 +123,9 @@ class _Run:
             self._shut_down()
 
     def _start_services(self, host_token: str) -> None:
+        # Another program may have come while the images were built, and would pass for our service.
+        check_port(self.port, "console")
+        check_port(self.port + 1, "gateway")
         podbay = [sys.executable, "-P", "-m", "podbay"]
         self._add("redis", self.broker.command)
         self._add("web", [*podbay, "serve", "web", "--port", str(self.port)])
