@@ -1,11 +1,14 @@
 """The API's conventions, as the contract with outside scripts states them."""
 
+import re
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from podbay.accounts.models import ApiToken
 from podbay.config import config
+from tests.support.jobs import ipujob
 from tests.support.world import Api
 from workspaces.models import Workspace
 
@@ -93,6 +96,37 @@ def test_every_error_is_a_problem_document(api, method, path, data, status):
     response = api.client.generic(method, f"/api/v1{path}", data, "application/json")
     assert (response.status_code, response["Content-Type"]) == (status, "application/problem+json")
     assert response.json().keys() >= {"code", "detail", "remedy"}
+
+
+def test_every_route_refuses_input_that_it_does_not_take(world):
+    api = world.api(world.admin())
+    for path, methods in api("GET", "/openapi.json")["paths"].items():
+        address = re.sub(r"{\w+}", "1", path.removeprefix("/api/v1"))
+        for method, operation in methods.items():
+            problem = api(method.upper(), f"{address}?surplus=1", expect=422)
+            assert (problem["code"], problem["field"]) == ("unknown_parameter", "surplus"), (method, path)
+            if "requestBody" not in operation:
+                problem = api(method.upper(), address, {"surplus": 1}, expect=422)
+                assert (problem["code"], problem["field"]) == ("unknown_field", "surplus"), (method, path)
+
+
+def test_every_body_in_the_schema_forbids_other_fields(api):
+    schema = api("GET", "/openapi.json")
+    bodies = [each.get("requestBody") for methods in schema["paths"].values() for each in methods.values()]
+    models, unseen = schema["components"]["schemas"], bodies
+    assert any(bodies)
+    while names := set(re.findall(r"#/components/schemas/(\w+)", str(unseen))):
+        unseen = [models[name] for name in names]
+        assert [each for each in unseen if "properties" in each and each.get("additionalProperties", 1)] == []
+
+
+def test_a_misspelt_dry_run_or_a_repeated_parameter_does_nothing(api):
+    def submit(query):
+        return api.client.post(f"/api/v1/jobs?{query}", ipujob(), "application/yaml").json()
+
+    assert submit("dryrun=true")["remedy"] == "Did you mean dry_run?"
+    assert submit("dry_run=true&dry_run=false")["field"] == "dry_run"
+    assert api("GET", "/jobs?limit=5")["count"] == 0
 
 
 def test_an_idempotency_key_creates_once(api):

@@ -10,7 +10,7 @@ from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
 
 from podbay import problems
-from podbay.api import admin
+from podbay.api import admin, unknown_input
 from podbay.api.auth import PersonalToken
 from podbay.api.conventions import Body, Problem
 from podbay.api.routes import account, catalog, jobs, projects, sessions, workspaces
@@ -39,6 +39,7 @@ api = _Api(
     auth=PersonalToken(),
     docs=Swagger(settings={"validatorUrl": None}),
 )
+api.add_decorator(unknown_input.refusing, mode="view")
 for _module in (workspaces, sessions, jobs, projects, catalog, account):
     api.add_router("", _module.router)
 api.add_router("/admin", admin.router)
