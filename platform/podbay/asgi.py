@@ -1,6 +1,6 @@
-"""The web server's application: Django, behind a limit on request bodies.
+"""The web server's application: Django, behind limits on what one caller may take.
 
-Django reads a whole body to disk before any view can refuse it.
+They come first because Django reads a whole body to disk, and starts a thread, before any view can refuse.
 """
 
 import json
@@ -9,47 +9,84 @@ from typing import Any
 from django.conf import settings
 from django.core.handlers.asgi import ASGIHandler
 
-from podbay import problems
+from podbay import callers, problems, shares
+from podbay.connections import ConnectionLimit
 from podbay.database import query
 from workspaces import protocol
+from workspaces.errors import Refusal
 from workspaces.lifecycle import hosts
 from workspaces.wording import size
 
 _django = ASGIHandler()
+_connections = ConnectionLimit(files_each=1)
 _TRANSFERS = protocol.TRANSFER_PATH.format(id="")
 
 
 async def application(scope: Any, receive: Any, send: Any) -> None:
-    headers = dict(scope["headers"])
-    limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+    headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
     if scope["path"].startswith(_TRANSFERS) and await _is_host(headers):
         return await _django(scope, receive, send)
-    if int(headers.get(b"content-length", 0)) > limit:
-        return await _refuse(send, limit)
+    caller = await callers.identify(headers, scope["client"][0] if scope.get("client") else "")
+    try:
+        _check_size(int(headers.get("content-length", 0)))
+        with _connections.counted(caller):
+            await _Request(shares.share_of(caller), receive, send).run(scope)
+    except Refusal as refusal:
+        await _refuse(send, refusal)
 
-    received = 0
 
-    async def counted() -> Any:
-        nonlocal received
-        message = await receive()
-        received += len(message.get("body", b""))
-        if received > limit:
-            await _refuse(send, limit)
-            return {"type": "http.disconnect"}
+class _Request:
+    """Counts a request's body, and holds it back until one of its caller's turns is free."""
+
+    def __init__(self, share: shares.Share, receive: Any, send: Any) -> None:
+        self._share, self._receive, self._send = share, receive, send
+        self._turn = shares.Turn(share)
+        self._body_bytes = 0
+
+    async def run(self, scope: Any) -> None:
+        shares.current_turn.set(self._turn)
+        try:
+            await _django(scope, self.receive, self.send)
+        finally:
+            shares.current_turn.set(None)
+            self._turn.give_back()
+            self._share.body_bytes -= self._body_bytes
+
+    async def receive(self) -> Any:
+        message = await self._receive()
+        if message["type"] != "http.request":
+            return message
+        if length := len(message.get("body", b"")):
+            self._body_bytes += length
+            self._share.body_bytes += length
+            _check_size(self._body_bytes)
+            if self._share.body_bytes > shares.MAX_BODY_BYTES:
+                detail = f"Your unanswered requests hold over {size(shares.MAX_BODY_BYTES)}."
+                raise problems.TooMany("too_much_at_once", detail, "Send fewer at a time.")
+        if not message.get("more_body"):  # only now, so that a slow sender holds no turn
+            await self._turn.take()
         return message
 
-    return await _django(scope, counted, send)
+    async def send(self, message: Any) -> None:
+        self._turn.give_back()
+        await self._send(message)
 
 
-async def _is_host(headers: dict[bytes, bytes]) -> bool:
-    token = headers.get(b"authorization", b"").decode("latin-1").removeprefix("Bearer ")
+async def _is_host(headers: dict[str, str]) -> bool:
+    token = headers.get("authorization", "").removeprefix("Bearer ")
     return await query(hosts.authenticate, token) is not None
 
 
-async def _refuse(send: Any, limit: int) -> None:
-    refusal = problems.TooLarge(
-        "too_large", f"The request is larger than {size(limit)}.", "Send less at once."
-    )
+def _check_size(length: int) -> None:
+    if length > (limit := settings.DATA_UPLOAD_MAX_MEMORY_SIZE):
+        raise problems.TooLarge(
+            "too_large", f"The request is larger than {size(limit)}.", "Send less at once."
+        )
+
+
+async def _refuse(send: Any, refusal: Refusal) -> None:
     headers = [(b"content-type", problems.CONTENT_TYPE.encode())]
+    if isinstance(refusal, problems.TooMany):  # a connection that is kept would still take a file
+        headers.append((b"connection", b"close"))
     await send({"type": "http.response.start", "status": refusal.status, "headers": headers})
     await send({"type": "http.response.body", "body": json.dumps(problems.document(refusal)).encode()})

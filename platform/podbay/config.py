@@ -44,6 +44,9 @@ class Config(BaseSettings):
     allowed_hosts: str = ""
     proxy_count: int = Field(0, ge=0)
 
+    max_connections_per_user: int = Field(2000, ge=10)
+    max_changes_per_day: int = Field(20_000, ge=1, lt=2**31)
+
     signup: Literal["open", "approval", "closed"] = "approval"
     email_url: Annotated[str, AfterValidator(service_urls.check_email)] = Field(
         "", pattern=r"^(smtp(s|\+tls)?://.*)?$", repr=False

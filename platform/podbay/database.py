@@ -2,9 +2,12 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import ParamSpec, TypeVar
 
 from django.db import connection
+
+from podbay.shares import current_turn
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -22,7 +25,16 @@ async def query(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> 
     return await asyncio.to_thread(run)
 
 
+async def poll(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """`query` for a request that keeps looking. One caller's take turns, however many they have open."""
+    turn = current_turn.get()
+    async with turn.share.polling if turn else nullcontext():
+        return await query(function, *args, **kwargs)
+
+
 def before_a_long_wait() -> None:
-    """Give back this request's connection, or enough waiting requests would drain the pool."""
+    """Give back this request's connection and its turn, or enough waiting requests would take them all."""
+    if turn := current_turn.get():
+        turn.give_back_from_thread()
     if not connection.in_atomic_block:
         connection.close()

@@ -12,7 +12,7 @@ from django.http.response import HttpResponseBase
 from django.utils.http import content_disposition_header
 
 from podbay.accounts.models import User
-from podbay.database import before_a_long_wait, query
+from podbay.database import before_a_long_wait, poll
 from workspaces.errors import Conflict
 from workspaces.lifecycle import downloads
 from workspaces.models import Download, Workspace
@@ -54,7 +54,7 @@ async def _wait_for(download: Download) -> None:
     limit = time.monotonic() + WAIT_SECONDS
     while not download.ended_at and time.monotonic() < limit:
         await asyncio.sleep(0.1)
-        if not (latest := await query(Download.objects.filter(pk=download.pk).first)):
+        if not (latest := await poll(Download.objects.filter(pk=download.pk).first)):
             return
         download.ended_at, download.problem = latest.ended_at, latest.problem
 

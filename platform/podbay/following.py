@@ -11,7 +11,7 @@ from django.http import HttpRequest, StreamingHttpResponse
 
 from podbay.accounts.models import User
 from podbay.api.schemas import SessionOut
-from podbay.database import before_a_long_wait, query
+from podbay.database import before_a_long_wait, poll, query
 from workspaces import news
 from workspaces.lifecycle import access
 from workspaces.lifecycle.extensions import is_confirmed
@@ -62,7 +62,8 @@ async def _events(session_id: UUID, offset: int, still_allowed: Callable[[], boo
 
     told = None
     with news.listener.follow(session_id) as changed:
-        while seen := await query(look):
+        seen = await query(look)  # a new stream does not wait behind the caller's others
+        while seen:
             session, text = seen
             if text:
                 offset += len(text)
@@ -75,6 +76,7 @@ async def _events(session_id: UUID, offset: int, still_allowed: Callable[[], boo
             if session.has_ended:
                 return
             await _pause(changed, LOOK_AGAIN_SECONDS)
+            seen = await poll(look)
 
 
 async def _pause(changed: asyncio.Event, seconds: float) -> None:

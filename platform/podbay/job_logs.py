@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.http import StreamingHttpResponse
 
-from podbay.database import before_a_long_wait, query
+from podbay.database import before_a_long_wait, poll
 from workspaces.models import Session, Worker
 from workspaces.models.job import UNFINISHED
 
@@ -20,10 +20,10 @@ def respond(
     reader = _Reader(workers)
 
     async def texts() -> AsyncIterator[str]:
-        while await query(still_allowed):
-            ended = await query(reader.has_ended)  # first, so that nothing comes after the last read
-            for session in await query(reader.unread):
-                yield await query(reader.read, session)
+        while await poll(still_allowed):
+            ended = await poll(reader.has_ended)  # first, so that nothing comes after the last read
+            for session in await poll(reader.unread):
+                yield await poll(reader.read, session)
             if ended or not follow:
                 return
             await asyncio.sleep(LOOK_SECONDS)

@@ -33,6 +33,10 @@ class TooLarge(Refusal):
     status = 413
 
 
+class TooMany(Refusal):
+    status = 429
+
+
 class OurFault(Refusal):
     status = 500
 

@@ -321,3 +321,14 @@ def test_a_sandbox_on_another_machine_is_not_used_without_tls(world):
     world.settle()
     assert (fresh(session).state, fresh(session).sandbox) == ("failed", None)
     assert "upgrade it" in fresh(session).message
+
+
+def test_one_persons_sockets_are_bounded_across_their_tokens(given, monkeypatch):
+    monkeypatch.setattr(config(), "max_connections_per_user", 3)
+    sockets = [connect(given, given.bearer) for _ in range(3)]
+    second = {"Authorization": f"Bearer {tokens.issue(given.session.user, 'second')[1]}"}
+    assert given.http.get("api", headers=second).json()["code"] == "too_many_connections"
+    sockets.pop().shutdown()
+    eventually(lambda: given.http.get("api", headers=second).is_success, "the socket to be given back")
+    for socket in sockets:
+        socket.shutdown()

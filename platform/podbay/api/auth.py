@@ -3,7 +3,7 @@
 from django.http import HttpRequest
 from ninja.security import HttpBearer
 
-from podbay.accounts import tokens
+from podbay.accounts import daily_changes, tokens
 from podbay.accounts.models import User
 from workspaces.errors import Forbidden
 
@@ -14,7 +14,10 @@ class Request(HttpRequest):
 
 class PersonalToken(HttpBearer):
     def __call__(self, request: HttpRequest) -> User | None:
-        return self.authenticate(request, token_of(request))
+        user = self.authenticate(request, token_of(request))
+        if user:
+            daily_changes.check_request(user, request.method or "", request.path)
+        return user
 
     def authenticate(self, request: HttpRequest, token: str) -> User | None:
         return tokens.authenticate(token) if token else None

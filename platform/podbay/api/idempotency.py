@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable
 from typing import Any
 
+from podbay.accounts import daily_changes
 from podbay.api.auth import Request
 from podbay.api.models import IdempotencyKey
 from workspaces.errors import Invalid
@@ -33,6 +34,9 @@ def once(request: Request, act: Callable[[], object]) -> str:
     with exclusive():
         earlier = IdempotencyKey.objects.filter(user=request.auth, key_digest=digest(key)).first()
         if earlier is None:
+            # A start that is repeated changes nothing, but still leaves its key.
+            theirs = IdempotencyKey.objects.filter(user=request.auth)
+            daily_changes.check(request.auth, theirs.values_list("created_at", flat=True))
             earlier = IdempotencyKey.objects.create(
                 user=request.auth, key_digest=digest(key), request_digest=request_digest, result_id=str(act())
             )

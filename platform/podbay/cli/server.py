@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from podbay import logs
+from podbay import logs, open_files
 from workspaces import paths
 
 app = typer.Typer()
@@ -35,6 +35,7 @@ def up(
     from podbay.up import run
 
     _check_setting_names()
+    open_files.raise_limit()
     with suppress(KeyboardInterrupt):
         run.up((data_dir or paths.data_dir()).expanduser().resolve(), port, runtime)
 
@@ -59,6 +60,8 @@ def host(
         logs.logging_config("json" if os.environ.get("PODBAY_LOG_FORMAT") == "json" else "text")
     )
     _check_setting_names()
+    open_files.raise_limit()
+    open_files.watch()
     given = {"url": url, "host_ipus": ipus, "host_address": address, "runtime": runtime}
     run(HostConfig(**{name: value for name, value in given.items() if value is not None}))
 
@@ -74,6 +77,8 @@ def serve(
     from podbay import services
 
     _check_setting_names()
+    open_files.raise_limit()
+    open_files.watch()
     match service:
         case "web":
             services.web(address, port or 8000)

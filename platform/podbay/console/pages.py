@@ -16,6 +16,7 @@ from django.shortcuts import render
 from django_htmx.http import HttpResponseClientRefresh
 from django_htmx.middleware import HtmxDetails
 
+from podbay.accounts import daily_changes
 from podbay.accounts.models import User
 from podbay.console.fields import refusals_beside_fields
 from workspaces.errors import Refusal
@@ -32,6 +33,10 @@ def signed_in(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpRespon
     @wraps(view)
     def checked(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
         if request.user.is_authenticated:
+            try:
+                daily_changes.check_request(request.user, request.method or "", request.path)
+            except Refusal as refusal:
+                return render(request, "console/error.html", {"refusal": refusal}, status=refusal.status)
             return view(request, **arguments)
         if cast(Request, request).htmx:  # or the sign-in page would be swapped into this one
             return HttpResponseClientRefresh()

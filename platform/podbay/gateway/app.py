@@ -11,12 +11,15 @@ from yarl import URL
 
 from podbay import links, problems
 from podbay.config import config
+from podbay.connections import ConnectionLimit
 from podbay.gateway import browsers, controls, headers, static_files, tls
 from podbay.gateway.admission import Admission, Caller, Ended
 from podbay.gateway.relay import new_client, relay
 from workspaces.errors import NotFound, Refusal
+from workspaces.models import Session
 
 ADMISSION = web.AppKey("admission", Admission)
+CONNECTIONS = web.AppKey("connections", ConnectionLimit)
 CLIENT = web.AppKey("client", ClientSession)
 
 _SANDBOX_PATH = re.compile(r"/s/(?P<sandbox>[0-9a-f]{32})(?:/(?P<page>.*))?")
@@ -32,6 +35,7 @@ def serve(address: str, port: int) -> None:
         access_log=None,  # addresses hold tickets and tokens
         handler_cancellation=True,
         shutdown_timeout=1,
+        keepalive_timeout=90,  # longer than proxies keep theirs, so that it is they who close
         backlog=1024,
         loop=uvloop.new_event_loop(),
     )
@@ -50,6 +54,7 @@ def make_app() -> web.Application:
 
 async def _resources(app: web.Application) -> AsyncIterator[None]:
     app[ADMISSION] = Admission()
+    app[CONNECTIONS] = ConnectionLimit(files_each=2)  # one to the caller, and one to the sandbox
     watch = asyncio.create_task(app[ADMISSION].keep_watch())
     async with new_client() as app[CLIENT]:
         yield
@@ -71,7 +76,10 @@ async def _handle(request: web.Request) -> web.StreamResponse:
             return web.Response(status=refusal.status, text=f"{refusal.detail} {refusal.remedy}\n")
         # Jupyter's clients show `message`.
         body = {**problems.document(refusal), "message": f"{refusal.detail} {refusal.remedy}"}
-        return web.json_response(body, status=refusal.status, content_type=problems.CONTENT_TYPE)
+        response = web.json_response(body, status=refusal.status, content_type=problems.CONTENT_TYPE)
+        if isinstance(refusal, problems.TooMany):
+            response.force_close()  # a connection that is kept would still take a file
+        return response
 
 
 async def _route(request: web.Request) -> web.StreamResponse:
@@ -103,14 +111,18 @@ async def _route(request: web.Request) -> web.StreamResponse:
             sandbox, request.query.get("page", "") if page.startswith(_OWN_ROUTES) else wanted
         )
 
-    if page.startswith(_OWN_ROUTES):
-        return await controls.handle(request, page.removeprefix(_OWN_ROUTES), grant)
-    session = grant.session
+    with request.app[CONNECTIONS].counted(f"account {grant.user.pk}"):
+        if page.startswith(_OWN_ROUTES):
+            return await controls.handle(request, page.removeprefix(_OWN_ROUTES), grant)
+        with request.app[ADMISSION].watched(caller):
+            return await _to_sandbox(request, grant.session)
+
+
+async def _to_sandbox(request: web.Request, session: Session) -> web.StreamResponse:
     pinned = tls.trusting_only(session.certificate) if session.certificate else None
     sandbox_origin = URL.build(scheme="https" if pinned else "http", host=session.address, port=session.port)
     url = URL(f"{sandbox_origin}{headers.inward_target(request)}", encoded=True)
     inward = headers.inward(request, session.jupyter_token, urlsplit(config().gateway_url).scheme)
-    if in_browser:
+    if browsers.is_navigation(request):
         inward.update(static_files.offer())
-    with request.app[ADMISSION].watched(caller):
-        return await relay(request.app[CLIENT], request, url, inward, pinned)
+    return await relay(request.app[CLIENT], request, url, inward, pinned)

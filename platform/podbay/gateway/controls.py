@@ -4,6 +4,7 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from podbay import following, links
+from podbay.accounts import daily_changes
 from podbay.api.schemas import Extension, SessionOut
 from podbay.database import query
 from podbay.gateway.admission import Grant
@@ -15,6 +16,8 @@ from workspaces.models import Session, State
 async def handle(request: web.Request, route: str, grant: Grant) -> web.Response:
     """Each route answers with the session as it then stands."""
     session, user = grant.session, grant.user
+    if request.method == "POST":
+        await query(daily_changes.check_request, user, request.method, request.path)
     match request.method, route:
         case "GET", "session":
             pass

@@ -9,6 +9,7 @@ from multidict import CIMultiDict, CIMultiDictProxy
 from podbay.accounts import tokens
 
 COOKIE = "podbay_gateway"
+MAX_PASS_LENGTH = 64  # what a caller offers is remembered for a while
 
 _HOP_BY_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect"}
 _NOT_INWARD = _HOP_BY_HOP | {"authorization", "cookie", "proxy-authorization", "forwarded", "x-real-ip"}
@@ -31,7 +32,7 @@ def has_token_in_address(request: web.Request) -> bool:
 def passes_in(request: web.Request) -> tuple[str, ...]:
     """All of them, so that a cookie planted by a script cannot hide the real one."""
     pairs = (cookie.partition("=") for cookie in _cookies(request))
-    return tuple(value for name, _, value in pairs if name == COOKIE)[:10]
+    return tuple(value for name, _, value in pairs if name == COOKIE and len(value) <= MAX_PASS_LENGTH)[:10]
 
 
 def inward_target(request: web.Request) -> str:
