@@ -50,7 +50,7 @@ class Deployment:
             "PODBAY_COMPOSE_DIR": self.root / "hosts",
             "PODBAY_BACKUP_DIR": self.root / "backups",
             "PODBAY_CACHE_DIR": paths.cache_dir(),
-            "PODBAY_DEBIAN_MIRROR": HostConfig().debian_mirror or own_debian_mirror() or "",
+            "PODBAY_DEBIAN_MIRROR": HostConfig().debian_mirror or own_debian_mirror(),
             "PODBAY_HOST_ADDRESS": json.loads(docker("network", "inspect", "bridge"))[0]["IPAM"]["Config"][
                 0
             ].get("Gateway", "172.17.0.1"),

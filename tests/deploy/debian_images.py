@@ -32,7 +32,7 @@ def image_variables():
 
 def _build(name, dockerfile, context, base):
     tag = f"localhost/podbay-test-{name}"
-    arguments = [f"--build-arg={key}={value}" for key, value in inherited.inherited_variables().items()]
+    arguments = [f"--build-arg={key}={value}" for key, value in inherited.build_variables().items()]
     command = ["docker", "build", "--network=host", "--force-rm", f"--build-arg=BASE={base}", *arguments]
     # The classic builder takes a local base as it is, where BuildKit may ask a registry about it.
     variables = {**os.environ, "DOCKER_BUILDKIT": "0"}

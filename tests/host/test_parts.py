@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 from workspaces.host import inherited
 from workspaces.host.builds import cache
-from workspaces.host.builds.mirror import mirror_in
 from workspaces.host.config import HostConfig
 from workspaces.host.errors import HostError
 from workspaces.host.files import read_untrusted
@@ -46,22 +45,6 @@ def test_hosts_that_share_a_folder_share_a_pool(tmp_path):
     with ThreadPoolExecutor(8) as threads:
         shared = set(threads.map(pool, range(8), ["shared"] * 8))
     assert len(shared) == 1 and pool(9, "other") not in shared
-
-
-@pytest.mark.parametrize(
-    ("sources", "mirror"),
-    [
-        (
-            "# deb http://z.example.org/debian x\ndeb [arch=amd64] http://a.example.org/debian/ x main",
-            "a",
-        ),
-        ("deb http://a.example.org/debian-security x main\ndeb https://b.example.org/debian x main\n", "b"),
-        ("Types: deb\n# http://a.example.org/debian\nURIs: http://c.example.org/debian\nSuites: x\n", "c"),
-        ("deb cdrom:[Debian]/ x main\nURIs: mirror+file:///etc/apt/mirrors/debian.list", None),
-    ],
-)
-def test_the_machines_own_mirror_is_read_from_either_format(sources, mirror):
-    assert mirror_in(sources) == (mirror and f"https://{mirror}.example.org/debian")
 
 
 def test_the_doctor_says_why_isolation_is_weak(folder, monkeypatch):
@@ -130,7 +113,7 @@ def test_pips_own_configuration_is_inherited_but_no_token(tmp_path, monkeypatch)
     assert {"https://index.example.org/%20/simple", "https://hub.example.org"} <= set(
         inherited.service_urls()
     )
-    assert "secret" not in inherited.inherited_variables().values()
+    assert "secret" not in inherited.build_variables().values()
 
 
 def test_only_regular_files_are_read_from_a_sandbox(tmp_path):

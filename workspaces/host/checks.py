@@ -54,7 +54,7 @@ class Check:
         if source.kind in ("empty", "files"):
             return ""
         layout = machine.runtime.layout(sandbox)
-        environment = network_variables(layout)
+        environment = network_variables(layout, machine.config)
         sandbox.mailbox.set_up_git(layout.toolkit, Author(), self._order.git_credentials)
         sandbox.mailbox.assign("check", {"source": asdict(source), "environment": environment})
         sandbox.mailbox.set_deadline(time.time() + CHECK_SECONDS)

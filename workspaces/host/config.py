@@ -12,6 +12,9 @@ from workspaces.host.errors import HostError
 from workspaces.protocol import Slug
 
 Isolation = Literal["docker", "bubblewrap", "none"]
+CredentialHolder = Literal[
+    "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "HF_ENDPOINT"
+]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 
 GIB = 2**30
@@ -44,6 +47,9 @@ class HostConfig(BaseSettings):
     sandbox_uid: int = Field(61000, gt=0, lt=2**31)
     sandbox_user_namespaces: bool = True
     sandbox_allow: Annotated[list[str], NoDecode] = []
+    sandbox_credentials: Annotated[list[CredentialHolder], NoDecode] = []
+    sandbox_total_memory_gib: float | None = Field(None, ge=0.25, lt=1e6)
+    sandbox_total_processes: int | None = Field(None, ge=64, le=2**22)
 
     def __init__(self, **values: Any) -> None:
         try:
@@ -52,7 +58,7 @@ class HostConfig(BaseSettings):
             problems = (f"PODBAY_{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors())
             raise HostError(f"{'; '.join(problems)}. Correct the setting and start again.") from None
 
-    @field_validator("sandbox_allow", mode="before")
+    @field_validator("sandbox_allow", "sandbox_credentials", mode="before")
     @classmethod
     def _split(cls, value: str | list[str]) -> list[str]:
         return value.replace(",", " ").split() if isinstance(value, str) else value

@@ -2,10 +2,14 @@
 
 import configparser
 import os
+import re
 import ssl
+from collections.abc import Collection
 from pathlib import Path
 
 import certifi
+
+from workspaces.host.credentials import public_address
 
 PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy")
 SERVICES = (*PROXIES, "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "HF_ENDPOINT")
@@ -22,26 +26,61 @@ OPTIONS = (
     "HF_HUB_OFFLINE",
 )
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO")
+_PRIVATE_KEY = re.compile(rb"-----BEGIN ([A-Z ]*PRIVATE KEY)-----.*?-----END \1-----", re.DOTALL)
 _PIP_FILES = ("/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
 
 
-def inherited_variables() -> dict[str, str]:
+def build_variables() -> dict[str, str]:
+    """The settings as the operator gave them, credentials included.
+
+    A proxy is given in both cases, since apt and curl read only `http_proxy`, and others only `HTTP_PROXY`.
+    """
     settings = _settings()
-    return {name: settings[name] for name in (*SERVICES, *OPTIONS) if settings.get(name)}
+    variables = {name: settings[name] for name in (*SERVICES, *OPTIONS) if settings.get(name)}
+    for name in (*PROXIES, "NO_PROXY", "no_proxy"):
+        if name in variables:
+            variables.setdefault(name.swapcase(), variables[name])
+    return variables
+
+
+def sandbox_variables(shared: Collection[str]) -> dict[str, str]:
+    """The same for users' eyes: only the variables named in `shared` keep their credentials.
+
+    The others keep their addresses, or pip would turn to PyPI for packages that are meant to be private.
+    """
+    return {
+        name: value if name.upper() in shared else _public(name, value)
+        for name, value in build_variables().items()
+    }
+
+
+def withheld_notices(shared: Collection[str]) -> list[str]:
+    """Tells the operator which credentials sandboxes do not get."""
+    given = sandbox_variables(shared)
+    names = sorted({name.upper() for name, value in build_variables().items() if value != given[name]})
+    return [
+        f"{name} holds credentials, and sandboxes get it without them. "
+        "If every user may read them, add its name to PODBAY_SANDBOX_CREDENTIALS."
+        for name in names
+    ]
 
 
 def service_urls() -> list[str]:
     """Where the proxy, the package indexes and the model hub are. Sandboxes must reach them."""
-    settings = _settings()
-    return [url for name in SERVICES for url in settings.get(name, "").split()]
+    variables = sandbox_variables(shared=())
+    return list(dict.fromkeys(url for name in SERVICES for url in variables.get(name, "").split()))
 
 
 def ca_bundle() -> bytes:
     """Every authority that the operator named, or else those that this machine trusts."""
     settings = _settings()
     named = {Path(settings[name]) for name in CA_VARIABLES if settings.get(name)}
-    bundles = [path.read_bytes() for path in sorted(named) if path.is_file()]
+    bundles = [_PRIVATE_KEY.sub(b"", path.read_bytes()) for path in sorted(named) if path.is_file()]
     return b"\n".join(bundles) or Path(ssl.get_default_verify_paths().cafile or certifi.where()).read_bytes()
+
+
+def _public(name: str, value: str) -> str:
+    return " ".join(map(public_address, value.split())) if name in SERVICES else value
 
 
 def _settings() -> dict[str, str]:

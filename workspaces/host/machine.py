@@ -97,7 +97,7 @@ class Machine:
             "setup_command": None if only_run else run("setup"),
             "image_python": sandbox.image.python,
             "custom_site_packages": sandbox.image.custom and sandbox.image.custom.site_packages,
-            "image_variables": variables.user_variables(layout, sandbox.image),
+            "image_variables": variables.user_variables(layout, sandbox.image, self.config),
             "listen_address": self.runtime.listen[0],
             "listen_port": self.runtime.listen[1],
             "has_cgroup": self.runtime.isolation == "docker",
@@ -155,7 +155,7 @@ class Machine:
                 layout.run / "ipusim",
                 *[layout.outputs / "checkpoints"] * sandbox.is_job,
             ],
-            "environment": variables.user_variables(layout, sandbox.image)
+            "environment": variables.user_variables(layout, sandbox.image, self.config)
             | variables.thread_counts(spec.cores)
             | (variables.job_variables(layout) if spec.command else variables.jupyter_variables(sandbox.id))
             | spec.secrets

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from workspaces.host import inherited
 from workspaces.host.background import in_background
 from workspaces.host.errors import HostError, RuntimeUnavailable, SetupError, printable
 from workspaces.host.files import remove_tree
@@ -30,6 +31,7 @@ class Upkeep:
         self._owned = owned
         self._protected_urls = [machine.config.url]
         self._notices: dict[str, list[str]] = {}
+        self._tell("credentials", inherited.withheld_notices(machine.config.sandbox_credentials))
         self._sweep_wanted = threading.Event()
         self._refresh_wanted = threading.Event()
 

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from workspaces.host import inherited
+from workspaces.host.config import HostConfig
 from workspaces.host.mailbox import USER
 from workspaces.host.runtimes.base import Image, Layout
 
@@ -39,10 +40,10 @@ def server_variables(sandbox_id: str, layout: Layout) -> dict[str, str]:
     }
 
 
-def network_variables(layout: Layout) -> dict[str, str]:
+def network_variables(layout: Layout, config: HostConfig) -> dict[str, str]:
     bundle = str(layout.control / "ca-bundle.crt")
     return {
-        **inherited.inherited_variables(),
+        **inherited.sandbox_variables(config.sandbox_credentials),
         **dict.fromkeys(inherited.CA_VARIABLES, bundle),
         "PODBAY_GIT_SETTINGS": str(layout.control / "git"),
     }
@@ -64,7 +65,7 @@ def lasting_folders(layout: Layout) -> dict[str, Path]:
     }
 
 
-def user_variables(layout: Layout, image: Image) -> dict[str, str]:
+def user_variables(layout: Layout, image: Image, config: HostConfig) -> dict[str, str]:
     folders = lasting_folders(layout)
     programs = [
         layout.venv / "bin",
@@ -78,7 +79,7 @@ def user_variables(layout: Layout, image: Image) -> dict[str, str]:
         else {}
     )
     return {
-        **network_variables(layout),
+        **network_variables(layout, config),
         **{name: str(folder) for name, folder in folders.items()},
         "PATH": ":".join([*map(str, programs), image.custom.search_path if image.custom else SYSTEM_PATH]),
         "VIRTUAL_ENV": str(layout.venv),

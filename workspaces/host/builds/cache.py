@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from workspaces.host.credentials import without_credentials
 from workspaces.host.errors import HostError
 from workspaces.paths import cache_dir
 
@@ -146,7 +147,7 @@ def run_logged(
         close_fds=False,
     ) as process:
         assert process.stdout
-        for line in process.stdout:
+        for line in map(without_credentials, process.stdout):
             log(line.rstrip())
             last_lines.append(line.strip())
     if process.returncode < 0:
@@ -156,7 +157,8 @@ def run_logged(
 
 
 def build_failed(what: str, cause: str) -> HostError:
+    cause = without_credentials(cause).strip().rstrip(".")
     return HostError(
-        f"{what} could not be built: {cause.strip().rstrip('.')}. Check that the disk has room and that "
+        f"{what} could not be built: {cause}. Check that the disk has room and that "
         "conda-forge, PyPI and Debian's packages are in reach (docs/images.md), then try again."
     )

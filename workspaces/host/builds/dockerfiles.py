@@ -1,20 +1,18 @@
 """Docker images, built from their Dockerfiles and tagged with a fingerprint of what went into them."""
 
-import os
 import re
 import tempfile
 import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import docker
 from docker.errors import APIError, ImageNotFound
 
 from workspaces.host import inherited
-from workspaces.host.builds import debian
+from workspaces.host.builds import build_arguments, debian
 from workspaces.host.builds.cache import (
     KEEP_UNUSED_SECONDS,
     Log,
@@ -25,7 +23,7 @@ from workspaces.host.builds.cache import (
 )
 from workspaces.host.builds.environments import image_definition
 from workspaces.host.builds.mirror import own_debian_mirror
-from workspaces.host.errors import HostError
+from workspaces.host.credentials import without_credentials
 from workspaces.paths import bundled
 
 PYTHON_PREFIX = "/opt/python"
@@ -35,82 +33,69 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def debian_image(api: docker.APIClient, mirror: str | None, log: Log) -> str:
-    """Bootstrapped if a mirror is known, for that needs no registry. Else Debian's official image."""
-    mirror = mirror or own_debian_mirror()
-    if mirror is None:
-        return _built(api, f"debian:{debian.RELEASE}-slim", partial(_pull, api, log), log)
+    """Debian's file system, made from a mirror's packages, so that no registry is needed."""
+    source = mirror or own_debian_mirror()
 
     def build(tag: str) -> None:
         with tempfile.NamedTemporaryFile() as archive:
-            debian.write_root(mirror, archive.file, log)
+            debian.write_root(source, archive.file, log)
             archive.flush()
             repository, version = tag.split(":")
             api.import_image_from_file(archive.name, repository, version)
 
-    return _built(api, f"podbay/debian:{fingerprint(Path(debian.__file__), mirror)}", build, log)
-
-
-def _pull(api: docker.APIClient, log: Log, tag: str) -> None:
-    log(f"Pulling {tag}")
-    try:
-        problem = next(
-            (event["error"] for event in api.pull(tag, stream=True, decode=True) if "error" in event), ""
-        )
-    except APIError as error:
-        problem = error.explanation
-    if problem:
-        raise HostError(
-            f"{tag} could not be pulled: {problem}. "
-            "Set PODBAY_DEBIAN_MIRROR to the URL of a Debian mirror, and no registry is needed."
-        )
+    version = fingerprint(Path(debian.__file__), without_credentials(source))
+    return _built(api, f"podbay/debian:{version}", build, log)
 
 
 def base_image(api: docker.APIClient, mirror: str | None, log: Log) -> str:
-    return _from_dockerfile(api, "base", debian_image(api, mirror, log), [], log)
+    return _from_dockerfile(api, "base", debian_image(api, mirror, log), [], mirror, log)
 
 
 def sdk_image(api: docker.APIClient, name: str, mirror: str | None, log: Log) -> str:
     image_definition(name)
     shared = ["install.py", "add_wheels.py", "ipusim"]
-    return _from_dockerfile(api, name, base_image(api, mirror, log), shared, log)
+    return _from_dockerfile(api, name, base_image(api, mirror, log), shared, mirror, log)
 
 
-def _from_dockerfile(api: docker.APIClient, name: str, parent: str, also_needs: list[str], log: Log) -> str:
+def _from_dockerfile(
+    api: docker.APIClient, name: str, parent: str, also_needs: list[str], mirror: str | None, log: Log
+) -> str:
     images, sources = bundled("images"), [name, *also_needs]
 
     def build(tag: str) -> None:
-        arguments = inherited.inherited_variables() | {"BASE": parent, "CA_BUNDLE": _CA_IN_BUILD}
-        if channel := os.environ.get("PODBAY_CONDA_CHANNEL"):
-            arguments["PODBAY_CONDA_CHANNEL"] = channel
         with tempfile.TemporaryDirectory() as context:
             for source in sources:
                 copy_source(images / source, Path(context, source))
             Path(context, "ca-bundle.crt").write_bytes(inherited.ca_bundle())
             Path(context, "ca-bundle.crt").chmod(0o644)
-            _run_build(api, context, f"{name}/Dockerfile", tag, arguments, log)
+            run_build(api, Path(context), f"{name}/Dockerfile", tag, parent, mirror, log)
 
     version = fingerprint(parent, *(images / source for source in sources))
     return _built(api, f"podbay/{name}:{version}", build, log)
 
 
-def _run_build(
-    api: docker.APIClient, context: str, dockerfile: str, tag: str, arguments: dict[str, str], log: Log
+def run_build(
+    api: docker.APIClient, context: Path, dockerfile: str, tag: str, parent: str, mirror: str | None, log: Log
 ) -> None:
+    """Build on `parent` with the operator's network settings. The Dockerfile in `context` may be changed."""
+    arguments = build_arguments.for_dockerfile(context / dockerfile, mirror or own_debian_mirror())
     # On the host's network a build reaches the proxy and the mirrors just as the agent does.
     events = api.build(
-        context,
+        str(context),
         dockerfile=dockerfile,
         tag=tag,
-        buildargs=arguments,
+        buildargs=arguments | {"BASE": parent, "CA_BUNDLE": _CA_IN_BUILD},
         network_mode="host",
         forcerm=True,
         decode=True,
     )
     last_lines: deque[str] = deque(maxlen=3)
+    unfinished = ""  # an event may end in the middle of a line, and so of a password
     for event in events:
         if "error" in event:
             raise build_failed(f"The image {tag}", " ".join(last_lines) or event["error"])
-        for line in _COLOUR.sub("", event.get("stream", "")).splitlines():
+        *lines, unfinished = re.split(r"[\r\n]", unfinished + _COLOUR.sub("", event.get("stream", "")))
+        for line in map(without_credentials, lines):
             if not _NOISE.match(line) and "were not consumed" not in line:
                 log(line[:200])
                 last_lines.append(line[:200])

@@ -19,6 +19,7 @@ from workspaces.host.builds.cache import (
     link_tree,
     run_logged,
 )
+from workspaces.host.credentials import without_credentials
 from workspaces.host.errors import HostError, SetupError
 from workspaces.paths import bundled
 
@@ -52,6 +53,8 @@ def conda_environment(definition: Path, log: Log) -> Path:
     def build(prefix: Path) -> None:
         downloads = builds_dir().parent / "downloads"
         run_logged([sys.executable, installer, lock, prefix, downloads], log, what=definition.name)
+        for record in prefix.glob("conda-meta/*.json"):  # each names the channel, and sandboxes can read it
+            record.write_text(without_credentials(record.read_text()))
 
     return built_folder(f"{definition.name}-conda", fingerprint(installer, lock), build, log)
 

@@ -6,22 +6,22 @@ from contextlib import suppress
 from pathlib import Path
 
 APT_SOURCES = (Path("/etc/apt/sources.list"), Path("/etc/apt/sources.list.d/debian.sources"))
+DEFAULT_MIRROR = "http://deb.debian.org/debian"
 
 
-def own_debian_mirror() -> str | None:
-    """The mirror of this machine, if it runs Debian. Over HTTPS, as no signature will be checked."""
+def own_debian_mirror() -> str:
+    """The mirror that apt uses, if this machine runs Debian, and otherwise Debian's own."""
     with suppress(OSError):
-        if platform.freedesktop_os_release()["ID"] != "debian":
-            return None
-        for sources in filter(Path.exists, APT_SOURCES):
-            if mirror := mirror_in(sources.read_text(errors="replace")):
-                return mirror
-    return None
+        if platform.freedesktop_os_release()["ID"] == "debian":
+            for sources in filter(Path.exists, APT_SOURCES):
+                if mirror := mirror_in(sources.read_text(errors="replace")):
+                    return mirror
+    return DEFAULT_MIRROR
 
 
 def mirror_in(sources: str) -> str | None:
-    """Reads both of apt's formats."""
+    """The first mirror of Debian in a list of sources, in either of apt's formats."""
     found = re.search(
-        r"^(?:deb (?:\[.*?\] )?|URIs: )\s*https?://(\S+/debian)/?\s", f"{sources}\n", re.MULTILINE
+        r"^(?:deb\s+(?:\[.*?\]\s+)?|URIs:)\s*(https?://\S+/debian)/?\s", f"{sources}\n", re.MULTILINE
     )
-    return f"https://{found[1]}" if found else None
+    return found[1] if found else None

@@ -10,7 +10,15 @@ from workspaces.host.runtimes.base import SDK_MOUNT, Mount, Sandbox
 from workspaces.host.runtimes.privileges import SandboxUser
 from workspaces.protocol import SHARED_MEMORY_BYTES
 
-SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/sys")
+SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/sys")
+# What programs need of /etc. The rest may hold the operator's credentials, as pip.conf and environment do.
+SYSTEM_SETTINGS = (
+    *("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "os-release", "debian_version"),
+    *("hosts", "host.conf", "gai.conf", "nsswitch.conf", "resolv.conf", "protocols", "services"),
+    *("ssl/certs", "ssl/openssl.cnf", "ca-certificates", "crypto-policies", "pki/ca-trust", "pki/tls/certs"),
+    *("localtime", "timezone", "locale.alias", "fonts", "inputrc", "terminfo", "mime.types", "shells"),
+    "ssh/ssh_known_hosts",
+)
 
 
 def command(bwrap: Path, sandbox: Sandbox) -> list[str]:
@@ -40,9 +48,8 @@ def _confinement(bwrap: Path) -> list[str]:
             words += ["--symlink", str(folder.readlink()), str(folder)]
         elif folder.is_dir():
             words += ["--ro-bind", str(folder), str(folder)]
-    resolver = Path("/etc/resolv.conf").resolve()
-    if not resolver.is_relative_to("/etc"):  # as with systemd-resolved
-        words += ["--ro-bind-try", str(resolver), str(resolver)]
+    for name in SYSTEM_SETTINGS:
+        words += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
     size = ["--size", str(SHARED_MEMORY_BYTES)] if _knows_size(bwrap) else []
     return [*words, "--proc", "/proc", "--dev", "/dev", *size, "--tmpfs", "/dev/shm"]
 

@@ -16,6 +16,11 @@ from workspaces.host.runtimes.base import Identity
 CALL_SECONDS = 60
 
 
+class _Client(docker.APIClient):
+    def _set_auth_headers(self, headers: dict[str, str]) -> None:
+        """Send no registry's sign-in with a build. Ours need none, and a stale helper would fail them."""
+
+
 class Engine:
     def __init__(self) -> None:
         self.address = os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
@@ -28,7 +33,7 @@ class Engine:
         with self._lock:
             client = self._idle.pop() if self._idle else None
         try:
-            client = client or docker.APIClient(self.address, timeout=CALL_SECONDS)
+            client = client or _Client(self.address, timeout=CALL_SECONDS)
             yield client
         except (DockerException, RequestException) as error:
             cause = getattr(error, "explanation", None) or error

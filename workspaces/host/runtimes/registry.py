@@ -3,11 +3,13 @@
 import json
 import re
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import docker
-from docker.errors import APIError, NotFound
+from docker.credentials import StoreError
+from docker.errors import APIError, DockerException, NotFound
 from docker.types import Mount
 from pydantic import ValidationError
 from requests import RequestException
@@ -103,13 +105,24 @@ def _is_here(api: docker.APIClient, reference: str) -> bool:
     return True
 
 
+def _pull_events(api: docker.APIClient, reference: str, log: Log) -> Iterator[dict[str, Any]]:
+    """Begin a pull with the host's sign-in, or with none if its credential helper is broken."""
+    try:
+        return api.pull(reference, stream=True, decode=True)
+    except APIError:
+        raise
+    except (DockerException, StoreError):
+        log("The host's Docker credential helper does not work, so the image is pulled without signing in")
+        return api.pull(reference, stream=True, decode=True, auth_config={})
+
+
 def _pull(api: docker.APIClient, reference: str, log: Log, *, pinned: bool) -> str:
     """Returns the digest. A tag that is only on this host is not taken: another host would not have it."""
     log(f"Pulling {reference}")
     layers: dict[str, tuple[int, int]] = {}
     digest, problem, next_line = "", "", 0.0
     try:
-        for event in api.pull(reference, stream=True, decode=True):
+        for event in _pull_events(api, reference, log):
             status, detail = event.get("status", ""), event.get("progressDetail") or {}
             problem = event.get("error", problem)
             digest = status.removeprefix("Digest: ") if status.startswith("Digest: ") else digest
