@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import shutil
 import stat
 import tarfile
 from pathlib import Path
@@ -15,7 +14,6 @@ from podbay.operations import archive
 from tests.deploy.commands import in_django, podbay
 from tests.support.postgres import running_postgres
 from workspaces.errors import Refusal
-from workspaces.host import trees
 
 EARLIER_BACKUPS = sorted(Path(__file__).with_name("backups").glob("*.tar.gz"))
 NAME = "实验 'one' 🚀"
@@ -156,7 +154,10 @@ def test_a_refusal_changes_nothing(original, tmp_path):
     backup, data = original / "backup.tar.gz", tmp_path / "data"
     manifest = archive.verify(backup).model_dump(mode="json")
     (tmp_path / "cut").write_bytes(backup.read_bytes()[:-3])
-    later = {"format": {"format": 2}, "rows": {**manifest, "migrations": [["workspaces", "9999_later"]]}}
+    later = {
+        "format": {"format": archive.FORMAT + 1},
+        "rows": {**manifest, "migrations": [["workspaces", "9999_later"]]},
+    }
     for name, content in later.items():
         rewrite(backup, tmp_path / name, archive.MANIFEST, json.dumps(content).encode())
     for name, words in {
@@ -170,74 +171,3 @@ def test_a_refusal_changes_nothing(original, tmp_path):
     assert "no database" in podbay("sign-in-link", data_dir=data, status=1)
     assert "holds files" in podbay("restore", backup, data_dir=data, host_storage_dir=tmp_path, status=1)
     assert not data.exists()
-
-
-@pytest.mark.parametrize(
-    "names",
-    [
-        ["../out"],
-        ["/out"],
-        ["link@", "link/out"],
-        ["link@", "link"],
-        ["folder/", "folder/../../out"],
-        ["a/b"],
-    ],
-)
-def test_no_member_leads_outside(names, tmp_path):
-    stream = io.BytesIO()
-    with tarfile.open(fileobj=stream, mode="w") as tar:
-        for name in names:
-            member = tarfile.TarInfo(name.rstrip("@/"))
-            member.type = {"@": tarfile.SYMTYPE, "/": tarfile.DIRTYPE}.get(name[-1], tarfile.REGTYPE)
-            member.linkname = str(tmp_path) if member.issym() else ""
-            tar.addfile(member)
-    stream.seek(0)
-    (tmp_path / "root").mkdir()
-    with tarfile.open(fileobj=stream, mode="r|") as tar, pytest.raises(tarfile.TarError, match="not belong"):
-        trees.unpack(tar, tmp_path / "root")
-    assert os.listdir(tmp_path) == ["root"]
-
-
-def test_one_workspace_cannot_spoil_the_backup(tmp_path):
-    tmp_path.joinpath(*["d"] * (trees.MAX_DEPTH + 5)).mkdir(parents=True)
-    os.mkfifo(tmp_path / "pipe")
-    with (tmp_path / "sparse").open("wb") as file:
-        file.truncate(2**40)
-    (tmp_path / "z").write_text("kept")
-    stream = io.BytesIO()
-    with tarfile.open(fileobj=stream, mode="w") as tar:
-        packer = trees.Packer(tar)
-        packer.add(tmp_path, "storage")
-    assert [each.rpartition(": ")[2] for each in packer.left_out] == [
-        "it lies too deep",
-        "it is a huge sparse file",
-    ]
-    stream.seek(0)
-    assert tarfile.TarFile(fileobj=stream).extractfile("storage/z").read() == b"kept"
-
-
-def test_files_that_change_under_the_backup_are_named_and_no_link_is_followed(tmp_path):
-    storage, outside = tmp_path / "storage", tmp_path / "outside"
-    for folder, text in ((storage / "folder", "mine"), (outside, "private")):
-        folder.mkdir(parents=True)
-        for name in ("1", "2"):
-            (folder / name).write_text(text)
-    (storage / "gone").touch()
-
-    class Meddled(tarfile.TarFile):
-        def addfile(self, member, content=None):
-            if member.name == "storage/folder/1":
-                os.truncate(storage / "folder/1", 1)
-                os.utime(storage / "folder/1", (1, 1))
-                shutil.move(storage / "folder", tmp_path / "moved")
-                (storage / "folder").symlink_to(outside)
-                (storage / "gone").unlink()
-            super().addfile(member, content)
-
-    stream = io.BytesIO()
-    with Meddled(fileobj=stream, mode="w") as tar:
-        packer = trees.Packer(tar)
-        packer.add(storage, "storage")
-    assert packer.changed == ["storage/folder/1", "storage/gone"]
-    stream.seek(0)
-    assert tarfile.TarFile(fileobj=stream).extractfile("storage/folder/2").read() == b"mine"

@@ -1,10 +1,10 @@
 """The agent's calls to the control plane."""
 
-import io
+import json
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO
 from urllib.parse import urlsplit
 from uuid import UUID
 
@@ -15,6 +15,7 @@ from workspaces import plaintext
 from workspaces.host import inherited
 from workspaces.host.config import HostConfig
 from workspaces.host.errors import HostError
+from workspaces.host.streams import reader
 from workspaces.protocol import SYNC_PATH, TRANSFER_PATH, VERSION, Orders, Report
 
 SYNC_TIMEOUT = httpx.Timeout(10, connect=3)
@@ -72,24 +73,12 @@ class Link:
     def download(self, id: UUID | None) -> Iterator[IO[bytes]]:
         with self._client.stream("GET", TRANSFER_PATH.format(id=id), timeout=TRANSFER_TIMEOUT) as answer:
             _require_success(answer)
-            yield io.BufferedReader(_Chunks(answer.iter_bytes()))
+            yield reader(answer.iter_bytes())
 
 
 def _require_success(answer: httpx.Response) -> None:
-    if not answer.is_success:
-        raise HostError(f"the control plane answered {answer.status_code} {answer.reason_phrase}")
-
-
-class _Chunks(io.RawIOBase):
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = chunks
-        self._rest = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        self._rest = self._rest or memoryview(next(self._chunks, b""))
-        count = min(len(buffer), len(self._rest))
-        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
-        return count
+    if answer.is_success:
+        return
+    if answer.headers.get("Content-Type") == "application/problem+json":
+        raise HostError(f"the control plane refused. {json.loads(answer.read())['detail']}")
+    raise HostError(f"the control plane answered {answer.status_code} {answer.reason_phrase}")

@@ -22,7 +22,7 @@ from pydantic import BaseModel, ValidationError
 from workspaces.errors import Conflict, Invalid
 from workspaces.host import trees
 
-FORMAT = 1
+FORMAT = 2  # 1 is the same, but has no hard links and no sparse members
 MANIFEST, DATABASE, SECRETS, STORAGE, END = "podbay-backup.json", "database", "secrets", "storage", "end"
 _MAX_MANIFEST_BYTES = 2**20
 
@@ -55,7 +55,7 @@ def verify(path: Path) -> Manifest:
         manifest = Manifest.model_validate_json(text)
         parts = []
         for member in members:
-            if member.issym() and not member.name.startswith(f"{STORAGE}/"):
+            if (member.issym() or member.islnk()) and not member.name.startswith(f"{STORAGE}/"):
                 raise tarfile.TarError(f"{member.name!r} is a link")
             if "/" not in member.name:
                 parts.append(member.name)
