@@ -8,6 +8,7 @@ from uuid import UUID
 from django.db.models import Q, Sum
 from django.utils import timezone
 
+from workspaces import ceilings
 from workspaces.errors import OverQuota
 from workspaces.models import Membership, Project, Quota, Role, Session, State, Workspace
 from workspaces.models.people import User
@@ -60,8 +61,15 @@ class Allowance:
         return self._active().aggregate(total=Sum("ipu_count", default=0))["total"]
 
     def disk_in_use(self) -> int:
-        total = Sum("disk_bytes", default=0)
-        return sum(rows.aggregate(total=total)["total"] for rows in (self.stored, self.projects))
+        return (
+            self.stored.total_bytes() + self.projects.aggregate(total=Sum("disk_bytes", default=0))["total"]
+        )
+
+    def describe_disk(self) -> str:
+        """Such as "Your files take 3 GiB, 1 GiB of it in the trash"."""
+        in_trash = self.stored.in_trash().total_bytes()
+        trash = f", {size(in_trash)} of it in the trash" if in_trash else ""
+        return f"{self.whose} files take {size(self.disk_in_use())}{trash}"
 
     def ipu_hours_used(self, now: datetime) -> float:
         return sum(charge.ipu_hours for charge in charges(self.sessions, now - WEEK, now))
@@ -95,7 +103,9 @@ def project_allowance(project: Project) -> Allowance:
 
 
 def check_new_workspace(user: User, project: Project) -> None:
-    for allowance in (user_allowance(user), project_allowance(project)):
+    own = user_allowance(user)
+    ceilings.check_new_workspace(user, has_quota=own.limits.workspaces is not None)
+    for allowance in (own, project_allowance(project)):
         limit = allowance.limits.workspaces
         if limit is not None and allowance.stored.kept().count() >= limit:
             raise OverQuota(
@@ -108,12 +118,12 @@ def check_new_workspace(user: User, project: Project) -> None:
 def check_room_for(disk_bytes: int, user: User, project: Project) -> None:
     for allowance in (user_allowance(user), project_allowance(project)):
         limit = allowance.limits.disk_bytes
-        if limit is not None and (used := allowance.disk_in_use()) + disk_bytes > limit:
+        if limit is not None and allowance.disk_in_use() + disk_bytes > limit:
             raise OverQuota(
                 "disk_quota_exceeded",
-                f"{allowance.whose} files take {size(used)} of {size(limit)}, "
-                f"and a copy needs {size(disk_bytes)}.",
-                f"Delete files or a workspace, {_ASK}.",
+                f"{allowance.describe_disk()}. "
+                f"The quota is {size(limit)}, and a copy needs {size(disk_bytes)}.",
+                f"Delete files or a workspace, empty the trash, {_ASK}.",
             )
 
 
@@ -139,22 +149,11 @@ def check_possible(user: User, project: Project, *, ipus: int, seconds: int) -> 
 
 
 def check_new_session(user: User, project: Project, *, ipus: int, seconds: int, now: datetime) -> None:
+    ceilings.check_new_session(user)
     for allowance in (user_allowance(user), project_allowance(project)):
         _check_disk(allowance)
         _check_ipus(allowance, ipus)
         _check_ipu_hours(allowance, ipus, seconds, now)
-
-
-def check_new_files_session(user: User) -> None:
-    """Refuse more than a few sessions without IPUs, which need no turn and no quota."""
-    opened = Session.objects.live().filter(user=user, files_only=True).exclude(state=State.STOPPING)
-    if opened.count() >= policy.max_open_without_ipus:
-        names = ", ".join(opened.values_list("workspace__name", flat=True))
-        raise OverQuota(
-            "too_many_open_without_ipus",
-            f"You may have {counted(policy.max_open_without_ipus, 'workspace')} open without IPUs at once.",
-            f"Stop one of these: {names}.",
-        )
 
 
 def seconds_left_to_extend(session: Session, now: datetime) -> float | None:
@@ -194,17 +193,17 @@ def disk_quotas(workspace_ids: list[UUID]) -> dict[UUID, int]:
         owners_limits = (limits.get(user, default) for project, user in heads if project == each.project_id)
         room += [limit - each.project.disk_bytes for limit in owners_limits if limit is not None]
         if room:
-            allowed[each.id] = max(0, min(room) + each.disk_bytes + each.project.disk_bytes)
+            allowed[each.id] = max(0, min(room) + each.disk_bytes + each.project.bytes_in(each.storage_pool))
     return allowed
 
 
 def _check_disk(allowance: Allowance) -> None:
     limit = allowance.limits.disk_bytes
-    if limit is not None and (used := allowance.disk_in_use()) > limit:
+    if limit is not None and allowance.disk_in_use() > limit:
         raise OverQuota(
             "disk_quota_exceeded",
-            f"{allowance.whose} files take {size(used)}, and the quota is {size(limit)}.",
-            f"Use Open without IPUs to delete files, delete a workspace, {_ASK}.",
+            f"{allowance.describe_disk()}, and the quota is {size(limit)}.",
+            f"Use Open without IPUs to delete files, delete a workspace, empty the trash, {_ASK}.",
         )
 
 

@@ -13,7 +13,7 @@ from uuid import UUID
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 
-VERSION = 1
+VERSION = 2
 SYNC_PATH = "/host/v1/sync"
 TRANSFER_PATH = "/host/v1/transfers/{id}"
 MAX_LOG_CHUNK = 64_000
@@ -30,7 +30,8 @@ Text = Annotated[str, AfterValidator(_storable)]
 Sentence = Annotated[str, AfterValidator(lambda text: _storable(text)[:1000])]
 Slug = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")]
 Count = Annotated[int, Field(ge=0, lt=2**62)]
-Folder = Literal["notebooks", "home", "state", "outputs"]
+Folder = Literal["notebooks", "checkpoints", "datasets", "home", "state", "outputs"]
+WORKING_FOLDERS: list[Folder] = ["notebooks", "checkpoints", "datasets", "home", "state"]
 
 
 class EndReason(StrEnum):
@@ -41,6 +42,7 @@ class EndReason(StrEnum):
     UNCLAIMED = "unclaimed"
     OUT_OF_MEMORY = "out_of_memory"
     DISK_QUOTA = "disk_quota"
+    DISK_FULL = "disk_full"
     HOST_LOST = "host_lost"
     SETUP_FAILED = "setup_failed"
     EXITED = "exited"
@@ -109,9 +111,21 @@ class Partition(Message):
     count: int  # 0 on a CPU machine
 
 
+class Home(Message):
+    """Whose home folder a session mounts, or a copy takes along.
+
+    A workspace that release 0.1.0 made has one home for everybody, until a host hands it to one person.
+    """
+
+    user: Count = 0
+    common_goes_to: Count = 0
+    common_was_shared: bool = False  # others have used it, so the credentials in it may be theirs
+
+
 class SessionSpec(Message):
     workspace_id: UUID
     project_id: UUID
+    home: Home = Home()
     image: str  # one of Podbay's own, or a registry's full name for it
     image_version: str = ""  # as an earlier session reported it; blank for the newest
     environment_epoch: int = 0  # when it grows, the installed packages are removed
@@ -160,8 +174,8 @@ class ChoreOrder(Message):
     `purge` removes the files, and `trim` only `folders`. `export` PUTs them as a tar stream to
     `TRANSFER_PATH` with the move's id, and reports the digest of the tree. `import` GETs that stream, unpacks
     it aside, and puts it in place only if the unpacked tree has `digest`. `copy` makes the workspace from
-    `folders` of the one called `source_id`. `pack` PUTs one folder, renamed `title`, as a gzipped tar with
-    the chore's own id.
+    `folders` of the one called `source_id`, where "home" is one person's. `pack` PUTs one folder, renamed
+    `title`, as a gzipped tar with the chore's own id.
     """
 
     id: UUID
@@ -171,6 +185,7 @@ class ChoreOrder(Message):
     digest: str = ""
     source_id: UUID | None = None
     folders: list[Folder] = []
+    home: Home = Home()
     title: Slug = "files"
     max_bytes: int | None = None
 
@@ -199,6 +214,7 @@ class HostFacts(Message):
     storage_pool: Slug
     isolation: Literal["docker", "bubblewrap", "none"]
     ready: bool = True  # false until the toolkit and the default image are built
+    disk_full: bool = False  # a disk is below its floor, so sessions that grow are stopped
     faulty_ipus: list[int] = Field([], max_length=64)  # their probe failed; nothing is placed on them
     warm_sandboxes: list[Slug] = Field([], max_length=64)  # unused ones, up and waiting for a session
     notices: list[Sentence] = Field([], max_length=20)  # what the operator should know
@@ -222,11 +238,18 @@ class LogChunk(Message):
     text: Text = Field(max_length=MAX_LOG_CHUNK)
 
 
+class ProjectReading(Message):
+    """A project's folder in the host's pool. Several hosts may measure it, and the latest counts."""
+
+    at: float = Field(ge=0, lt=1e12)  # Unix seconds, as the measuring began
+    disk_bytes: Count
+    has_files: bool = False  # in /storage, beside its cache
+
+
 class Usage(Message):
     memory_bytes: Count | None = None
     disk_bytes: Count | None = None
-    project_bytes: Count | None = None  # of the project's storage, in this host's pool
-    project_has_files: bool = False  # in /storage, beside its cache
+    project: ProjectReading | None = None
     cpu_seconds: float = Field(0, ge=0, lt=1e12)  # since it began
     ipus_attached: int = Field(0, ge=0, le=64)
     out_of_memory_kills: int = Field(0, ge=0, lt=2**31)

@@ -1,6 +1,10 @@
-"""Amounts as people say them."""
+"""Amounts as people say them, and sentences that the console, the API and the client have in common."""
 
 GIB = 2**30
+WHAT_SHARING_EXPOSES = (
+    "Every editor and owner of the project can then run code in this session, as you. They can read and "
+    "change your home folder there, with any tokens, keys and history in it, and can keep what they copy."
+)
 
 
 def duration(seconds: float) -> str:

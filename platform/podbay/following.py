@@ -86,7 +86,7 @@ async def _pause(changed: asyncio.Event, seconds: float) -> None:
 
 
 def _load(session_id: UUID) -> Session:
-    return Session.objects.select_related("host").get(pk=session_id)
+    return Session.objects.select_related("host", "user").get(pk=session_id)
 
 
 def _event(name: str, data: object) -> str:

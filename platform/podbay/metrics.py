@@ -110,7 +110,7 @@ def _inventory() -> Iterator[Metric]:
     for status in listings.USER_STATUSES:
         users.add_metric([status], listings.users(status=status).count())
     disk = GaugeMetricFamily("podbay_workspace_bytes", "Disk that workspaces take.", labels=["storage_pool"])
-    stored = Workspace.objects.kept().exclude(storage_pool="").order_by()
+    stored = Workspace.objects.stored().exclude(storage_pool="").order_by()
     for pool, total in stored.values_list("storage_pool").annotate(Sum("disk_bytes")):
         disk.add_metric([pool], total)
     events = CounterMetricFamily("podbay_events", "Entries in the audit log.", labels=["kind"])

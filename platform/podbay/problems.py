@@ -1,5 +1,6 @@
 """Errors as RFC 9457 problem documents."""
 
+import errno
 import logging
 import secrets
 from http import HTTPStatus
@@ -45,6 +46,10 @@ class Unavailable(Refusal):
     status = 503
 
 
+class DiskFull(Refusal):
+    status = 507
+
+
 def document(refusal: Refusal) -> dict[str, object]:
     return {
         "type": "about:blank",
@@ -64,6 +69,13 @@ def response(refusal: Refusal) -> JsonResponse:
 
 def for_fault(error: BaseException | None) -> Refusal:
     """Log what went wrong on our side, under a reference that the person can quote."""
+    if _is_disk_full(error):
+        log.error("The disk is full: %s", error)
+        return DiskFull(
+            "disk_full",
+            "Disk full: Podbay has no room to store this.",
+            "Ask the operator to free some space.",
+        )
     if isinstance(error, OperationalError | InterfaceError):
         log.error("The database cannot be reached: %s", error)
         return Unavailable(
@@ -77,4 +89,13 @@ def for_fault(error: BaseException | None) -> Refusal:
         "internal_error",
         "Something went wrong in Podbay itself.",
         f"Try again, or quote {reference} to the operator.",
+    )
+
+
+def _is_disk_full(error: BaseException | None) -> bool:
+    cause = error and error.__cause__  # Django wraps the database driver's error
+    return (
+        getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        or getattr(cause, "sqlite_errorname", None) == "SQLITE_FULL"
+        or getattr(cause, "sqlstate", None) == "53100"
     )

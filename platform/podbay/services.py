@@ -4,6 +4,7 @@ import os
 import threading
 import warnings
 
+from podbay import database_reserve
 from podbay.boot import setup_django
 
 
@@ -11,6 +12,10 @@ def web(address: str, port: int) -> None:
     import uvicorn
 
     setup_django()
+    from django.db import connection
+
+    if connection.vendor == "sqlite":
+        database_reserve.keep(connection.settings_dict["NAME"])
     uvicorn.run(
         "podbay.asgi:application",
         host=address,

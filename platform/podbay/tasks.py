@@ -13,6 +13,7 @@ from podbay.accounts import mail
 from podbay.accounts.models import GatewayPass
 from podbay.api.models import IdempotencyKey
 from podbay.config import config
+from podbay.hostlink import transfers
 from workspaces.lifecycle import downloads, samples
 from workspaces.models import Session, State
 from workspaces.policy import policy
@@ -54,5 +55,6 @@ def forget_expired() -> None:
     IdempotencyKey.objects.filter(created_at__lt=now - KEEP_IDEMPOTENCY_KEYS).delete()
     GatewayPass.objects.filter(session__ended_at__isnull=False).delete()
     downloads.forget_stale()
+    transfers.remove_strays()
     samples.forget_old()
     call_command("clearsessions")

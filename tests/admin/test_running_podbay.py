@@ -146,7 +146,7 @@ def test_a_workspace_moves_to_another_agents_pool_unchanged(podbay):
     podbay.api.stop(workspace)
     old = podbay.data / "host/storage" / workspace["id"]
     before = checksums(old)
-    assert {"notebooks/data/深い/weights.bin", "notebooks/outside", "home/checkpoint"} <= set(before)
+    assert {"notebooks/data/深い/weights.bin", "notebooks/outside", "homes/1/checkpoint"} <= set(before)
 
     with joined(podbay, "second") as storage:
         assert admin(podbay, "workspaces", "move", "Travelling", "second")["state"] == "done"

@@ -226,6 +226,7 @@ class Session:
         self.id = order.id
         self.workspace_id = order.spec.workspace_id
         self.files = host.storage / str(self.workspace_id) / "notebooks"
+        self.home = self.files.parent / "homes" / str(order.spec.home.user)
 
     @property
     def history(self):

@@ -1,15 +1,12 @@
 """Removing a workspace's files, and moving them between pools."""
 
-import io
 import os
-import tarfile
 from uuid import uuid4
 
 import pytest
 
 from tests.host.control_plane import eventually
 from tests.host.harness import PLAIN, running_host
-from workspaces.host import archive
 from workspaces.protocol import ChoreOrder
 
 
@@ -78,27 +75,3 @@ def test_a_purge_waits_for_the_session_and_copes_with_what_it_left(host):
     session.stop()
     assert eventually(lambda: host.plane.report.chores, "the purge")[0].problem == ""
     assert not session.files.parent.exists()
-
-
-@pytest.mark.parametrize(
-    "entries",
-    [
-        [("../escaped", tarfile.REGTYPE, "")],
-        [("{outside}/escaped", tarfile.REGTYPE, "")],
-        [("link", tarfile.SYMTYPE, "{outside}"), ("link/escaped", tarfile.REGTYPE, "")],
-        [("link", tarfile.SYMTYPE, "{outside}/escaped"), ("link", tarfile.REGTYPE, "")],
-        [("link", tarfile.SYMTYPE, "{outside}"), ("link", tarfile.DIRTYPE, "")],
-        [("twin", tarfile.LNKTYPE, "../existing")],
-        [("device", tarfile.CHRTYPE, "")],
-    ],
-)
-def test_an_archive_cannot_reach_outside_its_folder(tmp_path, entries):
-    (tmp_path / "existing").touch()
-    with tarfile.open(fileobj=(stream := io.BytesIO()), mode="w") as hostile:
-        for name, kind, link in entries:
-            member = tarfile.TarInfo(name.format(outside=tmp_path))
-            member.type, member.linkname = kind, link.format(outside=tmp_path)
-            hostile.addfile(member)
-    with pytest.raises((archive.BadArchive, FileExistsError)):
-        archive.unpack(io.BytesIO(stream.getvalue()), tmp_path / "unpacked")
-    assert sorted(os.listdir(tmp_path)) == ["existing", "unpacked"]

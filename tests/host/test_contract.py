@@ -115,7 +115,7 @@ def test_both_interfaces_are_served_and_the_chosen_one_opens(host):
 def test_nothing_in_the_home_folder_or_the_repository_breaks_the_server(host):
     first = host.start()
     first.stop()
-    home = first.files.parent / "home"
+    home = first.home
     for path in (
         first.files / "json.py",
         first.files / "jupyter_server_config.py",

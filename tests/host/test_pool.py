@@ -84,7 +84,7 @@ def test_a_claimed_sandbox_equals_a_cold_one_and_serves_one_session(mode):
         assert claimed.jupyter.save_notebook("mine.ipynb")
         claimed.jupyter.terminal().run("touch /tmp/trace /dev/shm/trace ~/trace")
         in_claimed = facts(claimed)
-        assert (claimed.files / "mine.txt").exists() and (claimed.files.parent / "home/trace").exists()
+        assert (claimed.files / "mine.txt").exists() and (claimed.home / "trace").exists()
         claimed.stop()
         assert waiting not in host.sandboxes()
 

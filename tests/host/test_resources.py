@@ -1,16 +1,13 @@
 """Memory, processes, disk and IPUs."""
 
 import os
-import shutil
-import subprocess
 import time
 
 import pytest
 
 from tests.host.control_plane import eventually
-from tests.host.harness import BUBBLEWRAP, PLAIN, engine, running_host
+from tests.host.harness import BUBBLEWRAP, PLAIN, engine
 from tests.host.jupyter import KernelDied
-from tests.support.needs import need
 from workspaces.host.runtimes.base import PROCESS_LIMIT
 from workspaces.protocol import EndReason, Partition, Phase
 
@@ -109,28 +106,6 @@ def test_a_session_that_began_over_quota_may_not_grow_even_in_its_scratch_space(
     report = session.gone()
     assert report.end_reason is EndReason.DISK_QUOTA
     assert report.usage.disk_bytes < 8 * MIB  # or what has gone with the sandbox would bar the next start
-
-
-@pytest.mark.full
-def test_a_workspace_on_a_full_volume_still_opens_and_deleting_frees_it(folder):
-    mounted = (
-        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m,mode=711", "tmpfs", folder]).returncode == 0
-    )
-    need("a small volume", mounted, "run the tests as a root that may mount")
-    try:
-        with running_host(PLAIN, PODBAY_HOST_STORAGE_DIR=str(folder)) as host:
-            first = host.start()
-            first.jupyter.save_notebook("a.ipynb")
-            shutil.rmtree(folder / str(first.workspace_id) / "home/.local")
-            assert "No space left" in first.jupyter.terminal().run("mkdir big; cat /dev/zero > big/file")
-            first.stop()
-            again = host.start(workspace_id=first.workspace_id)
-            again.jupyter.trusts("a.ipynb")  # it opens, whichever the answer
-            assert "is full" in again.report.warnings[0] and again.jupyter.http.get("lab").is_success
-            again.jupyter.http.delete("api/contents/big").raise_for_status()
-            assert shutil.disk_usage(folder).free > 7 * MIB
-    finally:
-        subprocess.run(["umount", folder], check=True)
 
 
 def test_disk_use_is_not_measured_through_symlinks(host):

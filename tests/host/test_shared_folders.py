@@ -36,7 +36,7 @@ def test_a_start_waits_for_the_data_sets_and_a_project_shares_storage_and_execut
         data, refusal = first.ready().jupyter.terminal().run(script).splitlines()
         assert data == "digits" and "Read-only" in refusal
         compiled = first.jupyter.run(COMPILE)
-        first.until(lambda report: report.usage.project_has_files and report.usage.project_bytes)
+        first.until(lambda report: report.usage.project and report.usage.project.has_files)
 
         eventually(lambda: host.facts.warm_sandboxes, "the pool")
         second = host.start(project_id=project)

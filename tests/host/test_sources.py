@@ -9,7 +9,7 @@ import pytest
 from tests.host.control_plane import eventually
 from tests.host.harness import PLAIN, running_host
 from tests.host.services import commit, git
-from workspaces.host.archive import digest
+from workspaces.host.digests import tree_digest
 from workspaces.paths import bundled
 from workspaces.protocol import CheckOrder, EndReason, Source
 
@@ -49,7 +49,7 @@ def refusal(host, **source):
 @pytest.mark.parametrize("kind", ["git", "folder"])
 def test_a_ref_may_be_absent_a_branch_a_tag_or_a_commit(host, services, commits, kind):
     location = f"{services.url}/project" if kind == "git" else str(services.root / "project")
-    before = digest(services.root)
+    before = tree_digest(services.root)
     refs = {"": "trunk", "feature/add-reqs": "feature", "v1": "old", commits["feature"][:9]: "feature"}
     for ref, which in refs.items():
         session = fill(host, kind=kind, location=location, ref=ref)
@@ -62,7 +62,7 @@ def test_a_ref_may_be_absent_a_branch_a_tag_or_a_commit(host, services, commits,
     for ref in ("master", "0123456789abcdef", "--upload-pack=true"):
         message = refusal(host, kind=kind, location=location, ref=ref)
         assert f"called {ref}." in message and "default branch is trunk" in message
-    assert digest(services.root) == before
+    assert tree_digest(services.root) == before
 
 
 def test_a_repository_that_cannot_be_had_says_why(host, services, commits):
@@ -138,7 +138,7 @@ def test_subfolders_plain_folders_and_shallow_clones_are_snapshots(host, service
     (plain / "link").symlink_to("/etc/hostname")
     (services.root / "project/sub/inner.txt").write_text("not committed")
     git(tmp_path, "clone", "--depth=1", f"file://{services.root}/project", "shallow")
-    before = digest(tmp_path)
+    before = tree_digest(tmp_path)
 
     files = fill(host, kind="folder", location=str(plain)).files
     assert (files / "nested/a b.txt").read_bytes() == b"one\r\ntwo\r\n"
@@ -153,7 +153,7 @@ def test_subfolders_plain_folders_and_shallow_clones_are_snapshots(host, service
     assert "Leave the ref blank" in refusal(host, kind="folder", location=str(plain), ref="v1")
     assert "default branch is trunk" in refusal(host, kind="folder", location=subfolder, ref="master")
     assert "is not a folder" in refusal(host, kind="folder", location=str(tmp_path / "absent"))
-    assert digest(tmp_path) == before
+    assert tree_digest(tmp_path) == before
 
 
 def test_local_folders_are_refused_unless_the_operator_allows_them(tmp_path):

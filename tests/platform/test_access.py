@@ -23,6 +23,7 @@ ALLOWED, SIGN_IN = "allowed", "sign in"
 OPEN = [ALLOWED] * 6
 ANY_ACCOUNT = [SIGN_IN] * 3 + [ALLOWED] * 3
 OWNER_ONLY = [SIGN_IN] * 3 + [404, 404, ALLOWED]
+OWNER_OR_ADMIN = [SIGN_IN] * 3 + [404, ALLOWED, ALLOWED]
 ADMIN_ONLY = [SIGN_IN] * 3 + [403, ALLOWED, 403]
 HOSTS_ONLY = [SIGN_IN] * 2 + [ALLOWED] + [SIGN_IN] * 3
 
@@ -31,6 +32,8 @@ EXPECTED = {
     r"/accounts/(login|logout|signup|inactive|link|3rdparty|social|oidc).*": OPEN,
     r"/accounts/(confirm-email|password/reset|reauthenticate/code).*": OPEN,
     r"/accounts/(email|reauthenticate|password/(change|set|choose))/": ANY_ACCOUNT,
+    r"/trash/empty(-jobs)?/": ANY_ACCOUNT,
+    r"/api/v1/trash/\{id\}|/trash/\{uuid:id\}/purge/": OWNER_OR_ADMIN,
     r"/|/launch|/(workspaces|jobs|projects)/new/|/(account|jobs|projects|trash)/": ANY_ACCOUNT,
     r"/api/v1/(workspaces|jobs|trash|me|projects|tokens|machine-types|images|templates)": ANY_ACCOUNT,
     r"(/api/v1)?/(workspaces|sessions|jobs|projects|trash|enter|tokens|account/tokens)/\{.*": OWNER_ONLY,
@@ -146,7 +149,8 @@ def test_every_route_with_every_role(callers, path_for):
             client = callers[role][route.startswith(("/api/", "/host/", "/metrics"))]
             got = verdict(without_effect(client, method, path, body))
             # Outside a person's own things the ids are made up, and so name nothing.
-            admitted = (404, SIGN_IN) if expected is OPEN else (404,) if expected is not OWNER_ONLY else ()
+            names_nothing = expected not in (OWNER_ONLY, OWNER_OR_ADMIN)
+            admitted = (404, SIGN_IN) if expected is OPEN else (404,) if names_nothing else ()
             if got not in (wanted, 405, *(admitted if wanted == ALLOWED else ())):
                 wrong.append(f"{method} {route} as {role}: {got}, not {wanted}")
     assert not wrong, "\n".join(wrong)

@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import ssl
 import threading
+from contextlib import closing
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -22,8 +23,8 @@ from podbay.gateway.app import make_app
 from tests.host.control_plane import eventually
 from tests.support.world import fresh
 from workspaces.host.certificates import self_signed
-from workspaces.lifecycle import sessions
-from workspaces.models import Session
+from workspaces.lifecycle import projects, sessions
+from workspaces.models import Role, Session, Workspace
 
 NAVIGATION = {"Sec-Fetch-Mode": "navigate"}
 
@@ -244,6 +245,27 @@ def test_a_browser_is_sent_to_the_console_even_with_a_token(given):
     for query in ["", f"?token={given.token}"]:
         location = given.http.get(f"lab/tree/a.ipynb{query}", headers=NAVIGATION).headers["Location"]
         assert location == f"{config().console_url}/enter/{given.session.sandbox}/?page=lab%2Ftree%2Fa.ipynb"
+
+
+def test_an_editor_enters_anothers_session_only_while_it_is_shared(given):
+    world, starter, editor = given.world, given.session.user, given.world.user("editor")
+    team = projects.create("Team", actor=starter)
+    projects.set_member(team, "editor", Role.EDITOR, actor=starter)
+    Workspace.objects.update(project=team)
+    bearer = {"Authorization": f"Bearer {tokens.issue(editor, 'test')[1]}"}
+    share, page = f"/sessions/{given.session.id}/share", f"/workspaces/{given.session.workspace_id}/"
+
+    assert given.http.get("api/kernels", headers=bearer).json()["code"] == "session_not_shared"
+    assert world.console(editor).get(f"{page}open/")["Location"] == page
+    assert b'id="open"' not in world.console(editor).get(page).content
+    world.api(editor)("POST", share, expect=403)
+
+    assert b"your home folder" in world.console(starter).get(f"{share}/").content
+    world.console(starter).post(f"{share}/")
+    enter(given, world.console(editor))
+    with closing(connect(given, bearer)) as socket:
+        assert world.api(starter)("DELETE", share)["shared"] is False
+        assert socket.recv() == ""
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,8 @@ from tests.host.jupyter import Jupyter
 from workspaces import paths
 from workspaces.host.files import remove_tree
 
+PASSWORD = "a long test password"
+
 
 def free_ports():
     """A free port whose neighbour is free too, below the range that outgoing connections take theirs from."""
@@ -98,6 +100,17 @@ class Client:
         for kind in ("workspaces", "jobs"):
             for each in self("GET", f"/{kind}?limit=500")["items"]:
                 self("DELETE", f"/{kind}/{each['id']}")
+
+
+class Console(httpx.Client):
+    """Its pages and forms, with no browser."""
+
+    def __init__(self, url):
+        super().__init__(base_url=url, follow_redirects=True, trust_env=False, timeout=60)
+
+    def submit(self, path, **fields):
+        csrf = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', self.get(path).text)[1]
+        return self.post(path, data={"csrfmiddlewaretoken": csrf, **fields}).text
 
 
 class Installation:
@@ -214,25 +227,26 @@ class Installation:
 
     def sign_up(self, username):
         """A new account, made through the console's forms and approved, and its API."""
-        with httpx.Client(base_url=self.url, follow_redirects=True, trust_env=False, timeout=60) as browser:
+        with Console(self.url) as console:
+            console.submit("/accounts/signup/", username=username, password1=PASSWORD)
+        [user] = [each for each in self.api("GET", "/admin/users")["items"] if each["username"] == username]
+        self.api("POST", f"/admin/users/{user['id']}/approve")
+        with self.signed_in(username) as console:
+            return Client(self.url, re.search(r"pbt_[\w-]+", console.submit("/account/", name="test"))[0])
 
-            def submit(path, **fields):
-                csrf = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', browser.get(path).text)[1]
-                return browser.post(path, data={"csrfmiddlewaretoken": csrf, **fields}).text
-
-            submit("/accounts/signup/", username=username, password1="a long test password")
-            [user] = [
-                each for each in self.api("GET", "/admin/users")["items"] if each["username"] == username
-            ]
-            self.api("POST", f"/admin/users/{user['id']}/approve")
-            submit("/accounts/login/", login=username, password="a long test password")
-            return Client(self.url, re.search(r"pbt_[\w-]+", submit("/account/", name="test"))[0])
+    @contextmanager
+    def signed_in(self, username):
+        """The console, for an account that `sign_up` made."""
+        with Console(self.url) as console:
+            console.submit("/accounts/login/", login=username, password=PASSWORD)
+            yield console
 
 
 @contextmanager
-def running_podbay(mode, **settings):
+def running_podbay(mode, *, before=lambda podbay: None, **settings):
     podbay = Installation(mode, **settings)
     try:
+        before(podbay)
         podbay.start()
         yield podbay
     finally:

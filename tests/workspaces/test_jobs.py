@@ -8,7 +8,7 @@ from workspaces.errors import Conflict, Invalid, OverQuota
 from workspaces.lifecycle import hosts, jobs, sessions, workers
 from workspaces.lifecycle.quotas import set_quota
 from workspaces.limits import Limits
-from workspaces.models import Chore, Event, IpuHold, Job, Session, Workspace
+from workspaces.models import Event, IpuHold, Job, Session, Workspace
 from workspaces.protocol import EndReason
 
 
@@ -82,7 +82,7 @@ def test_a_clean_up_policy_removes_workers_and_keeps_their_outputs(world, start,
     world.end_workers(0, outputs=["model.pt"])
     assert bool(fresh(job).present_workers) != removed
     assert [(each.kind, each.folders) for each in world.finish_chores()] == [
-        ("trim", ["notebooks", "home", "state"])
+        ("trim", ["notebooks", "checkpoints", "datasets", "home", "state"])
     ] * removed
     assert (job.workers.get().outputs, row(job)[0]) == (["model.pt"], "Completed")
 
@@ -145,7 +145,7 @@ def test_deleting_a_worker_leaves_the_job_and_deleting_the_job_ends_its_workers(
         jobs.delete(job, actor=world.user())
     world.pass_time(clock, minutes=1)
     assert not Session.objects.live().exists() and not IpuHold.objects.exists()
-    assert Chore.objects.filter(kind="purge").count() == 3
+    assert Workspace.objects.in_trash().count() == 3
     assert row(start(name="once"))[0] == "Running"
 
 

@@ -1,4 +1,4 @@
-"""Projects, secrets, forks, images and the trash, with hosts that start nothing."""
+"""Projects, secrets, forks and images, with hosts that start nothing."""
 
 import pytest
 from django.core import serializers
@@ -6,12 +6,12 @@ from django.core import serializers
 from tests.support.jobs import ipujob, submit
 from tests.support.world import GIB, fresh
 from workspaces import limits
-from workspaces.errors import Conflict, Forbidden, Invalid, NotFound, OverQuota
+from workspaces.errors import Conflict, Forbidden, Invalid, OverQuota
 from workspaces.lifecycle import copies, downloads, projects, secrets, sessions, trash, workspaces
 from workspaces.lifecycle.quotas import set_quota
 from workspaces.models import Event, Role, Secret, Workspace
 from workspaces.policy import policy
-from workspaces.protocol import Usage
+from workspaces.protocol import ProjectReading, Usage
 from workspaces.recipes.repository import Reach
 
 
@@ -32,6 +32,10 @@ def spec_of(host, workspace):
     return next(
         each.spec for each in host.sync().sessions if each.spec and each.spec.workspace_id == workspace.id
     )
+
+
+def reading(gib, at=1):
+    return ProjectReading(at=at, disk_bytes=gib * GIB, has_files=True)
 
 
 def test_a_secret_is_stored_sealed_and_reaches_only_its_projects_sessions(world, host, team, settings):
@@ -124,8 +128,8 @@ def test_somebody_elses_fork_gets_neither_secrets_nor_the_home_folder(world, hos
     world.settle()
     own, other = (copies.fork(source, actor=world.user(name)) for name in ("researcher", "viewer"))
     assert not [order for order in host.sync().sessions if order.spec]
-    folders = {order.workspace_id: order.folders for order in world.finish_chores()}
-    assert folders == {own.id: ["notebooks", "state", "home"], other.id: ["notebooks", "state"]}
+    homes = {order.workspace_id: order.home.user for order in world.finish_chores()}
+    assert homes == {own.id: world.user().pk, other.id: world.user("viewer").pk}
     assert (spec_of(host, own).secrets, spec_of(host, other).secrets) == ({"TOKEN": "hunter2"}, {})
     assert (other.name, other.pip_packages, other.project.personal_for.username) == (
         "Test (fork)",
@@ -134,8 +138,7 @@ def test_somebody_elses_fork_gets_neither_secrets_nor_the_home_folder(world, hos
     )
 
 
-def test_a_fork_needs_room_and_its_original_is_not_purged_before_it_is_copied(world, host, monkeypatch):
-    monkeypatch.setattr(policy, "trash_days", 0)
+def test_a_fork_needs_room_and_its_original_is_not_purged_before_it_is_copied(world, host):
     source = world.workspace()
     world.settle()
     host.see(source.sessions.get().id, usage=Usage(disk_bytes=2 * GIB))
@@ -146,6 +149,7 @@ def test_a_fork_needs_room_and_its_original_is_not_purged_before_it_is_copied(wo
     set_quota(world.user(), limits.Limits(), actor=None)
     copies.fork(source, actor=world.user(), start=False)
     trash.delete(source, actor=world.user())
+    trash.purge(source, actor=world.user())
     world.settle()
     assert [order.kind for order in world.finish_chores()] == ["copy"]
     assert [order.kind for order in world.finish_chores()] == ["purge"]
@@ -159,9 +163,7 @@ def test_a_projects_storage_counts_against_quota_and_draws_new_workspaces_to_its
     assert fresh(apart).session.host.name == "small" and not fresh(apart).storage_note
 
     set_quota(team, limits.Limits(disk_bytes=10 * GIB), actor=None)
-    host.see(
-        first.sessions.get().id, usage=Usage(disk_bytes=GIB, project_bytes=3 * GIB, project_has_files=True)
-    )
+    host.see(first.sessions.get().id, usage=Usage(disk_bytes=GIB, project=reading(3)))
     world.settle()
     sessions.stop(apart, actor=world.user())
     small.settle()
@@ -171,11 +173,23 @@ def test_a_projects_storage_counts_against_quota_and_draws_new_workspaces_to_its
     assert sorted(order.disk_quota_bytes // GIB for order in host.sync().sessions) == [9, 10]
 
 
+def test_of_two_sessions_readings_of_the_storage_the_latest_counts(world, host, team):
+    first, second = (world.session(project="Team", machine_type="IPUx1") for _ in range(2))
+    world.settle()
+    for newer, older in [(first, second), (second, first)]:
+        latest = fresh(team).disk_bytes // GIB + 5
+        host.see(newer.id, usage=Usage(project=reading(latest, at=latest)))
+        host.see(older.id, usage=Usage(project=reading(1, at=latest - 1)))
+        for _ in range(2):
+            host.sync()
+            assert fresh(team).disk_bytes == latest * GIB
+
+
 def test_an_editor_cannot_grow_the_storage_past_an_owners_quota(world, host, team, monkeypatch):
     monkeypatch.setattr(policy, "quota_disk_gib", 10)
     session = world.session(world.user("editor"), project="Team")
     world.settle()
-    host.see(session.id, usage=Usage(project_bytes=11 * GIB, project_has_files=True))
+    host.see(session.id, usage=Usage(project=reading(11)))
     assert [order.disk_quota_bytes for order in host.sync().sessions] == [10 * GIB]
 
 
@@ -232,18 +246,3 @@ def test_a_workspace_keeps_its_image_until_it_is_upgraded_or_changed(world, host
     workspaces.change(workspace, {"image": "python:3"}, actor=user, reach=Reach())
     assert (next_start(), fresh(workspace).image_note) == ("", "")
     assert len(world.api(user)("GET", "/images")["items"]) == 3
-
-
-def test_a_workspace_comes_back_from_the_trash_until_its_time_there_is_over(world, host, clock):
-    user, workspace = world.user(), world.workspace()
-    world.settle()
-    trash.delete(workspace, actor=user)
-    world.pass_time(clock, days=6)
-    trash.restore(workspace, actor=user)
-    world.pass_time(clock, days=2)
-    assert not world.finish_chores() and sessions.start(workspace, actor=user).state == "starting"
-
-    trash.delete(workspace, actor=user)
-    world.pass_time(clock, days=7, seconds=1)
-    with pytest.raises(NotFound):
-        trash.restore(workspace, actor=user)

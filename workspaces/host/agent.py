@@ -61,9 +61,18 @@ class Agent:
             session.begin()
         self._upkeep.begin()
         self._pool.begin()
+        self._machine.disks.begin(self._raise_disk_alarm, self._nothing_is_ending)
         while True:
             self._woken.clear()
             self._woken.wait(self._reconcile())
+
+    def _raise_disk_alarm(self) -> None:
+        for session in list(self._sessions.values()):
+            session.look_at_disks()
+        self._woken.set()
+
+    def _nothing_is_ending(self) -> bool:
+        return not any(session.is_ending for session in list(self._sessions.values()))
 
     def _reconcile(self) -> float:
         """Returns how long the next pass can wait."""
@@ -101,6 +110,7 @@ class Agent:
             storage_pool=machine.storage.name,
             isolation=machine.runtime.isolation,
             ready=self._upkeep.ready,
+            disk_full=machine.disks.is_low,
             faulty_ipus=sorted(machine.devices.faulty),
             warm_sandboxes=self._pool.ids(only_warm=True),
             notices=self._upkeep.notices(),
@@ -172,7 +182,7 @@ class Agent:
         for id, order in named.items():
             may_begin = order.kind == "pack" or order.workspace_id not in in_use
             if id not in self._chores and may_begin and self._upkeep.swept:
-                work = partial(do_chore, order, self._machine.storage, self._link)
+                work = partial(do_chore, order, self._machine, self._link)
                 self._chores[id] = in_background(work, self._woken.set)
 
     def _live_specs(self) -> list[SessionSpec]:

@@ -40,6 +40,7 @@ class HostConfig(BaseSettings):
     host_address: str = Field("127.0.0.1", pattern=r"^[A-Za-z0-9.:-]{1,253}$")
     host_local_repositories: bool = False
     host_disk_grace_seconds: float = Field(60, ge=0)
+    host_free_floor_gib: float | None = Field(None, ge=0, lt=1e6)
     host_warm_sandboxes: int = Field(2, ge=0, le=64)
     runtime: Literal["auto", "docker", "process"] = "auto"
     default_image: Slug = "pytorch"

@@ -4,6 +4,7 @@ import os
 import stat
 import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
 from workspaces.host.errors import HostError
 
@@ -48,12 +49,25 @@ def read_untrusted(folder: Path, relative: str, *, offset: int = 0, limit: int =
 # The system's own tools below follow no symlink, and cope with trees too deep for Python.
 
 
-def disk_usage(*folders: Path) -> int:
+class Taken(NamedTuple):
+    bytes: int
+    inodes: int
+
+
+def disk_usage(*folders: Path) -> Taken:
     """Files that vanish meanwhile make `du` complain, but it still counts the rest."""
-    listing = subprocess.run(
-        ["du", "-skx", "--", *folders], capture_output=True, stdin=subprocess.DEVNULL
-    ).stdout
-    return 1024 * sum(int(line.split()[0]) for line in listing.splitlines())
+
+    def total(unit: str) -> int:
+        command: list[str | Path] = ["du", "-sx", unit, "--", *folders]
+        listing = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL).stdout
+        return sum(int(line.split()[0]) for line in listing.splitlines())
+
+    return Taken(total("--block-size=1"), total("--inodes"))
+
+
+def sync_disk(folder: Path) -> None:
+    """Wait until all that was written to this folder's disk would survive a power cut."""
+    subprocess.run(["sync", "--file-system", "--", folder], capture_output=True, check=True)
 
 
 def remove_tree(path: Path) -> None:

@@ -6,19 +6,20 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from workspaces import plaintext
-from workspaces.host import sources, variables
+from workspaces.host import homes, sources, variables
 from workspaces.host.background import in_background
 from workspaces.host.builds.builder import Builder, Built
 from workspaces.host.builds.cache import copy_source
 from workspaces.host.config import HostConfig
 from workspaces.host.devices import DeviceHealth, SimulatedPod
+from workspaces.host.disk_space import DiskSpace
 from workspaces.host.errors import SetupError
 from workspaces.host.folder import HostFolder
 from workspaces.host.public_folders import PublicFolders
 from workspaces.host.runtimes.base import PROCESS_LIMIT, Identity, Image, Runtime, Sandbox
 from workspaces.host.storage import StoragePool
 from workspaces.paths import bundled
-from workspaces.protocol import Command, SessionSpec, Source
+from workspaces.protocol import WORKING_FOLDERS, Command, SessionSpec, Source
 
 BARE_MEMORY_BYTES = 512 * 2**20
 
@@ -44,6 +45,7 @@ class Machine:
     runtime: Runtime
     folder: HostFolder
     storage: StoragePool
+    disks: DiskSpace
     devices: DeviceHealth
     builder: Builder
     identity: Identity | None  # known from the first orders on
@@ -54,14 +56,16 @@ class Machine:
         folder = HostFolder(config.host_dir)
         devices = DeviceHealth(SimulatedPod(config.host_ipus, config.host_dir / "faults"))
         builder = Builder(runtime, news)
-        return cls(config, runtime, folder, StoragePool(config), devices, builder, folder.identity(), news)
+        disks = DiskSpace(config)  # first, as it makes room on a disk that is full
+        storage = StoragePool(config)
+        return cls(config, runtime, folder, storage, disks, devices, builder, folder.identity(), news)
 
     def session_sandbox(
         self, sandbox_id: str, built: Built, spec: SessionSpec, public: PublicFolders
     ) -> Sandbox:
         sandbox = replace(
             self.bare_sandbox(sandbox_id, built),
-            workspace=self.storage.workspace(spec.workspace_id),
+            workspace=self.storage.workspace(spec.workspace_id, spec.home.user),
             project=self.storage.project(spec.project_id),
             public=public,
             is_job=spec.command is not None,
@@ -107,13 +111,17 @@ class Machine:
 
     def make_folders(self, sandbox: Sandbox) -> None:
         assert sandbox.workspace and sandbox.project
-        sandbox.workspace.create(self.config.sandbox_owner, with_outputs=sandbox.is_job)
-        sandbox.project.create(self.config.sandbox_owner)
+        owner = self.config.sandbox_owner
+        sandbox.workspace.create(owner, with_outputs=sandbox.is_job)
+        homes.offer_shared_folders(sandbox.workspace, owner, as_links=self.runtime.isolation == "none")
+        sandbox.project.create(owner)
 
     def assign(self, sandbox: Sandbox, session_id: str, spec: SessionSpec, *, running: bool) -> None:
         """Give a sandbox its session: before its launch, or from the warm pool."""
-        if sandbox.workspace and spec.command and spec.command.fresh:
-            sandbox.workspace.clear(["notebooks", "home", "state"])
+        assert sandbox.workspace
+        if spec.command and spec.command.fresh:
+            sandbox.workspace.clear(WORKING_FOLDERS)
+        homes.hand_over_common_home(sandbox.workspace, spec.home)
         self.make_folders(sandbox)
         claiming = in_background(lambda: self.runtime.claim(sandbox)) if running else None
         sandbox.mailbox.set_up_git(self.runtime.layout(sandbox).toolkit, spec.author, spec.git_credentials)

@@ -12,20 +12,32 @@ from workspaces.host.config import HostConfig
 from workspaces.host.files import Owner, hand_over, make_folder, remove_tree
 from workspaces.protocol import Folder
 
+# Every member finds these in their home folder, but they are the workspace's.
+SHARED_IN_HOME = ("checkpoints", "datasets")
+
 
 @dataclass(frozen=True)
 class WorkspaceFolder:
     """The agent owns `root`, so a sandbox cannot swap one of the folders in it for a symlink."""
 
     root: Path
+    user: int = 0  # whose home folder `home` is
 
     @property
     def notebooks(self) -> Path:
         return self.root / "notebooks"
 
     @property
+    def homes(self) -> Path:
+        return self.root / "homes"
+
+    @property
     def home(self) -> Path:
-        return self.root / "home"
+        return self.homes / str(self.user)
+
+    @property
+    def shared(self) -> list[Path]:
+        return [self.root / name for name in SHARED_IN_HOME]
 
     @property
     def state(self) -> Path:
@@ -42,11 +54,15 @@ class WorkspaceFolder:
         return os.path.lexists(self.state / "filled")
 
     def create(self, owner: Owner, *, with_outputs: bool = False) -> None:
-        _create(self.root, [self.notebooks, self.home, self.state, *[self.outputs] * with_outputs], owner)
+        outputs = [self.outputs] if with_outputs else []
+        _create(self.root, [self.notebooks, self.state, *self.shared, *outputs], owner)
+        _create(self.homes, [self.home], owner)
 
     def clear(self, folders: Iterable[Folder]) -> None:
         for name in folders:
             remove_tree(self.root / name)
+            if name == "home":
+                remove_tree(self.homes)
 
 
 @dataclass(frozen=True)
@@ -68,7 +84,8 @@ class ProjectFolder:
 
 
 def _create(root: Path, folders: list[Path], owner: Owner) -> None:
-    make_folder(root, 0o750, (0, owner[1]))
+    # Root's sandboxes get in by their group. An ordinary user's group may hold other people.
+    make_folder(root, 0o750 if os.geteuid() == 0 else 0o700, (0, owner[1]))
     for folder in folders:
         if folder.is_symlink():
             raise OSError(f"{folder} is a symbolic link")
@@ -85,8 +102,8 @@ class StoragePool:
             make_folder(self.root, 0o711)
         self.name = config.host_storage_pool or self._own_name()
 
-    def workspace(self, workspace_id: UUID) -> WorkspaceFolder:
-        return WorkspaceFolder(self.root / str(workspace_id))
+    def workspace(self, workspace_id: UUID, user: int = 0) -> WorkspaceFolder:
+        return WorkspaceFolder(self.root / str(workspace_id), user)
 
     def project(self, project_id: UUID) -> ProjectFolder:
         return ProjectFolder(self.root / f"project-{project_id}")

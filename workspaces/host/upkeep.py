@@ -50,6 +50,7 @@ class Upkeep:
 
     def notices(self) -> list[str]:
         notices = [notice for group in list(self._notices.values()) for notice in group]
+        notices += self._machine.disks.notices()
         if faulty := sorted(self._machine.devices.faulty):
             names = ", ".join(map(str, faulty))
             notices.append(f"IPU {names} failed its probe, and is withdrawn until it passes again.")

@@ -4,7 +4,7 @@ from uuid import UUID
 
 from workspaces.errors import Forbidden, Invalid
 from workspaces.lifecycle.changes import exclusive
-from workspaces.models import Job, Membership, Project, Role, Workspace
+from workspaces.models import Job, Membership, Project, Role, Session, Workspace
 from workspaces.models.people import User
 
 
@@ -22,6 +22,18 @@ def require(user: User, project_id: UUID, role: Role = Role.EDITOR) -> None:
 def require_own(user: User, thing: Workspace | Job) -> None:
     """An editor may remove what they made, and an owner of the project anything."""
     require(user, thing.project_id, Role.EDITOR if thing.owner_id == user.pk else Role.OWNER)
+
+
+def require_entry(user: User, session: Session) -> None:
+    """Refuse all but the session's starter, and those with whom they have shared it."""
+    require(user, session.workspace.project_id)
+    if not session.lets_in(user):
+        starter = session.user.get_username()
+        raise Forbidden(
+            "session_not_shared",
+            f"{starter} started this session, so it has their home folder and sign-ins.",
+            f"Ask {starter} to share it, fork the workspace, or start it yourself once it has stopped.",
+        )
 
 
 @exclusive()

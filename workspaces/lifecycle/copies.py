@@ -6,6 +6,7 @@ from workspaces.lifecycle import access, chores, sessions
 from workspaces.lifecycle.changes import exclusive, record
 from workspaces.models import Chore, Project, Role, State, Workspace
 from workspaces.models.people import User
+from workspaces.protocol import WORKING_FOLDERS
 from workspaces.recipes.text import MAX_NAME_LENGTH, read_name
 
 _INHERITED = (
@@ -33,7 +34,10 @@ def fork(
 
 
 def copy(source: Workspace, *, owner: User, project: Project, name: str, for_job: bool = False) -> Workspace:
-    """A host copies the files at once, and no session of the copy starts until it has."""
+    """Make a workspace with another's files, and of the home folders only its new owner's.
+
+    A host copies the files at once, and no session of the copy starts until it has.
+    """
     current = Workspace.objects.kept().filter(pk=source.pk).first()
     if current is None:
         raise NotFound("workspace")
@@ -61,7 +65,5 @@ def copy(source: Workspace, *, owner: User, project: Project, name: str, for_job
     )
     if current.storage_pool:
         chores.require_a_host(current.storage_pool)
-        # A home folder holds its owner's sign-ins and history.
-        folders = ["notebooks", "state", *(["home"] if current.owner_id == owner.pk else [])]
-        chores.add(Chore.Kind.COPY, workspace, source=current, folders=folders)
+        chores.add(Chore.Kind.COPY, workspace, source=current, folders=WORKING_FOLDERS)
     return workspace

@@ -5,6 +5,7 @@ from datetime import timedelta
 from django.utils import timezone
 from django.utils.text import slugify
 
+from workspaces import ceilings
 from workspaces.errors import Conflict
 from workspaces.lifecycle import chores
 from workspaces.lifecycle.changes import exclusive, record
@@ -37,6 +38,7 @@ def request(workspace: Workspace, folder: Folder, title: str, *, actor: User) ->
     chores.require_a_host(workspace.storage_pool)
     if earlier := workspace.downloads.filter(user=actor, folder=folder).first():
         return earlier
+    ceilings.check_new_download(actor)
     download = Download.objects.create(workspace=workspace, user=actor, folder=folder)
     chores.add(Chore.Kind.PACK, workspace, id=download.id, folders=[folder], title=title)
     record("workspace.downloaded", actor=actor, workspace=workspace, folder=folder)

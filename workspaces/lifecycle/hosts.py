@@ -5,7 +5,7 @@ import re
 from django.utils import timezone
 
 from workspaces.errors import Conflict, Invalid, NotFound
-from workspaces.lifecycle import chores, workers
+from workspaces.lifecycle import chore_results, workers
 from workspaces.lifecycle.changes import exclusive, record
 from workspaces.lifecycle.queue import advance_queue
 from workspaces.lifecycle.release import begin_stop, end, requeue
@@ -100,7 +100,7 @@ def remove(host: Host, *, actor: User | None) -> None:
     Session.objects.filter(leaving_host=host).update(leaving_host=None)
     _update(host, token_digest=None)
     _set_mode(host, Host.Mode.REMOVED, actor)
-    chores.release(host)
+    chore_results.release(host)
     if host.storage_pool and not Host.objects.joined().filter(storage_pool=host.storage_pool).exists():
         workers.leave_pool(host.storage_pool)
 

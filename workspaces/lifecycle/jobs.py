@@ -3,7 +3,7 @@
 from django.db import transaction
 from django.utils import timezone
 
-from workspaces import limits
+from workspaces import ceilings, limits
 from workspaces.errors import Conflict, Invalid, NotFound, Refusal
 from workspaces.lifecycle import access, copies, trash, workers
 from workspaces.lifecycle.changes import exclusive, record
@@ -79,8 +79,7 @@ def delete(job: Job, *, actor: User) -> None:
         raise NotFound("job")
     access.require_own(actor, job)
     Job.objects.filter(pk=job.pk).update(deleted_at=timezone.now())
-    for workspace in Workspace.objects.filter(worker__job=job):
-        trash.discard(workspace)
+    trash.discard(Workspace.objects.filter(worker__job=job))
     give_up(job, "The job was deleted.", actor=actor)
     LogChunk.objects.filter(session__worker__job=job).delete()
     record("job.deleted", actor=actor, name=job.name, job_id=job.id)
@@ -137,6 +136,7 @@ def _store(name: str, plan: Plan, project: Project, actor: User, warnings: list[
             f"You may have {MAX_UNFINISHED_WORKERS:,} workers waiting or running, and have {unfinished:,}."
         )
         raise Conflict("too_many_jobs", detail, "Wait for some to end, or delete some.")
+    ceilings.check_new_job(actor)
     limits.check_possible(actor, project, ipus=plan.ipus, seconds=plan.time_limit_seconds)
     recipe = plan.model_dump(mode="json")
     job = Job.objects.create(project=project, owner=actor, name=name, recipe=recipe, warnings=warnings)

@@ -57,6 +57,7 @@ def _spec(session: Session) -> protocol.SessionSpec:
     return protocol.SessionSpec(
         workspace_id=workspace.id,
         project_id=workspace.project_id,
+        home=workspace.home_of(session.user_id),
         image=workspace.image_id,
         image_version=workspace.image_version,
         environment_epoch=workspace.environment_epoch,

@@ -1,7 +1,6 @@
 """Projects and their members."""
 
 from django.contrib.auth import get_user_model
-from django.db.models import Sum
 
 from workspaces import limits
 from workspaces.errors import Conflict, Invalid, OverQuota
@@ -79,8 +78,8 @@ def _hand_over(project: Project, user: User, actor: User) -> None:
         limits.check_can_take_on(
             heir,
             workspaces=left.kept().count(),
-            disk_bytes=left.aggregate(total=Sum("disk_bytes", default=0))["total"],
-            remedy="Delete your workspaces and jobs in this project first",
+            disk_bytes=left.total_bytes(),
+            remedy="Delete your workspaces and jobs in this project, and empty the trash",
         )
     message = f"{user.get_username()} started it, and can no longer use this project."
     for job in project.jobs.filter(owner=user):

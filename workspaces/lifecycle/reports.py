@@ -7,7 +7,7 @@ from django.db import InterfaceError, OperationalError
 from django.utils import timezone
 
 from workspaces import plaintext, protocol
-from workspaces.lifecycle import chores, samples, workers
+from workspaces.lifecycle import chore_results, samples, workers
 from workspaces.lifecycle.changes import amend, change_state, exclusive, record
 from workspaces.lifecycle.queue import advance_queue
 from workspaces.lifecycle.release import begin_stop, end, requeue
@@ -38,7 +38,7 @@ def take_report(host: Host, report: protocol.Report) -> None:
     for check in report.checks:
         _take_check(host, check)
     for chore in report.chores:
-        chores.finish(host, chore)
+        chore_results.finish(host, chore)
     samples.take([(sessions[seen.id], seen.usage) for seen in report.sessions if seen.id in sessions])
     forgotten = Session.objects.filter(leaving_host=host).exclude(
         pk__in=[seen.id for seen in report.sessions]
@@ -178,22 +178,32 @@ def _workspace_news(session: Session, seen: protocol.SessionReport) -> Fields:
 
 
 def _project_news(session: Session, seen: protocol.SessionReport) -> Fields:
-    project, pool = session.workspace.project, session.workspace.storage_pool
-    if seen.usage.project_bytes is None or project.storage_pool not in ("", pool):
+    """Each of a project's sessions reports on its folder, and the latest reading in each pool counts."""
+    project, pool, reading = session.workspace.project, session.workspace.storage_pool, seen.usage.project
+    if reading is None:
         return {}
-    fields = {
-        "disk_bytes": seen.usage.project_bytes,
-        "storage_pool": pool if seen.usage.project_has_files else "",
+    if known := project.readings.get(pool):
+        # One from the future was stamped by a clock that has been set right since.
+        is_later = reading.at > known["at"] or known["at"] > timezone.now().timestamp()
+        if not is_later or reading.model_dump() | {"at": known["at"]} == known:
+            return {}
+    readings = project.readings | {pool: reading.model_dump()}
+    with_files = [name for name, each in readings.items() if each["has_files"]]
+    return {
+        "readings": readings,
+        "disk_bytes": sum(each["disk_bytes"] for each in readings.values()),
+        "storage_pool": project.storage_pool
+        if project.storage_pool in with_files
+        else min(with_files, default=""),
     }
-    return _changed(project, fields)
 
 
-def _changed(row: Session | Workspace | Project, fields: Fields) -> Fields:
+def _changed(row: Session | Workspace, fields: Fields) -> Fields:
     return {name: value for name, value in fields.items() if getattr(row, name) != value}
 
 
 def _new_log(session: Session, seen: protocol.SessionReport) -> str:
-    if seen.log is None:
+    if seen.log is None or session.workspace.purged_at:
         return ""
     room = protocol.MAX_LOG + protocol.MAX_LOG_CHUNK - session.log_length
     return seen.log.text[max(0, session.log_length - seen.log.offset) :][:room]

@@ -2,8 +2,8 @@
 
 from django.utils import timezone
 
-from workspaces import limits
-from workspaces.errors import Conflict, NotFound
+from workspaces import ceilings, limits
+from workspaces.errors import Conflict, Forbidden, NotFound
 from workspaces.lifecycle import access
 from workspaces.lifecycle.changes import amend, exclusive, record
 from workspaces.lifecycle.choices import choose_image, choose_machine_type, choose_time_limit
@@ -86,7 +86,7 @@ def open_files(workspace: Workspace, *, actor: User) -> Session:
         return current
     if workspace.chores.filter(kind=Chore.Kind.COPY).exists():
         raise Conflict("workspace_copying", BEING_COPIED, "Try again in a moment.")
-    limits.check_new_files_session(actor)
+    ceilings.check_new_files_session(actor)
     _follow_booking(workspace)
     session = _enqueue(workspace, actor, **FILES_ONLY)
     if not session.host:
@@ -120,6 +120,25 @@ def stop(workspace: Workspace, *, actor: User) -> None:
 def stop_session(session: Session, *, actor: User) -> None:
     access.require(actor, session.workspace.project_id)
     stop_all(Session.objects.filter(pk=session.pk), EndReason.USER, actor=actor)
+
+
+@exclusive()
+def set_shared(session: Session, shared: bool, *, actor: User) -> None:
+    """Let the project's editors into a session, and with it into its starter's home folder; or stop that."""
+    access.require(actor, session.workspace.project_id)
+    session.refresh_from_db()
+    if session.user_id != actor.pk:
+        starter = session.user.get_username()
+        raise Forbidden(
+            "not_the_starter", f"Only {starter}, who started the session, decides that.", "Ask them."
+        )
+    if session.has_ended:
+        raise Conflict(
+            "session_ended", "The session has ended.", "Start the workspace, and share that session."
+        )
+    if session.shared != shared:
+        amend(session, shared=shared)
+        record("session.shared" if shared else "session.unshared", actor=actor, session=session)
 
 
 def read_reason(text: str) -> str:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from django.db.models import Q
 from django.utils import timezone
 
-from workspaces.lifecycle import workers
+from workspaces.lifecycle import trash, workers
 from workspaces.lifecycle.changes import exclusive
 from workspaces.lifecycle.fleet import HELD_UP, STOP_ALLOWANCE, held_up
 from workspaces.lifecycle.queue import begin_offered, plan_queue
@@ -38,6 +38,7 @@ def sweep() -> None:
     waiting.filter(checking_host__in=silent).update(checking_host=None)
     waiting.filter(leaving_host__in=silent).update(leaving_host=None)
     Chore.objects.filter(host__in=silent, kind=Chore.Kind.PACK).update(host=None)  # it only reads
+    trash.purge_expired(now)
     workers.advance()
     begin_offered()
     plan_queue()

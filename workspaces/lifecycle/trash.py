@@ -1,35 +1,37 @@
-"""Deleting a workspace, and getting it back."""
+"""Deleting a workspace, getting it back, and removing it for good."""
 
+from datetime import datetime, timedelta
+
+from django.db.models import Q
 from django.utils import timezone
 
 from workspaces import limits
-from workspaces.errors import Conflict, NotFound
-from workspaces.lifecycle import access, sessions
+from workspaces.errors import NotFound
+from workspaces.lifecycle import access, chores, sessions
 from workspaces.lifecycle.changes import exclusive, record
-from workspaces.models import Chore, Workspace
+from workspaces.models import Chore, LogChunk, Project, Role, Sample, Workspace
 from workspaces.models.people import User
+from workspaces.models.workspace import WorkspaceQuerySet
+from workspaces.policy import policy
+
+EXPIRED_AT_ONCE = 100  # in one sweep
 
 
 @exclusive()
 def delete(workspace: Workspace, *, actor: User) -> None:
-    """Accepted in every state."""
-    current = Workspace.objects.kept().filter(pk=workspace.pk).first()
-    if current is None:
+    """Stop a workspace and put it in the trash. This is accepted in every state."""
+    rows = Workspace.objects.kept().filter(pk=workspace.pk)
+    if (current := rows.first()) is None:
         raise NotFound("workspace")
     access.require_own(actor, current)
-    discard(current)
+    discard(rows)
     record("workspace.deleted", actor=actor, workspace=current, name=current.name)
     sessions.stop(current, actor=actor)
 
 
-def discard(workspace: Workspace) -> None:
-    """The files stay where they are until the trash period is over."""
-    workspace.deleted_at = timezone.now()
-    workspace.save(update_fields=["deleted_at"])
-    if workspace.storage_pool and (due := workspace.removed_at):
-        Chore.objects.create(
-            kind=Chore.Kind.PURGE, workspace=workspace, storage_pool=workspace.storage_pool, not_before=due
-        )
+def discard(workspaces: WorkspaceQuerySet) -> None:
+    """Put them in the trash. Their files stay where they are, and count against quotas as before."""
+    workspaces.update(deleted_at=timezone.now())
 
 
 @exclusive()
@@ -39,11 +41,52 @@ def restore(workspace: Workspace, *, actor: User) -> None:
         raise NotFound("workspace in the trash")
     access.require_own(actor, current)
     limits.check_new_workspace(current.owner, current.project)
-    purge = current.chores.filter(kind=Chore.Kind.PURGE, move=None)
-    # The trash period may have been shorter when it was deleted.
-    if purge.exclude(host=None).exists() or current.events.filter(kind="workspace.purged").exists():
-        raise Conflict("already_purged", "Its files have been removed for good.", "Create it anew.")
-    purge.delete()
     current.deleted_at = None
     current.save(update_fields=["deleted_at"])
     record("workspace.restored", actor=actor, workspace=current, name=current.name)
+
+
+def known_to(user: User) -> WorkspaceQuerySet:
+    """All in the trash that this person may name. An administrator may name anything."""
+    deleted = Workspace.objects.in_trash()
+    return deleted if user.is_superuser else deleted.filter(project__memberships__user=user)
+
+
+def purgeable_by(user: User) -> WorkspaceQuerySet:
+    """What emptying their trash removes: what they made, and all in the projects that they own."""
+    theirs = Q(owner=user) | Q(project__in=Project.objects.open_to(user, Role.OWNER))
+    return Workspace.objects.in_trash().filter(theirs)
+
+
+@exclusive()
+def purge(workspace: Workspace, *, actor: User) -> None:
+    """Remove a deleted workspace for good."""
+    current = known_to(actor).filter(pk=workspace.pk).first()
+    if current is None:
+        raise NotFound("workspace in the trash")
+    if not actor.is_superuser:
+        access.require_own(actor, current)
+    _purge(current, actor)
+
+
+@exclusive()
+def empty(*, actor: User, only_jobs: bool = False) -> None:
+    deleted = purgeable_by(actor)
+    for workspace in deleted.filter(for_job=True) if only_jobs else deleted:
+        _purge(workspace, actor)
+
+
+def purge_expired(now: datetime) -> None:
+    expired = Workspace.objects.in_trash().filter(deleted_at__lte=now - timedelta(days=policy.trash_days))
+    for workspace in expired[:EXPIRED_AT_ONCE]:
+        _purge(workspace, None)
+
+
+def _purge(workspace: Workspace, actor: User | None) -> None:
+    """Its logs and readings go at once, and a host removes its files. Usage and the audit log stay."""
+    Workspace.objects.filter(pk=workspace.pk).update(purged_at=timezone.now(), warnings=[])
+    LogChunk.objects.filter(session__workspace=workspace).delete()
+    Sample.objects.filter(session__workspace=workspace).delete()
+    if workspace.storage_pool:
+        chores.add(Chore.Kind.PURGE, workspace)
+    record("workspace.left_trash", actor=actor, workspace=workspace, name=workspace.name)

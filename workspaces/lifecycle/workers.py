@@ -16,7 +16,7 @@ from workspaces.models import Chore, Job, MachineType, Session, Status, Worker, 
 from workspaces.models.job import UNFINISHED
 from workspaces.models.people import User
 from workspaces.policy import policy
-from workspaces.protocol import EndReason
+from workspaces.protocol import WORKING_FOLDERS, EndReason
 from workspaces.recipes.jobs.plan import KILLED
 from workspaces.wording import counted, duration
 
@@ -24,7 +24,7 @@ from workspaces.wording import counted, duration
 QUEUED_PER_PERSON = 16
 LONGEST_BACKOFF_SECONDS = 300
 
-_FINAL = {EndReason.ADMIN, EndReason.TIME_LIMIT, EndReason.DISK_QUOTA}
+_FINAL = {EndReason.ADMIN, EndReason.TIME_LIMIT, EndReason.DISK_QUOTA, EndReason.DISK_FULL}
 _LIKE_A_KILL = {EndReason.USER, EndReason.HOST_LOST, EndReason.OUT_OF_MEMORY, EndReason.EXITED}
 
 
@@ -74,6 +74,12 @@ def give_up(worker: Worker, message: str, *, actor: User | None) -> None:
         begin_stop(worker.session, EndReason.USER, message, actor=actor)
     if worker.status in UNFINISHED:
         _finish(worker, Status.FAILED, message)
+
+
+def fail_without_files(folder: Workspace, problem: str) -> None:
+    """End the worker whose folder could not be copied, or it would run what the repository has instead."""
+    for worker in Worker.objects.filter(workspace=folder, status__in=UNFINISHED):
+        _finish(worker, Status.FAILED, problem)
 
 
 def leave_pool(pool: str) -> None:
@@ -156,7 +162,7 @@ def _take_end(worker: Worker) -> None:
 
 def _change_folder(worker: Worker) -> None:
     """The old one would tie it to a host that is gone."""
-    trash.discard(worker.workspace)
+    trash.discard(Workspace.objects.filter(pk=worker.workspace_id))
     _update(worker, workspace=empty_folder(worker.job, worker.number), outputs=[])
 
 
@@ -188,8 +194,8 @@ def _finish(worker: Worker, status: Status, message: str) -> None:
 
 def _remove(worker: Worker) -> None:
     _update(worker, removed_at=timezone.now())
-    if worker.workspace.storage_pool:
-        chores.add(Chore.Kind.TRIM, worker.workspace, folders=["notebooks", "home", "state"])
+    if worker.workspace.storage_pool and not worker.workspace.purged_at:
+        chores.add(Chore.Kind.TRIM, worker.workspace, folders=WORKING_FOLDERS)
 
 
 def _update(worker: Worker, **fields: Any) -> None:

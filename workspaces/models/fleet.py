@@ -66,6 +66,7 @@ class Host(models.Model):
     storage_pool = models.CharField(max_length=63, default="")
     isolation = models.CharField(max_length=16, default="")
     ready = models.BooleanField(default=False)
+    disk_full = models.BooleanField(default=False)
     faulty_ipus = models.JSONField(default=list)
     notices = models.JSONField(default=list)
 

@@ -39,7 +39,8 @@ class Project(models.Model):
 
     # Of its /storage. The pool is blank until something has been put there.
     storage_pool = models.CharField(max_length=63, default="")
-    disk_bytes = models.PositiveBigIntegerField(default=0)
+    disk_bytes = models.PositiveBigIntegerField(default=0)  # in all pools
+    readings = models.JSONField(default=dict)  # the latest `ProjectReading` in each pool
 
     objects = ProjectQuerySet.as_manager()
 
@@ -48,6 +49,9 @@ class Project(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def bytes_in(self, pool: str) -> int:
+        return self.readings.get(pool, {}).get("disk_bytes", 0)
 
 
 class Membership(models.Model):

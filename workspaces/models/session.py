@@ -53,6 +53,7 @@ class Session(models.Model):
     state = models.CharField(max_length=16, choices=State, default=State.QUEUED, db_index=True)
     message = models.TextField(default="")
     end_reason = models.CharField(max_length=32, default="")
+    shared = models.BooleanField(default=False)  # its starter lets the project's editors in
 
     # If it runs a job's command in place of Jupyter.
     worker = models.ForeignKey("Worker", models.PROTECT, null=True, related_name="sessions")
@@ -135,6 +136,10 @@ class Session(models.Model):
     @property
     def has_ended(self) -> bool:
         return not self.is_live
+
+    def lets_in(self, user: User) -> bool:
+        """Whether this editor of the project may enter. It has its starter's home folder."""
+        return self.shared or self.user_id == user.pk
 
     @property
     def turn_offered(self) -> bool:

@@ -24,34 +24,44 @@ if TYPE_CHECKING:
 
 class WorkspaceQuerySet(models.QuerySet["Workspace"]):
     def stored(self) -> "WorkspaceQuerySet":
-        """Those whose files count, the folders of jobs' workers among them."""
-        return self.filter(deleted_at__isnull=True)
+        """Those whose files count: the trash too, and the folders of jobs' workers."""
+        return self.filter(purged_at=None)
 
     def kept(self) -> "WorkspaceQuerySet":
-        return self.stored().filter(for_job=False)
+        return self.filter(deleted_at=None, for_job=False)
+
+    def in_trash(self) -> "WorkspaceQuerySet":
+        """The folders of deleted jobs are among them."""
+        return self.stored().filter(deleted_at__isnull=False).order_by("-deleted_at", "id")
 
     def visible_to(self, user: User) -> "WorkspaceQuerySet":
         return self.kept().filter(project__memberships__user=user)
 
-    def in_trash_of(self, user: User) -> "WorkspaceQuerySet":
+    def in_trash_of(self, user: User, *, jobs: bool = False) -> "WorkspaceQuerySet":
+        """The deleted workspaces of their projects; or with `jobs`, the folders of deleted jobs."""
         since = timezone.now() - timedelta(days=policy.trash_days)
-        deleted = self.filter(deleted_at__gt=since, for_job=False, project__memberships__user=user)
-        return deleted.order_by("-deleted_at", "id")
+        return self.in_trash().filter(deleted_at__gt=since, for_job=jobs, project__memberships__user=user)
+
+    def total_bytes(self) -> int:
+        return self.aggregate(total=models.Sum("disk_bytes", default=0))["total"]
 
     def with_sessions(self) -> "WorkspaceQuerySet":
         """Loads what `session` and `files_session` need, in one more query however many there are."""
         from workspaces.models.session import Session
+        from workspaces.models.storage import Chore
 
         ended_last = [models.F("ended_at").desc(nulls_first=True), models.F("created_at").desc()]
         recent = (
-            Session.objects.select_related("host")
+            Session.objects.select_related("host", "user")
             .annotate(place=models.Window(RowNumber(), partition_by="workspace", order_by=ended_last))
             .filter(place__lte=3)  # live at most: one with a sandbox, and one of each kind queued
             .order_by("place")
         )
-        return self.select_related("machine_type", "project").prefetch_related(
+        copies = Chore.objects.filter(kind=Chore.Kind.COPY, workspace=models.OuterRef("pk"))
+        loaded = self.select_related("machine_type", "project").prefetch_related(
             models.Prefetch("sessions", recent, to_attr="recent_sessions")
         )
+        return loaded.annotate(copying=models.Exists(copies))
 
 
 def _precedence(session: "Session") -> tuple[bool, bool, bool]:
@@ -69,6 +79,7 @@ class Workspace(models.Model):
     name = models.CharField(max_length=100)
     created_at = models.DateTimeField(default=timezone.now)
     deleted_at = models.DateTimeField(null=True)
+    purged_at = models.DateTimeField(null=True)  # it left the trash for good
     for_job = models.BooleanField(default=False)  # only a worker's folder, which no list shows
 
     repository = models.CharField(max_length=1100, default="")
@@ -90,15 +101,29 @@ class Workspace(models.Model):
     storage_pool = models.CharField(max_length=63, default="")  # blank while it has no files anywhere
     filled = models.BooleanField(default=False)
     copied = models.BooleanField(default=False)  # so it has files, though no session of its own made them
+    copy_problem = models.TextField(default="")  # why it has none of its original's files
     commit = models.CharField(max_length=64, default="")
     disk_bytes = models.PositiveBigIntegerField(default=0)
     warnings = models.JSONField(default=list)
+
+    # If release 0.1.0 made it, with one home for all members: who gets that, and whether others used it.
+    common_home_owner = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+"
+    )
+    common_home_shared = models.BooleanField(default=False)
 
     objects = WorkspaceQuerySet.as_manager()
     recent_sessions: "list[Session]"
 
     class Meta:
         ordering = ["-created_at", "id"]
+        indexes = [
+            models.Index(
+                name="trash",
+                fields=["deleted_at"],
+                condition=models.Q(deleted_at__isnull=False, purged_at=None),
+            )
+        ]
 
     def __str__(self) -> str:
         return self.name
@@ -130,6 +155,19 @@ class Workspace(models.Model):
         return (
             "This workspace is in another storage pool than the project's /storage, so it has its own. "
             "An administrator can move the workspace."
+        )
+
+    @property
+    def copy_note(self) -> str:
+        return self.copy_problem and (
+            f"It has only its original's recipe, and none of its files. {self.copy_problem}"
+        )
+
+    def home_of(self, user_id: int) -> protocol.Home:
+        return protocol.Home(
+            user=user_id,
+            common_goes_to=self.common_home_owner_id or self.owner_id,
+            common_was_shared=self.common_home_shared,
         )
 
     @property

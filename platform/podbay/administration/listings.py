@@ -12,6 +12,7 @@ from podbay.config import config
 from workspaces.limits import Limits
 from workspaces.models import Event, Host, IpuHold, Move, Project, Session, Workspace
 from workspaces.models.session import LIVE, SessionQuerySet
+from workspaces.models.workspace import WorkspaceQuerySet
 
 USER_STATUSES = {
     "active": Q(is_active=True),
@@ -86,6 +87,12 @@ def workspaces(*, user: str = "", storage_pool: str = "", search: str = "") -> Q
             moving=Exists(Move.objects.filter(workspace=OuterRef("pk"), ended_at=None)),
         )
     )
+
+
+def trash(*, user: str = "") -> WorkspaceQuerySet:
+    """The largest first."""
+    deleted = Workspace.objects.in_trash().filter(_given(owner__username__iexact=user))
+    return deleted.select_related("owner").order_by("-disk_bytes", "id")
 
 
 def sessions(

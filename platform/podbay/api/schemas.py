@@ -16,6 +16,8 @@ from workspaces.protocol import EndReason, Step
 class SessionOut(Schema):
     id: UUID
     workspace_id: UUID
+    user: str = Field(alias="user.username", description="Who started it. It has their home folder.")
+    shared: bool = Field(description="The project's editors may enter it too.")
     state: State
     step: Step | None = Field(description="The last step that its start reached.")
     message: str = Field(description="One sentence on why it waits or ended.")
@@ -89,6 +91,8 @@ class WorkspaceOut(Schema):
     time_limit_seconds: int
     warnings: list[str] = Field(description="Sentences about its set-up.")
     disk_bytes: int
+    copying: bool = Field(description="It is a fork, and its files are still on their way.")
+    copy_problem: str = Field(description="It is a fork, and this is why it got none of the files.")
     created_at: datetime
     deleted_at: datetime | None = Field(description="Set while it is in the trash.")
     console_url: str
@@ -111,7 +115,8 @@ class WorkspaceOut(Schema):
 
     @staticmethod
     def resolve_warnings(workspace: Workspace) -> list[str]:
-        return list(filter(None, [*workspace.warnings, workspace.storage_note, workspace.image_note]))
+        notes = [workspace.copy_note, *workspace.warnings, workspace.storage_note, workspace.image_note]
+        return list(filter(None, notes))
 
 
 class WorkspaceChange(Body):

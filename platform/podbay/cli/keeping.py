@@ -1,18 +1,21 @@
-"""The client's commands for a workspace as a whole: copies, resets, the trash and its history."""
+"""The client's commands for a workspace as a whole: copies, resets, sharing and its history."""
 
 import os
+import time
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from podbay.cli.client import Client, Json, given
-from podbay.cli.output import AsJson, age, show, table
-from podbay.cli.workspaces import PANEL, Wait, Which, path_of, report_start
+from podbay.cli.output import AsJson, age, errors, printable, show, table
+from podbay.cli.workspaces import PANEL, Wait, Which, path_of, report_start, session_id_of
 from workspaces.errors import Conflict, Refusal
-from workspaces.wording import size
+from workspaces.wording import WHAT_SHARING_EXPOSES, size
 
 app = typer.Typer()
+
+POLL_SECONDS = 0.2
 
 
 @app.command(rich_help_panel=PANEL)
@@ -27,7 +30,14 @@ def fork(
     """Copy a workspace, with its files and packages."""
     client = Client.signed_in()
     body = given(name=name, project=project, start=start)
-    report_start(client, client.call("POST", f"{path_of(client, workspace)}/fork", body), wait, as_json)
+    made = client.call("POST", f"{path_of(client, workspace)}/fork", body)
+    while wait and made["copying"]:
+        time.sleep(POLL_SECONDS)
+        made = client.call("GET", f"/workspaces/{made['id']}")
+    if made["copy_problem"]:
+        show(made, f"{made['name']} has only the recipe, and none of the files.", as_json)
+        raise Refusal("copy_failed", printable(made["copy_problem"]), "")
+    report_start(client, made, wait, as_json)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -61,6 +71,24 @@ def share(workspace: Which, as_json: AsJson = False) -> None:
 
 
 @app.command(rich_help_panel=PANEL)
+def share_session(
+    workspace: Which,
+    stop: Annotated[bool, typer.Option("--stop", help="Shut the others out again.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Let the project's editors into a session that you started."""
+    client = Client.signed_in()
+    path = f"/sessions/{session_id_of(client, workspace)}/share"
+    if stop:
+        return show(client.call("DELETE", path), "Only you can enter the session now.", as_json)
+    errors.print(WHAT_SHARING_EXPOSES)
+    if not yes:
+        typer.confirm("Share the session?", abort=True, err=True)
+    return show(client.call("POST", path), "The project's editors can enter the session now.", as_json)
+
+
+@app.command(rich_help_panel=PANEL)
 def reset_environment(workspace: Which, as_json: AsJson = False) -> None:
     """Have the next start remove a workspace's packages and install its recipe's afresh."""
     client = Client.signed_in()
@@ -74,31 +102,6 @@ def upgrade_image(workspace: Which, as_json: AsJson = False) -> None:
     client = Client.signed_in()
     found = client.call("POST", f"{path_of(client, workspace)}/upgrade-image")
     show(found, f"The next start of {found['name']} takes the newest {found['image']}.", as_json)
-
-
-@app.command(rich_help_panel=PANEL)
-def trash(as_json: AsJson = False) -> None:
-    """List the workspaces that can be restored."""
-    page = Client.signed_in().list_all("/trash")
-    rows = (
-        (each["name"], age(each["deleted_at"]), size(each["disk_bytes"]), each["id"])
-        for each in page["items"]
-    )
-    show(
-        page,
-        table(["NAME", "DELETED", "SIZE", "ID"], rows) if page["items"] else "The trash is empty.",
-        as_json,
-    )
-
-
-@app.command(rich_help_panel=PANEL)
-def undelete(workspace: Which, as_json: AsJson = False) -> None:
-    """Restore a workspace from the trash."""
-    client = Client.signed_in()
-    by_id = (each for each in client.list_all("/trash")["items"] if each["id"] == workspace)
-    if not (found := next(by_id, None) or client.named("/trash", "workspace", workspace)):
-        raise Refusal("not_found", f"The trash has no workspace called {workspace}.", "See podbay trash.")
-    show(client.call("POST", f"/trash/{found['id']}/restore"), f"Restored {found['name']}.", as_json)
 
 
 @app.command(rich_help_panel=PANEL)

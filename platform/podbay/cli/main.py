@@ -20,9 +20,9 @@ def commands() -> typer.Typer:
     app.add_typer(server.app)
     if sys.argv[1:] and sys.argv[1] in _LONG_LIVED:  # each would hold the client's code in memory for ever
         return app
-    from podbay.cli import admin, jobs, keeping, operations, projects, remote, workspaces
+    from podbay.cli import admin, jobs, keeping, operations, projects, remote, trash, workspaces
 
-    for module in (operations, workspaces, remote, keeping):
+    for module in (operations, workspaces, remote, keeping, trash):
         app.add_typer(module.app)
     for name, group in (("job", jobs.app), ("project", projects.projects), ("secret", projects.secrets)):
         app.add_typer(group, name=name, rich_help_panel="Jobs and projects")

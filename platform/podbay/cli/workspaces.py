@@ -169,7 +169,7 @@ def extend(
     """Give a running workspace more time."""
     client = Client.signed_in()
     session = client.call(
-        "POST", f"/sessions/{_session_id(client, workspace)}/extend", {"seconds": seconds_in(time)}
+        "POST", f"/sessions/{session_id_of(client, workspace)}/extend", {"seconds": seconds_in(time)}
     )
     show(session, f"{time_until(session['deadline'])} left.", as_json)
 
@@ -184,7 +184,7 @@ def logs(
 ) -> None:
     """Print the log of a workspace's latest session."""
     client = Client.signed_in()
-    session_id = _session_id(client, workspace)
+    session_id = session_id_of(client, workspace)
     if follow:
         parts = (data["text"] for name, data in client.events(session_id) if name == "log")
     else:
@@ -266,7 +266,7 @@ def path_of(client: Client, workspace: str) -> str:
     return f"/workspaces/{client.workspace(workspace)['id']}"
 
 
-def _session_id(client: Client, workspace: str) -> str:
+def session_id_of(client: Client, workspace: str) -> str:
     if session := client.workspace(workspace)["session"]:
         return session["id"]
     raise Conflict("never_started", "That workspace has never been started.", "Start it with podbay start.")

@@ -1,18 +1,20 @@
-"""From the console into Jupyter."""
+"""From the console into Jupyter, and letting others in."""
 
 from urllib.parse import urlencode
 from uuid import UUID
 
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
-from django.views.decorators.http import require_safe
+from django.urls import reverse
+from django.views.decorators.http import require_POST, require_safe
 
 from podbay import links
 from podbay.accounts import passes
-from podbay.console.pages import Request, signed_in
+from podbay.console.pages import Request, question, refusals_as_messages, signed_in
 from podbay.console.workspaces import find_workspace
-from workspaces.lifecycle import access
-from workspaces.models import Role, Session, State
+from workspaces.lifecycle import access, sessions
+from workspaces.models import Session, State
+from workspaces.wording import WHAT_SHARING_EXPOSES
 
 
 @signed_in
@@ -33,9 +35,38 @@ def enter(request: Request, sandbox: str) -> HttpResponse:
     return _with_ticket(request, session, request.GET.get("page", ""))
 
 
+@signed_in
+def share(request: Request, id: UUID) -> HttpResponse:
+    session = get_object_or_404(Session.objects.visible_to(request.user), pk=id)
+    back = reverse("workspace", args=[session.workspace_id])
+
+    def act() -> HttpResponse:
+        sessions.set_shared(session, True, actor=request.user)
+        return redirect(back)
+
+    title = f"Share this session with {session.workspace.project}?"
+    return question(
+        request, None, act, title=title, intro=WHAT_SHARING_EXPOSES, button="Share the session", back=back
+    )
+
+
+@signed_in
+@require_POST
+def stop_sharing(request: Request, id: UUID) -> HttpResponse:
+    session = get_object_or_404(Session.objects.visible_to(request.user), pk=id)
+    with refusals_as_messages(request):
+        sessions.set_shared(session, False, actor=request.user)
+    return redirect("workspace", session.workspace_id)
+
+
 def _with_ticket(request: Request, session: Session, page: str) -> HttpResponse:
-    if not access.may(request.user, session.workspace.project_id, Role.EDITOR):
-        return redirect("workspace", session.workspace_id)
+    with refusals_as_messages(request):
+        access.require_entry(request.user, session)
+        return _enter(request, session, page)
+    return redirect("workspace", session.workspace_id)
+
+
+def _enter(request: Request, session: Session, page: str) -> HttpResponse:
     ticket = passes.issue_ticket(request, request.user, session)
     query = urlencode({"ticket": ticket, "page": page or links.first_page(session.workspace)})
     base = links.browser_origin(session.workspace_id) + links.base_path(session)

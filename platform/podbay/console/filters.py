@@ -6,7 +6,9 @@ from django import template
 from django.utils import timezone
 from django.utils.html import format_html
 
+from podbay.accounts.models import User
 from workspaces import wording
+from workspaces.models import Session
 
 register = template.Library()
 register.filter(wording.duration)
@@ -39,3 +41,8 @@ def moment(value: datetime | None) -> str:
 @register.filter
 def short_address(address: str) -> str:
     return address.partition("://")[2].removesuffix(".git") or address
+
+
+@register.filter
+def lets_in(session: Session, user: User) -> bool:
+    return session.lets_in(user)

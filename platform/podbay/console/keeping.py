@@ -1,4 +1,4 @@
-"""What is done to a workspace as a whole: fork, download, reset, upgrade, delete and restore."""
+"""What is done to a workspace as a whole: fork, download, reset, upgrade and delete."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,13 +8,13 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.http.response import HttpResponseBase
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect
 from django.urls import reverse
-from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.http import require_safe
 
 from podbay import downloading
 from podbay.console import fields
-from podbay.console.pages import Request, page_of, posted, question, refusals_as_messages, signed_in
+from podbay.console.pages import Request, posted, question, refusals_as_messages, signed_in
 from podbay.console.workspaces import find_workspace, follow_then_open
 from workspaces.lifecycle import copies, sessions, trash, workspaces
 from workspaces.lifecycle.changes import exclusive
@@ -39,8 +39,7 @@ def fork(request: Request, id: UUID) -> HttpResponse:
     def act(**given: Any) -> HttpResponse:
         return follow_then_open(copies.fork(source, actor=request.user, **given))
 
-    home = "and its home folder" if is_theirs else "but not its home folder"
-    intro = f"The fork gets its files and packages as they are now, {home}."
+    intro = "The fork gets its files and packages as they are now, and your own home folder there."
     return _ask(request, source, form, act, title=f"Fork {source.name}", intro=intro, button="Fork and start")
 
 
@@ -79,30 +78,12 @@ def delete(request: Request, id: UUID) -> HttpResponse:
     stops = "Its session stops. " if workspace.session and workspace.session.is_live else ""
     intro = (
         f"{stops}Its files and packages go to the trash, from which you can restore it for "
-        f"{counted(policy.trash_days, 'day')}. Then they are removed for good."
+        f"{counted(policy.trash_days, 'day')}. They count against the disk quota until they leave it."
     )
     title = f"Delete {workspace.name}?"
     return _ask(
         request, workspace, None, act, title=title, intro=intro, button="Delete the workspace", danger=True
     )
-
-
-@signed_in
-@require_safe
-def show_trash(request: Request) -> HttpResponse:
-    page = page_of(request, Workspace.objects.in_trash_of(request.user))
-    return render(request, "console/trash.html", {"page": page, "trash_days": policy.trash_days})
-
-
-@signed_in
-@require_POST
-def restore(request: Request, id: UUID) -> HttpResponse:
-    workspace = get_object_or_404(Workspace.objects.in_trash_of(request.user), pk=id)
-    with refusals_as_messages(request):
-        trash.restore(workspace, actor=request.user)
-        messages.success(request, f"Restored {workspace.name}.")
-        return redirect("workspace", id)
-    return redirect("trash")
 
 
 def _ask_to_restart(

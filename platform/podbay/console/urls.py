@@ -1,6 +1,6 @@
 from django.urls import include, path, re_path
 
-from podbay.console import account, entering, jobs, keeping, projects, recipe, workspaces
+from podbay.console import account, entering, jobs, keeping, projects, recipe, trash, workspaces
 from workspaces.lifecycle import sessions
 
 _workspace = [
@@ -41,8 +41,13 @@ urlpatterns = [
     path("launch", recipe.create),
     path("workspaces/new/", recipe.create, name="create"),
     path("workspaces/<uuid:id>/", include(_workspace)),
-    path("trash/", keeping.show_trash, name="trash"),
-    path("trash/<uuid:id>/restore/", keeping.restore, name="restore"),
+    path("trash/", trash.index, name="trash"),
+    path("trash/<uuid:id>/restore/", trash.restore, name="restore"),
+    path("trash/<uuid:id>/purge/", trash.purge, name="purge"),
+    path("trash/empty/", trash.empty, name="empty_trash"),
+    path("trash/empty-jobs/", trash.empty, {"only_jobs": True}, name="purge_jobs"),
+    path("sessions/<uuid:id>/share/", entering.share, name="share_session"),
+    path("sessions/<uuid:id>/stop-sharing/", entering.stop_sharing, name="stop_sharing"),
     path("sessions/<uuid:id>/events/", workspaces.events, name="events"),
     path("sessions/<uuid:id>/log/", workspaces.log, name="log"),
     path("sessions/<uuid:id>/extend/", workspaces.extend, name="extend"),

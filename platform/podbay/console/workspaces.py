@@ -1,6 +1,6 @@
 """The list of workspaces, one workspace's page, and their buttons."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
@@ -16,7 +16,7 @@ from podbay.console import plots
 from podbay.console.pages import Request, live_page, page_of, refusals_as_messages, signed_in
 from workspaces.errors import Conflict
 from workspaces.lifecycle import access, extensions, gallery, sessions
-from workspaces.models import Role, Session, State, Workspace
+from workspaces.models import Host, Role, Session, State, Workspace
 from workspaces.policy import policy
 from workspaces.protocol import Step
 
@@ -48,8 +48,12 @@ def follow_then_open(workspace: Workspace) -> HttpResponse:
 @signed_in
 @require_safe
 def index(request: Request) -> HttpResponse:
-    page = page_of(request, Workspace.objects.visible_to(request.user).with_sessions())
-    context = {"page": page, "templates": gallery.offered().values()}
+    visible = Workspace.objects.visible_to(request.user)
+    context = {
+        "page": page_of(request, visible.with_sessions()),
+        "templates": gallery.offered().values(),
+        "disk_full": _is_a_disk_full(visible.values("storage_pool")),
+    }
     return live_page(request, "console/workspaces.html", "console/parts/workspace_list.html", context)
 
 
@@ -58,13 +62,17 @@ def index(request: Request) -> HttpResponse:
 def detail(request: Request, id: UUID) -> HttpResponse:
     workspace = find_workspace(request, id)
     session = workspace.session
+    may_use = access.may(request.user, workspace.project_id, Role.EDITOR)
+    running = next((each for each in workspace.recent_sessions if each.state == State.RUNNING), None)
     context = {
         "workspace": workspace,
         "session": session,
         "files": workspace.files_session if workspace.files_session != session else None,
         "steps": _steps(session) if session else [],
         "claim_limit": policy.claim_limit_seconds,
-        "may_use": access.may(request.user, workspace.project_id, Role.EDITOR),
+        "may_use": may_use,
+        "may_enter": may_use and running and running.lets_in(request.user),
+        "disk_full": _is_a_disk_full([workspace.storage_pool]),
         "launch_url": links.launch_url(workspace),
         "launch_badge": links.launch_badge(workspace),
     }
@@ -134,6 +142,10 @@ def _history(workspace: Workspace) -> dict[str, Any]:
         "plots": plots.of(measured) if measured else [],
         "server_url": links.client_url(running) if running else None,
     }
+
+
+def _is_a_disk_full(pools: Iterable[Any]) -> bool:
+    return Host.objects.joined().filter(disk_full=True, storage_pool__in=pools).exists()
 
 
 def _find_session(request: Request, id: UUID) -> Session:

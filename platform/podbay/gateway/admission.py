@@ -59,7 +59,7 @@ def decide(caller: Caller) -> Grant:
     session = sessions.filter(workspace__project__memberships__user=user).select_related("workspace").first()
     if session is None:
         raise NotFound("session")
-    access.require(user, session.workspace.project_id)
+    access.require_entry(user, session)
     if session.has_ended:
         raise Ended(session)
     if session.claimed_at is None:

@@ -1,27 +1,19 @@
-import os
-import shutil
-import tempfile
-from pathlib import Path
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.views.decorators.csrf import csrf_exempt
-from django.views.decorators.http import require_http_methods, require_POST
+from django.views.decorators.http import require_POST, require_safe
 from pydantic import BaseModel, ValidationError
 
 from podbay import problems
-from podbay.downloading import BLOCK_BYTES, streamed
+from podbay.downloading import streamed
+from podbay.hostlink import transfers
 from workspaces import protocol
-from workspaces.errors import Conflict, Invalid, NotFound, Refusal
-from workspaces.lifecycle import hosts
+from workspaces.errors import Conflict, Invalid, Refusal
 from workspaces.lifecycle.orders import orders_for
 from workspaces.lifecycle.reports import take_report
-from workspaces.models import Chore, Download, Host
-
-
-class _UnknownHost(Refusal):
-    status = 401
+from workspaces.models import Host
 
 
 class _Versioned(BaseModel):
@@ -39,40 +31,18 @@ def sync(request: HttpRequest) -> HttpResponse:
     return HttpResponse(orders_for(host).model_dump_json(), content_type="application/json")
 
 
-@csrf_exempt
-@require_http_methods(["GET", "PUT"])
+@require_safe
 def transfer(request: HttpRequest, id: UUID) -> HttpResponseBase:
-    """Files on their way to another pool, or to a person. Only the host with that very chore gets at them."""
+    """A workspace's files, for the host that is to import them."""
     try:
-        archive = _archive(_caller(request), id, sending=request.method == "PUT")
+        archive = transfers.archive_to_fetch(_caller(request), id)
     except Refusal as refusal:
         return problems.response(refusal)
-    if request.method == "GET":
-        return streamed(archive.open("rb"), "application/x-tar")
-    archive.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=archive.parent) as draft:
-        shutil.copyfileobj(request, draft, BLOCK_BYTES)
-        draft.flush()
-        archive.unlink(missing_ok=True)
-        os.link(draft.name, archive)
-    return HttpResponse(status=204)
-
-
-def _archive(host: Host, id: UUID, *, sending: bool) -> Path:
-    if sending and host.chores.filter(pk=id, kind=Chore.Kind.PACK).exists():
-        return Download(id=id).archive
-    chore = host.chores.filter(move=id, kind=Chore.Kind.EXPORT if sending else Chore.Kind.IMPORT).first()
-    if chore is None or chore.move is None or not (sending or chore.move.archive.exists()):
-        raise NotFound("transfer")
-    return chore.move.archive
+    return streamed(archive.open("rb"), "application/x-tar")
 
 
 def _caller(request: HttpRequest) -> Host:
-    if host := hosts.authenticate(request.headers.get("Authorization", "").removeprefix("Bearer ")):
-        return host
-    raise _UnknownHost(
-        "unknown_host", "This host token is unknown or was revoked.", "Get a new one from an administrator."
-    )
+    return transfers.caller(request.headers.get("Authorization", ""))
 
 
 def _read_report(body: bytes) -> protocol.Report:

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from pydantic import BaseModel
 
+from workspaces.host import homes
 from workspaces.host.builds.cache import Log
 from workspaces.host.config import Isolation
 from workspaces.host.mailbox import USER, Mailbox
@@ -132,6 +133,10 @@ class Sandbox:
         return [
             Mount(self.workspace.notebooks, Layout.notebooks, writable=True),
             Mount(self.workspace.home, Layout.home, writable=True),
+            *(
+                Mount(folder, Layout.home / folder.name, writable=True)
+                for folder in homes.mounted_in_home(self.workspace)
+            ),
             Mount(self.workspace.state, Layout.state, writable=True),
             Mount(self.project.storage, Layout.storage, writable=True),
             Mount(self.project.executables, Layout.executables, writable=True),

@@ -2,22 +2,19 @@
 
 import logging
 import time
-from concurrent.futures import Future
 from datetime import timedelta
 
-from workspaces.host.background import in_background
 from workspaces.host.errors import RuntimeUnavailable
-from workspaces.host.files import disk_usage
 from workspaces.host.limits import duration, idle_seconds, size
 from workspaces.host.runtimes.base import Observation, Seen
 from workspaces.host.sessions import jobs
+from workspaces.host.sessions.disk_guard import DiskGuard
 from workspaces.host.sessions.state import Ended, SessionState
 from workspaces.protocol import EndReason, Usage
 
 logger = logging.getLogger(__name__)
 
 LOOK_SECONDS = 0.75
-DISK_WARNING = "The workspace is over its disk quota"
 
 
 def look(state: SessionState) -> Observation | None:
@@ -69,67 +66,6 @@ def time_is_up(state: SessionState) -> Ended:
         EndReason.TIME_LIMIT,
         f"The session reached its time limit of {limit}. Its files are safe; start the workspace again.",
     )
-
-
-class DiskGuard:
-    """Measures in the background, and less often the longer that takes."""
-
-    PAUSE_SECONDS = (2, 60)
-    PAUSE_PER_SECOND_SPENT = 30
-
-    def __init__(self, state: SessionState) -> None:
-        self.state = state
-        self._measuring: Future[int] | None = None
-        self._due = 0.0
-        self._warning = next(
-            (each for each in state.record.report.warnings if each.startswith(DISK_WARNING)), ""
-        )
-
-    def with_warning(self, warnings: list[str]) -> list[str]:
-        others = [each for each in warnings if not each.startswith(DISK_WARNING)]
-        return [*others, self._warning] if self._warning else others
-
-    def check(self) -> None:
-        if self._measuring is None and time.monotonic() >= self._due:
-            self._measuring = in_background(self._measure)
-        elif self._measuring and self._measuring.done():
-            measured, self._measuring = self._measuring, None
-            self._judge(measured.result())
-
-    def _measure(self) -> int:
-        state, began = self.state, time.monotonic()
-        assert state.record.order.spec
-        workspace = state.machine.storage.workspace(state.record.order.spec.workspace_id)
-        project = state.machine.storage.project(state.record.order.spec.project_id)
-        state.lasting_bytes = disk_usage(workspace.root)
-        own = state.lasting_bytes + disk_usage(state.mailbox.run, state.mailbox.tmp, state.mailbox.localdata)
-        shared, has_files = disk_usage(project.root), any(project.storage.glob("*"))
-        state.measured |= {"disk_bytes": own, "project_bytes": shared, "project_has_files": has_files}
-        shortest, longest = self.PAUSE_SECONDS
-        pause = (time.monotonic() - began) * self.PAUSE_PER_SECOND_SPENT
-        self._due = time.monotonic() + min(longest, max(shortest, pause))
-        return own + shared
-
-    def _judge(self, used: int) -> None:
-        state, quota = self.state, self.state.record.order.disk_quota_bytes
-        self._warning = ""
-        if quota is not None:
-            grace = state.machine.config.host_disk_grace_seconds
-            watch, verdict = state.record.disk.after(used, quota, now=time.time(), grace=grace)
-            state.remember(disk=watch)
-            if verdict == "stop":
-                raise Ended(
-                    EndReason.DISK_QUOTA,
-                    f"It used {size(used)} of disk, /storage included, and its quota is {size(quota)}. "
-                    "Its files are safe. "
-                    + ("Delete some." if state.is_job else "Open it without IPUs, and delete some."),
-                )
-            if verdict != "fine":
-                threat = f"within {duration(grace)}" if verdict == "growing" else "if it grows"
-                self._warning = (
-                    f"{DISK_WARNING} of {size(quota)}, and will be stopped {threat}. Delete some files."
-                )
-        state.announce(warnings=self.with_warning(state.record.report.warnings))
 
 
 class Guard:

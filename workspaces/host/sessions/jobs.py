@@ -4,7 +4,6 @@ import os
 from contextlib import suppress
 
 from workspaces.host.errors import printable
-from workspaces.host.files import disk_usage
 from workspaces.host.limits import size
 from workspaces.host.sessions.state import Ended, SessionState
 from workspaces.protocol import EndReason
@@ -37,4 +36,3 @@ def collect(state: SessionState) -> None:
         state.amend(
             outputs=[printable(name) for name in sorted(os.listdir(workspace.outputs))[:MOST_OUTPUTS]]
         )
-        state.lasting_bytes = disk_usage(workspace.root)

@@ -1,5 +1,6 @@
 """A session's own thread, so that neither the control plane nor another session can hold up its deadline."""
 
+import errno
 import logging
 import threading
 import time
@@ -10,7 +11,8 @@ from workspaces.host.folder import Record
 from workspaces.host.machine import Machine, new_sandbox_id, new_token
 from workspaces.host.pool import WarmPool
 from workspaces.host.sessions import jobs
-from workspaces.host.sessions.guard import DiskGuard, Guard
+from workspaces.host.sessions.disk_guard import DiskGuard
+from workspaces.host.sessions.guard import Guard
 from workspaces.host.sessions.starting import Start
 from workspaces.host.sessions.state import Ended, SessionState
 from workspaces.protocol import EndReason, Phase, SessionOrder, SessionReport, SessionSpec
@@ -61,6 +63,10 @@ class Session:
     def gone(self) -> bool:
         return self.state.record.report.phase is Phase.GONE
 
+    @property
+    def is_ending(self) -> bool:
+        return self.state.record.ending and not self.gone
+
     def begin(self) -> None:
         if not self.gone:
             self._thread.start()
@@ -76,9 +82,14 @@ class Session:
     def dismiss(self) -> None:
         self.obey(self.state.record.order.model_copy(update={"wanted": "stop"}))
 
+    def look_at_disks(self) -> None:
+        self.state.disk_alarm.set()
+        self.state.prompted.set()
+
     def _run(self) -> None:
+        disk = DiskGuard(self.state)
         if not self.state.record.ending:
-            ended = self._live()
+            ended = self._live(disk)
             logger.info("Session %s ends: %s", self.id, ended.message or "as ordered")
             self.state.announce(
                 phase=Phase.STOPPING,
@@ -87,10 +98,10 @@ class Session:
                 place_again=ended.place_again,
                 also={"ending": True},
             )
-        self._stop()
+        self._stop(disk)
 
-    def _live(self) -> Ended:
-        state, disk = self.state, DiskGuard(self.state)
+    def _live(self, disk: DiskGuard) -> Ended:
+        state = self.state
         try:
             if state.record.report.ready_at is None:
                 with nullcontext() if state.is_job else self._pool.yielding():
@@ -109,6 +120,9 @@ class Session:
         expected = isinstance(error, HostError | OSError)
         logger.error("Session %s failed: %s", self.id, error, exc_info=not expected)
         reason = EndReason.EXITED if self.state.record.report.ready_at else EndReason.SETUP_FAILED
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            remedy = "Delete a workspace and empty the trash, or tell the operator."
+            return Ended(EndReason.DISK_FULL, f"Disk full: its host has no room for it. {remedy}")
         cause = str(error).rstrip(".")[:700] if expected else "an error in Podbay"
         return Ended(
             reason,
@@ -116,7 +130,7 @@ class Session:
             place_again=isinstance(error, RuntimeUnavailable) and not self.state.record.launched,
         )
 
-    def _stop(self) -> None:
+    def _stop(self, disk: DiskGuard) -> None:
         state = self.state
         with suppress(OSError):  # there may be no sandbox yet
             state.tell_status()
@@ -133,6 +147,8 @@ class Session:
         state.measured |= {"memory_bytes": None}
         if state.is_job:
             jobs.collect(state)
+        if state.record.prepared:
+            disk.measure_what_is_left()
         # A stop may have come between the fill and the look that would have seen it.
         filled = state.record.report.filled or state.mailbox.setup().filled
         state.announce(phase=Phase.GONE, endpoint=None, filled=filled)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
-from workspaces.host import public_folders
+from workspaces.host import homes, public_folders
 from workspaces.host.background import in_background
 from workspaces.host.builds.builder import Build, Built
 from workspaces.host.errors import HostError, RuntimeUnavailable
@@ -18,7 +18,8 @@ from workspaces.host.mailbox import SetupNews
 from workspaces.host.pool import Blank, WarmPool
 from workspaces.host.public_folders import PublicFolders
 from workspaces.host.runtimes.base import Observation, Sandbox, Seen
-from workspaces.host.sessions.guard import DiskGuard, look, why_it_exited
+from workspaces.host.sessions.disk_guard import DiskGuard
+from workspaces.host.sessions.guard import look, why_it_exited
 from workspaces.host.sessions.state import Ended, SessionState
 from workspaces.protocol import Endpoint, EndReason, Phase, Step
 
@@ -59,7 +60,12 @@ class Start:
             if self.state.record.prepared or self.state.is_job or not self._claim(built):
                 self._prepare(self._sandbox(built))
                 self._launch(self._sandbox(built))
+        workspace = self.machine.storage.workspace(self.spec.workspace_id)
+        if notice := self._await(in_background(lambda: homes.set_aside_notice(workspace))):
+            self._warnings.append(notice)
         self._become_ready(self._follow_setup())
+        if notice:
+            homes.note_owner_told(workspace, self.spec.home)
 
     def _image(self) -> Built:
         """The version that the workspace had before, if it had one."""

@@ -32,6 +32,7 @@ class SessionState:
         self.is_job = bool(spec and spec.command)
         self.log = SessionLog(machine.folder.log_file(record.order.id), spec.secrets.values() if spec else ())
         self.prompted = threading.Event()
+        self.disk_alarm = threading.Event()  # a disk is running out, so its use is to be measured at once
         self.unreachable = False  # the runtime did not answer the last question
         self.measured: dict[str, Any] = {}  # fields of `Usage` that change too often to be recorded
         self.lasting_bytes: int | None = None  # of disk, once the scratch space has gone with the sandbox

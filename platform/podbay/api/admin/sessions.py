@@ -17,7 +17,6 @@ router = Router(tags=["Administration: sessions"])
 
 
 class AdminSessionOut(SessionOut):
-    user: str = Field(alias="user.username")
     workspace_name: str = Field(alias="workspace.name")
 
 

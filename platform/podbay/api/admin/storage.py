@@ -26,6 +26,16 @@ class StoredWorkspace(Schema):
     moving: bool
 
 
+class DeletedWorkspace(Schema):
+    id: UUID
+    name: str
+    owner: str = Field(alias="owner.username")
+    for_job: bool = Field(description="It is the folder of a deleted job's worker.")
+    storage_pool: str
+    disk_bytes: int
+    deleted_at: datetime
+
+
 class MoveOut(Schema):
     id: UUID
     workspace_id: UUID
@@ -48,6 +58,13 @@ def list_all_workspaces(
     request: Request, user: str = "", storage_pool: str = "", search: str = ""
 ) -> QuerySet[Workspace]:
     return listings.workspaces(user=user, storage_pool=storage_pool, search=search)
+
+
+@router.get("/trash", response=list[DeletedWorkspace])
+@paginate(Pages)
+def list_all_trash(request: Request, user: str = "") -> QuerySet[Workspace]:
+    """Everybody's, the largest first. `DELETE /trash/{id}` removes one for good."""
+    return listings.trash(user=user)
 
 
 @router.post("/workspaces/{id}/move", response={201: MoveOut}, openapi_extra=idempotency.DOCUMENTED)

@@ -14,12 +14,13 @@ from podbay.database import before_a_long_wait
 from workspaces import usage
 from workspaces.lifecycle import extensions, sessions
 from workspaces.models import Session, Workspace
+from workspaces.wording import WHAT_SHARING_EXPOSES
 
 router = Router(tags=["Sessions"])
 
 
 def _mine(request: Request) -> QuerySet[Session]:
-    return Session.objects.visible_to(request.auth).select_related("host")
+    return Session.objects.visible_to(request.auth).select_related("host", "user")
 
 
 def _one(request: Request, id: str) -> Session:
@@ -73,4 +74,19 @@ def extend_session(request: Request, id: str, body: Extension) -> Session:
 def stop_session(request: Request, id: str) -> Session:
     """Stops this session alone, where a workspace has two."""
     sessions.stop_session(_one(request, id), actor=request.auth)
+    return _one(request, id)
+
+
+@router.post(
+    "/sessions/{id}/share", response=SessionOut, description=f"For its starter. {WHAT_SHARING_EXPOSES}"
+)
+def share_session(request: Request, id: str) -> Session:
+    sessions.set_shared(_one(request, id), True, actor=request.auth)
+    return _one(request, id)
+
+
+@router.delete("/sessions/{id}/share", response=SessionOut)
+def stop_sharing_session(request: Request, id: str) -> Session:
+    """Others' connections to it close within seconds."""
+    sessions.set_shared(_one(request, id), False, actor=request.auth)
     return _one(request, id)

@@ -95,7 +95,7 @@ def switch_to_ipus(request: Request, id: str) -> Workspace:
 
 @router.post("/workspaces/{id}/fork", response={201: WorkspaceOut}, openapi_extra=idempotency.DOCUMENTED)
 def fork_workspace(request: Request, id: str, body: ForkOptions | None = None) -> Status[Workspace]:
-    """A new workspace with this one's files and packages, and for its owner the home folder too."""
+    """A new workspace with this one's files and packages, and the caller's own home folder there."""
     source, options = _one(request, id), body.given() if body else {}
     fork_id = idempotency.once(request, lambda: copies.fork(source, actor=request.auth, **options).id)
     return Status(201, _one(request, fork_id))
@@ -124,9 +124,24 @@ def upgrade_image(request: Request, id: str) -> Workspace:
 
 @router.get("/trash", response=list[WorkspaceOut])
 @paginate(Pages)
-def list_trash(request: Request, name: str | None = None) -> QuerySet[Workspace]:
-    deleted = Workspace.objects.in_trash_of(request.auth).with_sessions()
+def list_trash(request: Request, name: str | None = None, jobs: bool = False) -> QuerySet[Workspace]:
+    """Deleted workspaces; or with `jobs`, the folders of deleted jobs. Both count against disk quotas."""
+    deleted = Workspace.objects.in_trash_of(request.auth, jobs=jobs).with_sessions()
     return deleted if name is None else deleted.filter(name=name)
+
+
+@router.delete("/trash", response={204: None})
+def empty_trash(request: Request, jobs: bool = False) -> Status[None]:
+    """Removes for good what you made, and all in projects that you own; with `jobs`, only jobs' folders."""
+    trash.empty(actor=request.auth, only_jobs=jobs)
+    return Status(204, None)
+
+
+@router.delete("/trash/{id}", response={204: None})
+def purge_workspace(request: Request, id: str) -> Status[None]:
+    """Removes its files and logs for good. An administrator may do this to anybody's."""
+    trash.purge(find(trash.known_to(request.auth), id, "workspace in the trash"), actor=request.auth)
+    return Status(204, None)
 
 
 @router.post("/trash/{id}/restore", response=WorkspaceOut)

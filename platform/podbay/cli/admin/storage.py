@@ -28,6 +28,22 @@ def list_workspaces(
 
 
 @app.command()
+def trash(user: str | None = None, as_json: AsJson = False) -> None:
+    """List everybody's trash, the largest first. podbay purge ID removes one for good."""
+
+    def row(each: Json) -> list[object]:
+        return [
+            each["id"],
+            each["owner"],
+            short_time(each["deleted_at"]),
+            size(each["disk_bytes"]),
+            each["name"],
+        ]
+
+    show_table(list_all("/trash", user=user), ["ID", "OWNER", "DELETED", "DISK", "NAME"], row, as_json)
+
+
+@app.command()
 def move(
     workspace: Annotated[str, typer.Argument(help="Its name or id.")],
     storage_pool: str,

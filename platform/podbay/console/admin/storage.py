@@ -16,6 +16,7 @@ from workspaces.lifecycle import storage
 from workspaces.models import Move
 
 RECENT_MOVES = 5
+LARGEST_IN_TRASH = 20
 
 
 class Filters(forms.Form):
@@ -27,9 +28,12 @@ class Filters(forms.Form):
 @require_safe
 def index(request: Request) -> HttpResponse:
     filters = Filters(request.GET)
+    deleted = listings.trash(user=chosen(filters).get("user", ""))
     context = {
         "page": page_of(request, listings.workspaces(**chosen(filters))),
         "moves": Move.objects.select_related("workspace")[:RECENT_MOVES],
+        "trash": deleted[:LARGEST_IN_TRASH],
+        "trash_bytes": deleted.total_bytes(),
         "pools": listings.storage_pools(),
     }
     if request.htmx:

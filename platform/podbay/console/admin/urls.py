@@ -1,6 +1,9 @@
+from functools import partial
+
 from django.shortcuts import redirect
 from django.urls import path
 
+from podbay.console import trash
 from podbay.console.admin import catalog, hosts, quotas, reports, sessions, storage, users
 from podbay.console.admin.pages import View, admin_only
 
@@ -31,6 +34,7 @@ _ROUTES: list[tuple[str, View, str]] = [
     ("projects/<uuid:id>/quota/", quotas.of_project, "project_quota"),
     ("storage/", storage.index, "storage"),
     ("workspaces/<uuid:id>/move/", storage.move, "move"),
+    ("trash/<uuid:id>/purge/", partial(trash.purge, back_to="admin:storage"), "purge"),
     ("catalog/", catalog.index, "catalog"),
     ("new-machine-type/", catalog.create_machine_type, "add_machine_type"),
     ("machine-types/<str:name>/", catalog.change_machine_type, "machine_type"),

@@ -1,0 +1,79 @@
+"""The trash: what is in it, restoring from it, and emptying it."""
+
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_POST, require_safe
+
+from podbay.console.pages import Request, page_of, question, refusals_as_messages, signed_in
+from workspaces.lifecycle import trash
+from workspaces.models import Workspace
+from workspaces.policy import policy
+from workspaces.wording import counted, size
+
+
+@signed_in
+@require_safe
+def index(request: Request) -> HttpResponse:
+    theirs = trash.purgeable_by(request.user)
+    of_jobs = theirs.filter(for_job=True)
+    page = page_of(request, Workspace.objects.in_trash_of(request.user))
+    context = {
+        "page": page,
+        "trash_days": policy.trash_days,
+        "theirs": set(theirs.filter(pk__in=[each.pk for each in page]).values_list("pk", flat=True)),
+        "can_empty": theirs.exists(),
+        "total_bytes": theirs.total_bytes(),
+        "job_workers": of_jobs.count(),
+        "job_bytes": of_jobs.total_bytes(),
+    }
+    return render(request, "console/trash.html", context)
+
+
+@signed_in
+@require_POST
+def restore(request: Request, id: UUID) -> HttpResponse:
+    workspace = get_object_or_404(Workspace.objects.in_trash_of(request.user), pk=id)
+    with refusals_as_messages(request):
+        trash.restore(workspace, actor=request.user)
+        messages.success(request, f"Restored {workspace.name}.")
+        return redirect("workspace", id)
+    return redirect("trash")
+
+
+@signed_in
+def purge(request: Request, id: UUID, back_to: str = "trash") -> HttpResponse:
+    workspace, back = get_object_or_404(trash.known_to(request.user), pk=id), reverse(back_to)
+
+    def act() -> HttpResponse:
+        trash.purge(workspace, actor=request.user)
+        messages.success(request, f"Deleted {workspace.name} for good.")
+        return redirect(back)
+
+    intro = f"This frees {size(workspace.disk_bytes)}. Its files, packages and logs cannot be brought back."
+    title = f"Delete {workspace.name} for good?"
+    return question(
+        request, None, act, title=title, intro=intro, button="Delete for good", danger=True, back=back
+    )
+
+
+@signed_in
+def empty(request: Request, only_jobs: bool = False) -> HttpResponse:
+    theirs, back = trash.purgeable_by(request.user), reverse("trash")
+
+    def act() -> HttpResponse:
+        trash.empty(actor=request.user, only_jobs=only_jobs)
+        return redirect(back)
+
+    if only_jobs:
+        title, theirs, what = "Remove the files of deleted jobs?", theirs.filter(for_job=True), "They"
+    else:
+        workspaces = counted(theirs.filter(for_job=False).count(), "workspace")
+        title, what = "Empty the trash?", f"{workspaces} and the files of deleted jobs"
+    intro = f"This frees {size(theirs.total_bytes())}. {what} cannot be brought back."
+    return question(
+        request, None, act, title=title, intro=intro, button="Delete for good", danger=True, back=back
+    )

@@ -1,0 +1,124 @@
+"""The floor of free space, on a small disk that holds the host's folder."""
+
+import shutil
+from contextlib import closing
+from uuid import uuid4
+
+import pytest
+
+from tests.host.control_plane import eventually
+from tests.host.harness import BUBBLEWRAP, PLAIN, Host, running_host
+from tests.host.test_chores import chore
+from tests.support.small_disk import fill, small_disk
+from workspaces.disks import Room
+from workspaces.host.limits import Footprint, judge_floor
+from workspaces.protocol import WORKING_FOLDERS, EndReason, Phase
+
+MIB = 2**20
+DISK_MIB, FLOOR_MIB = 200, 100
+
+
+@pytest.fixture
+def host(mode):
+    with (
+        closing(Host(mode, PODBAY_HOST_FREE_FLOOR_GIB=str(FLOOR_MIB / 1024))) as host,
+        small_disk(host.folder, mib=DISK_MIB, inodes=20_000),
+    ):
+        host.start_agent()
+        yield host
+        host.clear()
+
+
+def steadily(file):
+    """Code that writes 10 MiB a second, for ever."""
+    return f"import tempfile, time\nfile = {file}\nwhile True: file.write(b'x' * 2**20); time.sleep(0.1)"
+
+
+GROWTHS = {
+    "at full speed": "!cat /dev/zero > big",
+    "in its home": steadily("open(__import__('os').path.expanduser('~/big'), 'wb')"),
+    "in /storage": steadily("open('/storage/big', 'wb')"),
+    "in a file with no name": steadily("tempfile.TemporaryFile()"),
+    "in empty files": "import itertools\nfor n in itertools.count(): open(f'empty-{n}', 'w').close()",
+}
+
+
+@pytest.mark.parametrize(
+    ("mode", "growth"),
+    [
+        (BUBBLEWRAP, "at full speed"),
+        *(pytest.param("docker", name, marks=pytest.mark.full) for name in GROWTHS),
+    ],
+)
+def test_the_session_that_fills_the_disk_is_stopped_and_no_other(host, growth):
+    project = uuid4()
+    grower, bystander = host.order(project_id=project), host.order(project_id=project)
+    for session in (grower.ready(), bystander.ready()):
+        session.until(lambda report: report.usage.disk_bytes)
+    grower.jupyter.kernel().send(GROWTHS[growth])
+    report = grower.gone()
+    assert report.end_reason is EndReason.DISK_FULL and "Disk full" in report.message
+
+    def saves():
+        return bystander.jupyter.http.put(
+            "api/contents/mine.txt", json={"type": "file", "format": "text", "content": "saved"}
+        ).is_success
+
+    eventually(saves, "room for a save")
+    assert bystander.jupyter.read("mine.txt") == "saved" and bystander.report.phase is Phase.READY
+
+
+@pytest.mark.full
+def test_on_a_disk_with_no_byte_free_a_workspace_opens_and_deleting_frees_it(host):
+    first = host.start()
+    first.jupyter.terminal().run("mkdir big; head -c 60M /dev/zero > big/file")
+    first.stop()
+    fill(host.folder)
+    eventually(lambda: host.facts.disk_full and shutil.disk_usage(host.folder).free, "the reserve")
+    assert any("is full" in notice for notice in host.facts.notices)
+
+    again = host.start(workspace_id=first.workspace_id, files_only=True)
+    again.until(lambda report: any("disk is full" in warning for warning in report.warnings))
+    again.jupyter.http.delete("api/contents/big").raise_for_status()
+    assert shutil.disk_usage(host.folder).free > 59 * MIB and again.report.phase is Phase.READY
+
+
+@pytest.mark.full
+def test_a_workspace_opens_though_its_pool_is_full_and_has_no_reserve(folder):
+    with small_disk(folder, mib=8), running_host(PLAIN, PODBAY_HOST_STORAGE_DIR=str(folder)) as host:
+        first = host.start()
+        first.jupyter.save_notebook("a.ipynb")
+        first.stop()
+        shutil.rmtree(first.home / ".local")
+        (big := folder / str(first.workspace_id) / "notebooks/big").mkdir()
+        shutil.chown(big, big.parent.stat().st_uid)
+        fill(big)
+        again = host.start(workspace_id=first.workspace_id)
+        again.jupyter.trusts("a.ipynb")  # it opens, whichever the answer
+        assert "is full" in again.report.warnings[0] and again.jupyter.http.get("lab").is_success
+        again.jupyter.http.delete("api/contents/big").raise_for_status()
+        assert shutil.disk_usage(folder).free > 7 * MIB
+
+
+def test_a_copy_stops_at_the_floor_and_leaves_nothing(host):
+    source, copy = uuid4(), uuid4()
+    (host.storage / str(source) / "notebooks").mkdir(parents=True)
+    (host.storage / str(source) / "notebooks/big").write_bytes(b"x" * 60 * MIB)
+    report = chore(host, "copy", copy, source_id=source, folders=WORKING_FOLDERS)
+    assert "disk is full" in report.problem and not list(host.storage.glob(f"{copy}*"))
+
+
+def test_who_is_blamed_below_the_floor():
+    def at(free, *, own=0, shared=0, written=None):
+        return Footprint(own * MIB, shared * MIB, written and written * MIB, Room(free * MIB, 1000 * MIB))
+
+    def is_blamed(before, now):
+        return judge_floor(before, now)[1]
+
+    assert not is_blamed(at(9000), at(2000, own=7000))
+    assert is_blamed(at(2000), at(900, own=1100))
+    assert not is_blamed(at(2000), at(900, own=100)), "somebody else took most of it"
+    assert not is_blamed(at(900), at(890, own=10)), "people still save their notebooks"
+    assert is_blamed(at(900), at(800, own=100))
+    assert is_blamed(at(900, written=1), at(800, shared=100, written=101))
+    assert not is_blamed(at(900, written=1), at(800, shared=100, written=2)), "another wrote to /storage"
