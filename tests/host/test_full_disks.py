@@ -69,6 +69,21 @@ def test_the_session_that_fills_the_disk_is_stopped_and_no_other(host, growth):
 
 
 @pytest.mark.full
+def test_while_nothing_can_be_written_sessions_are_still_watched_and_later_recorded(host):
+    ending, extended = host.start(), host.start()
+    for reserve in host.folder.glob("reserve-*"):
+        shutil.rmtree(reserve)
+        reserve.mkdir()
+    filler = fill(host.folder)
+    ending.change(idle_limit_seconds=1)
+    extended.change(time_limit_seconds=7777)
+    assert ending.gone().end_reason is EndReason.IDLE
+    filler.unlink()
+    record = host.folder / f"sessions/{extended.id}.json"
+    eventually(lambda: '"time_limit_seconds":7777' in record.read_text(), "the record")
+
+
+@pytest.mark.full
 def test_on_a_disk_with_no_byte_free_a_workspace_opens_and_deleting_frees_it(host):
     first = host.start()
     first.jupyter.terminal().run("mkdir big; head -c 60M /dev/zero > big/file")
@@ -89,8 +104,9 @@ def test_a_workspace_opens_though_its_pool_is_full_and_has_no_reserve(folder):
         first = host.start()
         first.jupyter.save_notebook("a.ipynb")
         first.stop()
-        shutil.rmtree(first.home / ".local")
-        (big := folder / str(first.workspace_id) / "notebooks/big").mkdir()
+        workspace = folder / str(first.workspace_id)
+        shutil.rmtree(workspace / "homes/0/.local")
+        (big := workspace / "notebooks/big").mkdir()
         shutil.chown(big, big.parent.stat().st_uid)
         fill(big)
         again = host.start(workspace_id=first.workspace_id)

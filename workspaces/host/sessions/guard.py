@@ -1,6 +1,5 @@
 """Watches over a session: its deadline, its sandbox, and its limits on idleness, memory and disk."""
 
-import logging
 import time
 from datetime import timedelta
 
@@ -11,8 +10,6 @@ from workspaces.host.sessions import jobs
 from workspaces.host.sessions.disk_guard import DiskGuard
 from workspaces.host.sessions.state import Ended, SessionState
 from workspaces.protocol import EndReason, Usage
-
-logger = logging.getLogger(__name__)
 
 LOOK_SECONDS = 0.75
 
@@ -79,22 +76,27 @@ class Guard:
     def run(self) -> None:
         """Returns only by raising `Ended`."""
         while True:
-            try:
-                self._check()
-            except OSError:  # such as a full disk, which is no reason to end a session early
-                logger.exception("Session %s could not be checked", self.state.record.order.id)
+            # Apart, since on a full disk nothing can be told, and the checks matter most then.
+            for step in (self._tell_sandbox, self._check):
+                try:
+                    step()
+                except OSError as error:  # no reason to end a session early
+                    self.state.complain("could not be checked", error)
             left = self._seconds_left()
             if left <= 0:
                 raise time_is_up(self.state)
             self.state.pause(min(LOOK_SECONDS, left))
 
-    def _check(self) -> None:
+    def _tell_sandbox(self) -> None:
         state = self.state
         self._follow_time_limit()
         order = state.record.order
         if (status := (state.record.report.warnings, order.idle_limit_seconds, order.wanted)) != self._told:
             state.tell_status()
             self._told = status
+
+    def _check(self) -> None:
+        state = self.state
         if state.is_job and state.take_log():
             state.machine.news()
         if (seen := look(state)) and seen.seen is not Seen.RUNNING:

@@ -36,6 +36,8 @@ class SessionState:
         self.unreachable = False  # the runtime did not answer the last question
         self.measured: dict[str, Any] = {}  # fields of `Usage` that change too often to be recorded
         self.lasting_bytes: int | None = None  # of disk, once the scratch space has gone with the sandbox
+        self._saved = record
+        self._complaints: set[tuple[str, int | None]] = set()
         self._lock = threading.RLock()
 
     @property
@@ -43,14 +45,21 @@ class SessionState:
         return self.machine.folder.mailbox(self.record.sandbox)
 
     def remember(self, **changes: Any) -> None:
+        """Change the record and save it. If the disk is full, the next call tries again."""
         with self._lock:
-            record = self.record.model_copy(update=changes)
-            if record != self.record:
-                self.record = record
+            self.record = self.record.model_copy(update=changes)
+            if self.record != self._saved:
                 try:
-                    self.machine.folder.save(record)
-                except OSError:  # a full disk must not end the sessions that are running
-                    logger.exception("Session %s could not be recorded", record.order.id)
+                    self.machine.folder.save(self.record)
+                    self._saved = self.record
+                except OSError as error:
+                    self.complain("could not be recorded", error)
+
+    def complain(self, what: str, error: OSError) -> None:
+        """Log each kind of failure once, though it may recur every second."""
+        if (what, error.errno) not in self._complaints:
+            self._complaints.add((what, error.errno))
+            logger.error("Session %s %s: %s", self.record.order.id, what, error)
 
     def amend(self, *, also: dict[str, Any] | None = None, **changes: Any) -> bool:
         """Change the report, and with it the rest of the record by `also`. Says whether that is news."""
