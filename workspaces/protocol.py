@@ -117,7 +117,7 @@ class Home(Message):
     A workspace that release 0.1.0 made has one home for everybody, until a host hands it to one person.
     """
 
-    user: Count = 0
+    user: Count = 0  # an account's id
     common_goes_to: Count = 0
     common_was_shared: bool = False  # others have used it, so the credentials in it may be theirs
 

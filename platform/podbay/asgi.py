@@ -4,17 +4,19 @@ They come first because Django reads a whole body to disk, and starts a thread, 
 """
 
 import json
+from collections.abc import AsyncIterator
+from http import HTTPStatus
 from typing import Any
 
 from django.conf import settings
+from django.core.exceptions import RequestAborted
 from django.core.handlers.asgi import ASGIHandler
 
 from podbay import callers, problems, shares
 from podbay.connections import ConnectionLimit
-from podbay.database import query
+from podbay.hostlink import transfers
 from workspaces import protocol
 from workspaces.errors import Refusal
-from workspaces.lifecycle import hosts
 from workspaces.wording import size
 
 _django = ASGIHandler()
@@ -24,8 +26,8 @@ _TRANSFERS = protocol.TRANSFER_PATH.format(id="")
 
 async def application(scope: Any, receive: Any, send: Any) -> None:
     headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
-    if scope["path"].startswith(_TRANSFERS) and await _is_host(headers):
-        return await _django(scope, receive, send)
+    if scope["method"] == "PUT" and scope["path"].startswith(_TRANSFERS):
+        return await _take_upload(headers, scope["path"].removeprefix(_TRANSFERS), receive, send)
     caller = await callers.identify(headers, scope["client"][0] if scope.get("client") else "")
     try:
         _check_size(int(headers.get("content-length", 0)))
@@ -72,9 +74,24 @@ class _Request:
         await self._send(message)
 
 
-async def _is_host(headers: dict[str, str]) -> bool:
-    token = headers.get("authorization", "").removeprefix("Bearer ")
-    return await query(hosts.authenticate, token) is not None
+async def _take_upload(headers: dict[str, str], id: str, receive: Any, send: Any) -> None:
+    try:
+        await transfers.receive(headers.get("authorization", ""), id, _body(receive))
+    except RequestAborted:
+        return
+    except Refusal as refusal:
+        await _refuse(send, refusal)
+    else:
+        await send({"type": "http.response.start", "status": HTTPStatus.NO_CONTENT})
+        await send({"type": "http.response.body"})
+
+
+async def _body(receive: Any) -> AsyncIterator[bytes]:
+    while (message := await receive())["type"] == "http.request":
+        yield message.get("body", b"")
+        if not message.get("more_body"):
+            return
+    raise RequestAborted
 
 
 def _check_size(length: int) -> None:

@@ -74,7 +74,6 @@ def test_with_no_byte_free_podbay_starts_on_its_reserve_and_then_says_that_the_d
 def test_a_fork_or_a_download_that_does_not_fit_fails_and_says_so(podbay, tmp_path):
     workspace = podbay.api.create("Large")
     podbay.api.jupyter(workspace).terminal().run("head -c 160M /dev/urandom > big; truncate -s 9G holes")
-    podbay.api.stop(workspace)
     before = free_mib(podbay)
 
     for command in (["fork", "Large", "--no-start"], ["download", "Large", tmp_path / "files.tar.gz"]):
@@ -83,7 +82,7 @@ def test_a_fork_or_a_download_that_does_not_fit_fails_and_says_so(podbay, tmp_pa
         eventually(lambda: free_mib(podbay) > before - 10, "its remains to go")
 
     podbay.run("exec", "Large", "rm", "big")
-    podbay.run("fork", "Large", "Small", "--no-start")
+    podbay.run("fork", "Large", "Small")
     podbay.run("download", "Small", tmp_path / "files.tar.gz")
     assert (tmp_path / "files.tar.gz").stat().st_size < MIB
     assert podbay.run("exec", "Small", "stat", "-c", "%s %b", "holes") == f"{9 * 2**30} 0\n"

@@ -25,7 +25,7 @@ from workspaces.host.programs import find_program
 from workspaces.host.runtimes import bubblewrap
 from workspaces.host.runtimes.engine import Engine
 from workspaces.host.runtimes.privileges import sandbox_user
-from workspaces.protocol import Partition, Phase, SessionOrder, SessionSpec
+from workspaces.protocol import Home, Partition, Phase, SessionOrder, SessionSpec
 
 CHECKOUT = Path(paths.__file__).parents[1]
 ORDINARY_UID = 61001  # for an agent that is not root, when the tests are
@@ -147,6 +147,7 @@ class Host:
             "workspace_id": (workspace_id := spec.get("workspace_id", uuid4())),
             "project_id": workspace_id,  # each has a project of its own
             "image": "pytorch",
+            "home": Home(user=1, common_goes_to=1),
             "partition": Partition(first=min(set(range(64)) - taken), count=1),
             "cores": 2,
             "memory_bytes": 2 * 2**30,

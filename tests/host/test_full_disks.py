@@ -105,7 +105,7 @@ def test_a_workspace_opens_though_its_pool_is_full_and_has_no_reserve(folder):
         first.jupyter.save_notebook("a.ipynb")
         first.stop()
         workspace = folder / str(first.workspace_id)
-        shutil.rmtree(workspace / "homes/0/.local")
+        shutil.rmtree(workspace / "homes/1/.local")
         (big := workspace / "notebooks/big").mkdir()
         shutil.chown(big, big.parent.stat().st_uid)
         fill(big)

@@ -55,6 +55,10 @@ def test_a_warm_sandbox_gets_the_same_folders_and_no_way_to_other_homes(mode):
         assert (host.storage / str(id) / "datasets/d").read_text() == "d\n"
 
 
+def test_a_start_that_names_nobodys_home_is_placed_again(host):
+    assert host.order(home=Home()).gone().place_again
+
+
 @pytest.fixture
 def common(tmp_path):
     """A workspace as release 0.1.0 left it."""

@@ -5,7 +5,7 @@ import gzip
 import hashlib
 import ssl
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -265,7 +265,8 @@ def test_an_editor_enters_anothers_session_only_while_it_is_shared(given):
     enter(given, world.console(editor))
     with closing(connect(given, bearer)) as socket:
         assert world.api(starter)("DELETE", share)["shared"] is False
-        assert socket.recv() == ""
+        with suppress(websocket.WebSocketConnectionClosedException):
+            assert socket.recv() == ""
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,12 @@ from podbay.accounts.models import User
 from podbay.config import config
 from workspaces.models import Event
 
+_ALWAYS_ALLOWED = ("/stop", "/stop-sharing", "/delete", "/purge", "/empty", "/empty-jobs", "/revoke")
+
 
 def check_request(user: User, method: str, path: str) -> None:
     """Refuse a change that is past the bound. Reading, stopping and deleting always work."""
-    if method in ("POST", "PUT", "PATCH") and not path.rstrip("/").endswith(("/stop", "/delete", "/revoke")):
+    if method in ("POST", "PUT", "PATCH") and not path.rstrip("/").endswith(_ALWAYS_ALLOWED):
         check(user, Event.objects.filter(actor=user).values_list("at", flat=True))
 
 

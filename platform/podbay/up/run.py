@@ -17,6 +17,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+from podbay import database_reserve
 from podbay.boot import setup_django
 from podbay.config import Config
 from podbay.up.broker import Broker, private_broker
@@ -56,6 +57,7 @@ def up(data_dir: Path, port: int, runtime: str | None) -> None:
     for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN:  # nohup's wish stands
             signal.signal(each, signal.default_int_handler)
+    database_reserve.make_room_to_start(folder.control)
     with folder.locked(url), reserved_port(port, "console"), reserved_port(port + 1, "gateway"):
         _set_variables(folder, port, runtime)
         Config(), Policy()  # a wrong setting is refused before the long part

@@ -53,6 +53,8 @@ class Start:
     def run(self) -> None:
         if not self.state.record.launched:
             self._give_up_claim()  # one that a crash cut short
+            if not self.spec.home.user:  # as release 0.1.0 recorded it
+                raise Ended(EndReason.SETUP_FAILED, "Podbay was upgraded. Start again.", place_again=True)
             built = self._image()
             self._begin(Step.SANDBOX)
             self._probe()
