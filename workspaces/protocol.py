@@ -201,6 +201,8 @@ class Orders(Message):
     sessions: list[SessionOrder] = []
     checks: list[CheckOrder] = []
     chores: list[ChoreOrder] = []
+    # If the report asked: the versions of Podbay's own images that workspaces keep, each as `name:version`.
+    pinned_images: list[str] | None = None
 
 
 # Host to control plane
@@ -211,8 +213,11 @@ class HostFacts(Message):
     simulated: bool = True
     cores: float = Field(gt=0, lt=1e6)
     memory_bytes: Count
+    # What its sandboxes can really have together. More may be on offer, as few sessions use all of theirs.
+    usable_cores: Count | None = None
+    usable_memory_bytes: Count | None = None
     storage_pool: Slug
-    isolation: Literal["docker", "bubblewrap", "none"]
+    isolation: Literal["docker", "docker-unfenced", "bubblewrap", "none"]
     ready: bool = True  # false until the toolkit and the default image are built
     disk_full: bool = False  # a disk is below its floor, so sessions that grow are stopped
     faulty_ipus: list[int] = Field([], max_length=64)  # their probe failed; nothing is placed on them
@@ -304,3 +309,4 @@ class Report(Message):
     sessions: list[SessionReport] = []
     checks: list[CheckReport] = []
     chores: list[ChoreReport] = []
+    wants_pinned_images: bool = False

@@ -50,6 +50,7 @@ class Agent:
         self._sessions = {
             each.order.id: Session(self._machine, self._pool, each) for each in self._machine.folder.records()
         }
+        self._adopted = set(self._sessions)
         self._held_back: list[SessionOrder] = []
         self._checks: dict[UUID, checks.Check] = {}
         self._check_turns = threading.Semaphore(checks.AT_ONCE)
@@ -102,13 +103,16 @@ class Agent:
             SessionReport(id=order.id, phase=Phase.PREPARING if order.wanted == "start" else Phase.UNKNOWN)
             for order in self._held_back
         ]
+        isolation, fenced = machine.runtime.isolation, machine.runtime.fenced
         facts = HostFacts(
             ipus=machine.devices.driver.ipus,
             simulated=machine.devices.driver.simulated,
             cores=machine.config.cores,
             memory_bytes=machine.config.memory_bytes,
+            usable_cores=machine.runtime.capacity.cores,
+            usable_memory_bytes=machine.runtime.capacity.memory_bytes,
             storage_pool=machine.storage.name,
-            isolation=machine.runtime.isolation,
+            isolation="docker-unfenced" if isolation == "docker" and not fenced else isolation,
             ready=self._upkeep.ready,
             disk_full=machine.disks.is_low,
             faulty_ipus=sorted(machine.devices.faulty),
@@ -121,6 +125,8 @@ class Agent:
             sessions=sessions,
             checks=[check.report for check in self._checks.values() if check.report],
             chores=[chore.result() for chore in self._chores.values() if chore.done()],
+            # An earlier agent's sessions may run on builds that nothing else names.
+            wants_pinned_images=self._upkeep.pruning_is_due and not self._adopted & self._sessions.keys(),
         )
 
     def _identify(self, orders: Orders) -> None:
@@ -131,6 +137,8 @@ class Agent:
             self._machine.identity = identity
         self._waker.listen(orders.broker_url, orders.host)
         self._upkeep.after_sync(orders.broker_url, new_identity=is_new)
+        if orders.pinned_images is not None:
+            self._upkeep.prune(orders.pinned_images)
 
     def _follow_sessions(self, orders: Orders, sent: Report) -> None:
         named = {order.id: order for order in orders.sessions}

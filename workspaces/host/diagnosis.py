@@ -1,25 +1,20 @@
-"""What `podbay doctor` says about a host. It builds no image and starts no session."""
+"""What `podbay doctor` says about a host. It tries what a session needs, but starts none."""
 
 import shutil
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
+from workspaces.host import inherited, public_folders
 from workspaces.host.builds.environments import image_definition
 from workspaces.host.config import HostConfig, Isolation
 from workspaces.host.errors import HostError, SetupError
+from workspaces.host.findings import Finding
 from workspaces.host.limits import size
-from workspaces.host.runtimes.choice import choose_runtime
+from workspaces.host.runtimes.choice import try_runtimes
 from workspaces.paths import cache_dir
 
 ROOM_BYTES = 10 * 2**30
-
-
-@dataclass(frozen=True)
-class Finding:
-    level: Literal["ok", "warning", "error"]
-    text: str
-    remedy: str = ""
-
 
 GUARANTEES: dict[Isolation, Finding] = {
     "docker": Finding(
@@ -38,7 +33,8 @@ GUARANTEES: dict[Isolation, Finding] = {
         "warning",
         "Sessions are plain processes: they share files, processes and the network with each other. "
         "Memory is polled, and cores are not limited.",
-        "Let only people you trust sign in. Docker, or user namespaces, would keep sessions apart.",
+        "Only administrators start sessions here, unless PODBAY_UNISOLATED_SESSIONS is everyone. "
+        "Docker, or user namespaces, would keep sessions apart.",
     ),
 }
 
@@ -49,6 +45,11 @@ def diagnose(config: HostConfig) -> list[Finding]:
         image_definition(config.default_image)
     except SetupError as error:
         findings.append(Finding("error", str(error), "Correct PODBAY_DEFAULT_IMAGE."))
+    try:
+        public_folders.find(config)
+    except public_folders.NotThere as absent:
+        findings.append(Finding("error", f"{absent}.", "Mount them, or correct PODBAY_HOST_DATASETS_DIR."))
+    findings += [Finding("warning", text) for text in inherited.withheld_notices(config.sandbox_credentials)]
     for name, folder in (("Workspaces", config.storage_dir), ("Builds", cache_dir())):
         free = shutil.disk_usage(next(each for each in (folder, *folder.parents) if each.exists())).free
         text = f"{name} are kept in {folder}, which has {size(free)} free."
@@ -61,13 +62,30 @@ def diagnose(config: HostConfig) -> list[Finding]:
 def _runtime(config: HostConfig) -> list[Finding]:
     remarks: list[str] = []
     try:
-        runtime = choose_runtime(config, remarks.append)
+        with _leaving_no_folder(config.host_dir, config.storage_dir):
+            runtime, shortfalls = try_runtimes(config, remarks.append, afresh=True)
     except HostError as error:
         cause, _, remedy = str(error).rpartition(". ")
         return [Finding("error", f"{cause}.", remedy)]
     findings = [Finding("ok", f"{remark}.") for remark in remarks if remark.startswith("Using")]
-    findings.append(GUARANTEES[runtime.isolation])
+    findings += shortfalls
+    if runtime.isolation != "docker" or all(each.level != "warning" for each in shortfalls):
+        findings.append(GUARANTEES[runtime.isolation])
+    memory, processes = size(runtime.capacity.memory_bytes), runtime.capacity.processes
+    findings.append(Finding("ok", f"Sessions may have {memory} and {processes} processes together."))
     if config.host_warm_sandboxes and runtime.isolation == "docker" and not runtime.can_claim:
         text = "The agent may not mount, so it keeps no warm sandboxes, and a start takes a few seconds."
         findings.append(Finding("warning", text, "Run the agent as root for a warm pool."))
     return findings
+
+
+@contextmanager
+def _leaving_no_folder(*folders: Path) -> Iterator[None]:
+    """Afterwards removes those of them, and of their parents, that were made for the trial."""
+    absent = {each for folder in folders for each in (folder, *folder.parents) if not each.exists()}
+    try:
+        yield
+    finally:
+        for folder in sorted(absent, reverse=True):
+            with suppress(OSError):
+                folder.rmdir()

@@ -14,9 +14,10 @@ from workspaces.host.agent import Agent
 from workspaces.host.builds.cache import Log
 from workspaces.host.builds.environments import image_folder, toolkit_folder
 from workspaces.host.config import HostConfig, Isolation
-from workspaces.host.diagnosis import Finding, diagnose
+from workspaces.host.diagnosis import diagnose
 from workspaces.host.errors import HostError, SetupError
 from workspaces.host.files import remove_tree
+from workspaces.host.findings import Finding
 from workspaces.host.folder import HostFolder
 from workspaces.host.runtimes.base import Runtime
 from workspaces.host.runtimes.choice import choose_runtime

@@ -1,6 +1,7 @@
 """The host's housekeeping, apart from the reconcile loop: builds, orphans, network rules and faulty IPUs."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -8,10 +9,12 @@ from functools import partial
 
 from workspaces.host import inherited
 from workspaces.host.background import in_background
+from workspaces.host.builds import pruning
 from workspaces.host.errors import HostError, RuntimeUnavailable, SetupError, printable
 from workspaces.host.files import remove_tree
 from workspaces.host.machine import Machine
 from workspaces.host.runtimes.base import Identity
+from workspaces.paths import cache_dir
 
 logger = logging.getLogger(__name__)
 
@@ -20,6 +23,7 @@ SWEEP_SECONDS = 1  # at most this often, however often the loop runs
 PROBE_SECONDS = 5
 REFRESH_SECONDS = 300
 RETRY_SECONDS = 15
+PRUNE_SECONDS = 3600
 
 
 class Upkeep:
@@ -34,6 +38,7 @@ class Upkeep:
         self._tell("credentials", inherited.withheld_notices(machine.config.sandbox_credentials))
         self._sweep_wanted = threading.Event()
         self._refresh_wanted = threading.Event()
+        self._next_pruning = 0.0
 
     @property
     def swept(self) -> bool:
@@ -43,6 +48,10 @@ class Upkeep:
     @property
     def ready(self) -> bool:
         return self._prepared and self.swept and self._runtime_answers
+
+    @property
+    def pruning_is_due(self) -> bool:
+        return self._prepared and time.monotonic() >= self._next_pruning
 
     def begin(self) -> None:
         for job in (self._keep_ready, self._keep_swept, self._keep_probing):
@@ -62,6 +71,27 @@ class Upkeep:
             self._protected_urls = protected
             self._refresh_wanted.set()
         self._sweep_wanted.set()
+
+    def prune(self, pinned_images: list[str]) -> None:
+        """Begin to remove the old builds that no workspace needs."""
+        self._next_pruning = time.monotonic() + PRUNE_SECONDS
+        in_background(partial(self._prune, pinned_images))
+
+    def _prune(self, pinned_images: list[str]) -> None:
+        machine = self._machine
+        if not os.access(cache_dir(), os.W_OK):
+            return
+        try:
+            built = machine.builder.build(machine.config.default_image).future.result()
+            in_use = [
+                ":".join(built.toolkit.name.rsplit("-", 1)),
+                f"{built.image.name}:{built.image.version}",
+            ]
+            pinned = pruning.share_pins(machine.config.host_dir, [*pinned_images, *in_use])
+            pruning.prune_folders(pinned)
+            machine.runtime.prune_images(pinned)
+        except (HostError, OSError, ValueError) as error:
+            logger.warning("Old builds could not be removed: %s", error)
 
     def _keep_ready(self) -> None:
         machine = self._machine

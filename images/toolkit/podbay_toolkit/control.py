@@ -49,6 +49,11 @@ def status() -> Facts:
     return _read(control_dir() / "status.json")
 
 
+def host_kill() -> Facts:
+    """When the agent last killed a process here, because all sandboxes together had too much memory."""
+    return _read(control_dir() / "host_kill.json")
+
+
 def deadline() -> float | None:
     """Unix seconds. While the session is being set up, this is the limit on that."""
     try:

@@ -48,8 +48,12 @@ class PollingMeter(Meter):
 
     def __init__(self, spared_pid: int) -> None:
         self._spared_pid = spared_pid
+        self._host_kill: control.Facts = {}
 
     def sample(self) -> int:
+        if (host_kill := control.host_kill()) and host_kill != self._host_kill:
+            self._host_kill = host_kill
+            self._count(self.kills + 1)
         limit = control.session().get("memory_limit_bytes")
         sizes = _sizes(exact=False)
         if limit and sum(sizes.values()) > limit:

@@ -1,4 +1,4 @@
-"""`podbay doctor`: what is wrong with the parts that this machine's settings name. It changes nothing."""
+"""`podbay doctor`: what is wrong with the parts that this machine's settings name. It changes no data."""
 
 import fcntl
 import os
@@ -18,8 +18,9 @@ from podbay.config import Config
 from podbay.operations import access, tables
 from workspaces.errors import Refusal
 from workspaces.host.config import HostConfig
-from workspaces.host.diagnosis import Finding, diagnose
+from workspaces.host.diagnosis import diagnose
 from workspaces.host.errors import HostError
+from workspaces.host.findings import Finding
 from workspaces.host.folder import agent_is_running
 from workspaces.wording import counted, duration
 

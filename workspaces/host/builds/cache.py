@@ -6,7 +6,6 @@ import os
 import shutil
 import signal
 import subprocess
-import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -14,12 +13,12 @@ from pathlib import Path
 
 from workspaces.host.credentials import without_credentials
 from workspaces.host.errors import HostError
+from workspaces.host.files import write_atomically
 from workspaces.paths import cache_dir
 
 Log = Callable[[str], None]
 
-KEEP_UNUSED_SECONDS = 30 * 86400
-_DONE = ".podbay-built"
+DONE = ".podbay-built"  # lists its folder's layers, and is touched at each use
 _LEFTOVERS = ("__pycache__", "build", "*.egg-info", ".*_cache")
 
 
@@ -87,41 +86,38 @@ def build_lock(name: str, log: Log) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_UN)
 
 
-def built_folder(name: str, version: str, build: Callable[[Path], None], log: Log) -> Path:
-    """The folder that `build` fills, built unless it is cached. One left half-built is begun again."""
+def built_folder(
+    name: str, version: str, build: Callable[[Path], None], log: Log, layers: Sequence[Path] = ()
+) -> Path:
+    """The folder that `build` fills, built unless it is cached. One left half-built is begun again.
+
+    `layers` are the built folders that it goes on needing.
+    """
     folder = builds_dir() / f"{name}-{version}"
-    if not (folder / _DONE).exists():
+    if not (folder / DONE).exists():
         with build_lock(folder.name, log):
-            if not (folder / _DONE).exists():
+            if not (folder / DONE).exists():
                 shutil.rmtree(folder, ignore_errors=True)
                 build(folder)
-                (folder / _DONE).touch()
-                _remove_unused(name)
+                write_atomically(folder / DONE, " ".join(layer.name for layer in layers))
     return _in_use(folder)
 
 
 def finished_folder(name: str, version: str) -> Path | None:
     """One that was built earlier, if it is still here."""
     folder = builds_dir() / f"{name}-{version}"
-    return _in_use(folder) if (folder / _DONE).exists() else None
+    return _in_use(folder) if (folder / DONE).exists() else None
 
 
 def _in_use(folder: Path) -> Path:
     with suppress(OSError):  # the cache may be read-only
-        (folder / _DONE).touch()
+        (folder / DONE).touch()
     return folder
-
-
-def _remove_unused(name: str) -> None:
-    for marker in builds_dir().glob(f"{name}-{'?' * 12}/{_DONE}"):
-        if marker.stat().st_mtime < time.time() - KEEP_UNUSED_SECONDS:
-            marker.unlink(missing_ok=True)
-            shutil.rmtree(marker.parent, ignore_errors=True)
 
 
 def link_tree(source: Path, target: Path) -> None:
     """A copy that shares its files with the original: quick, and fine to add to but not to edit."""
-    shutil.copytree(source, target, symlinks=True, copy_function=_link, ignore=shutil.ignore_patterns(_DONE))
+    shutil.copytree(source, target, symlinks=True, copy_function=_link, ignore=shutil.ignore_patterns(DONE))
 
 
 def _link(source: str, target: str) -> None:

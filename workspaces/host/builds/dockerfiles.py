@@ -2,25 +2,16 @@
 
 import re
 import tempfile
-import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 import docker
-from docker.errors import APIError, ImageNotFound
+from docker.errors import ImageNotFound
 
 from workspaces.host import inherited
 from workspaces.host.builds import build_arguments, debian
-from workspaces.host.builds.cache import (
-    KEEP_UNUSED_SECONDS,
-    Log,
-    build_failed,
-    build_lock,
-    copy_source,
-    fingerprint,
-)
+from workspaces.host.builds.cache import Log, build_failed, build_lock, copy_source, fingerprint
 from workspaces.host.builds.environments import image_definition
 from workspaces.host.builds.mirror import own_debian_mirror
 from workspaces.host.credentials import without_credentials
@@ -108,7 +99,6 @@ def _built(api: docker.APIClient, tag: str, build: Callable[[str], None], log: L
         with build_lock(repository.replace("/", "-"), log):
             if not _exists(api, tag):
                 build(tag)
-                _remove_old(api, repository, keep=tag)
     return tag
 
 
@@ -118,12 +108,3 @@ def _exists(api: docker.APIClient, tag: str) -> bool:
     except ImageNotFound:
         return False
     return True
-
-
-def _remove_old(api: docker.APIClient, repository: str, *, keep: str) -> None:
-    for image in api.images(repository):
-        if image["Created"] < time.time() - KEEP_UNUSED_SECONDS:
-            for tag in image["RepoTags"] or []:
-                if tag != keep and re.fullmatch(rf"{repository}:[0-9a-f]{{12}}", tag):
-                    with suppress(APIError):  # still in use
-                        api.remove_image(tag)

@@ -59,9 +59,8 @@ def conda_environment(definition: Path, log: Log) -> Path:
     return built_folder(f"{definition.name}-conda", fingerprint(installer, lock), build, log)
 
 
-def _with_wheels(definition: Path, log: Log) -> Path:
+def _with_wheels(definition: Path, environment: Path, log: Log) -> Path:
     """The conda environment, with the wheels from PyPI that its definition locks, if any."""
-    environment = conda_environment(definition, log)
     installer, lock = bundled("images") / "add_wheels.py", definition / "wheels.lock"
     if not lock.exists():
         return environment
@@ -71,7 +70,7 @@ def _with_wheels(definition: Path, log: Log) -> Path:
         run_logged([prefix / "bin/python", "-I", installer, lock], log, what=definition.name)
 
     version = fingerprint(environment.name, installer, lock)
-    return built_folder(f"{definition.name}-wheels", version, build, log)
+    return built_folder(f"{definition.name}-wheels", version, build, log, [environment])
 
 
 def toolkit_folder(log: Log) -> Path:
@@ -91,14 +90,15 @@ def toolkit_folder(log: Log) -> Path:
             copy_source(manifest.parent, prefix / "share/jupyter/labextensions" / manifest.parent.name)
         run_logged([prefix / "bin/python", "-I", "-m", "compileall", "-q", package], log, what="The toolkit")
 
-    return built_folder("toolkit", fingerprint(environment.name, definition), build, log)
+    return built_folder("toolkit", fingerprint(environment.name, definition), build, log, [environment])
 
 
 def image_folder(name: str, log: Log) -> Path:
     """What the image's Dockerfile would give, as a folder with bin/python and the SDK in `SDK_DIR`."""
     definition = image_definition(name)
     simulator = bundled("images") / "ipusim"
-    environment = _with_wheels(definition, log)
+    conda = conda_environment(definition, log)
+    environment = _with_wheels(definition, conda, log)
     framework = tomllib.loads((definition / "environment.toml").read_text()).get("framework")
 
     def build(prefix: Path) -> None:
@@ -128,4 +128,5 @@ def image_folder(name: str, log: Log) -> Path:
         ]
         run_logged([*python, *sdk], log, what=name, environment=variables)
 
-    return built_folder(name, fingerprint(environment.name, simulator, framework or ""), build, log)
+    version = fingerprint(environment.name, simulator, framework or "")
+    return built_folder(name, version, build, log, [conda, environment])

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from workspaces.host import homes
 from workspaces.host.builds.cache import Log
+from workspaces.host.capacity import Capacity
 from workspaces.host.config import Isolation
 from workspaces.host.mailbox import USER, Mailbox
 from workspaces.host.public_folders import PublicFolders
@@ -167,6 +168,8 @@ class Runtime(Protocol):
     isolation: Isolation
     listen: tuple[str, int]  # where Jupyter is to listen; port 0 lets it choose
     can_claim: bool  # whether `claim` is worth a try
+    capacity: Capacity
+    fenced: bool  # sandboxes cannot reach each other or the machine's network, as `maintain` last found
 
     def build_image(self, name: str, log: Log) -> Image:
         """The newest of one of Podbay's own."""
@@ -179,6 +182,9 @@ class Runtime(Protocol):
 
     def has_image(self, image: Image) -> bool:
         """False once it was deleted, or built anew."""
+
+    def prune_images(self, pinned: set[str]) -> None:
+        """Remove the old builds that it keeps outside the cache, but for `pinned`, each `name:version`."""
 
     def layout(self, sandbox: Sandbox) -> Layout: ...
 

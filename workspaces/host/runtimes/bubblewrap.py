@@ -21,10 +21,10 @@ SYSTEM_SETTINGS = (
 )
 
 
-def command(bwrap: Path, sandbox: Sandbox) -> list[str]:
+def command(bwrap: Path, sandbox: Sandbox, shared_memory_bytes: int) -> list[str]:
     # Environments hold their own absolute paths, so the built folders appear where they are on the host.
     image = [Mount(builds_dir(), builds_dir()), Mount(sandbox.image.prefix / SDK_DIR, SDK_MOUNT)]
-    words = _confinement(bwrap)
+    words = _confinement(bwrap, shared_memory_bytes)
     # Parents first: the cache may lie below /tmp or /home.
     for mount in sorted([*sandbox.mounts(), *image], key=lambda mount: len(mount.target.parts)):
         words += ["--bind" if mount.writable else "--ro-bind", str(mount.source), str(mount.target)]
@@ -34,13 +34,13 @@ def command(bwrap: Path, sandbox: Sandbox) -> list[str]:
 def why_unusable(bwrap: Path, user: SandboxUser) -> str:
     """Blank if a trial run works."""
     try:
-        trial = user.run(*_confinement(bwrap), "/bin/sh", "-c", ":")
+        trial = user.run(*_confinement(bwrap, SHARED_MEMORY_BYTES), "/bin/sh", "-c", ":")
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"bubblewrap cannot be run ({error})"
     return f"user namespaces are not allowed here ({trial.stderr.strip()[:200]})" if trial.returncode else ""
 
 
-def _confinement(bwrap: Path) -> list[str]:
+def _confinement(bwrap: Path, shared_memory_bytes: int) -> list[str]:
     words = [str(bwrap), "--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts"]
     words += ["--as-pid-1", "--new-session", "--cap-drop", "ALL", "--hostname", "podbay", "--chdir", "/"]
     for folder in map(Path, SYSTEM_FOLDERS):
@@ -50,7 +50,7 @@ def _confinement(bwrap: Path) -> list[str]:
             words += ["--ro-bind", str(folder), str(folder)]
     for name in SYSTEM_SETTINGS:
         words += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
-    size = ["--size", str(SHARED_MEMORY_BYTES)] if _knows_size(bwrap) else []
+    size = ["--size", str(shared_memory_bytes)] if _knows_size(bwrap) else []
     return [*words, "--proc", "/proc", "--dev", "/dev", *size, "--tmpfs", "/dev/shm"]
 
 

@@ -1,10 +1,14 @@
 """Picks the strongest runtime that the settings and the machine allow."""
 
+from collections.abc import Sequence
+
 from workspaces.host.builds.cache import Log
 from workspaces.host.config import HostConfig, Isolation
 from workspaces.host.errors import HostError
+from workspaces.host.findings import Finding
+from workspaces.host.folder_checks import check_folders
 from workspaces.host.programs import find_program
-from workspaces.host.runtimes import bubblewrap
+from workspaces.host.runtimes import bubblewrap, trial
 from workspaces.host.runtimes.base import Runtime
 from workspaces.host.runtimes.containers import DockerRuntime
 from workspaces.host.runtimes.engine import Engine
@@ -14,24 +18,40 @@ from workspaces.host.runtimes.process import ProcessRuntime
 
 def choose_runtime(config: HostConfig, log: Log, in_use: Isolation | None = None) -> Runtime:
     """`in_use` is what live sandboxes run on. It wins: another runtime would take them for gone."""
-    engine = Engine()
     if in_use == "docker":
-        return DockerRuntime(config, engine)
-    if in_use is None and config.runtime != "process":
-        if not (problem := engine.why_unusable()):
-            return DockerRuntime(config, engine)
-        if config.runtime == "docker":
-            raise HostError(
-                f"The Docker runtime was asked for, but {problem}. Mend that, or use the process runtime."
-            )
+        return DockerRuntime(config, Engine())
+    return _process_runtime(config, log) if in_use else try_runtimes(config, log)[0]
+
+
+def try_runtimes(config: HostConfig, log: Log, *, afresh: bool = False) -> tuple[Runtime, list[Finding]]:
+    """The runtime to use, and what Docker's trial found wanting."""
+    check_folders(config)
+    if config.runtime == "process":
+        return _process_runtime(config, log), []
+    engine, findings = Engine(), []
+    problem, remedy = engine.why_unusable(), "Mend that, or use the process runtime."
+    if not problem:
+        verdict = trial.verdict(config, engine, log, afresh=afresh)
+        if not verdict.obstacle:
+            return DockerRuntime(config, engine), verdict.shortfalls
+        problem, remedy = verdict.obstacle.text, verdict.obstacle.remedy
+        findings = [Finding("warning", f"Docker is not used, because {problem}.", remedy)]
+    if config.runtime == "docker":
+        raise HostError(f"The Docker runtime was asked for, but {problem}. {remedy}")
+    if not findings:
         log(f"Using the process runtime, because {problem}")
-    return _process_runtime(config, log)
+    return _process_runtime(config, log, findings), findings
 
 
-def _process_runtime(config: HostConfig, log: Log) -> ProcessRuntime:
+def _process_runtime(config: HostConfig, log: Log, findings: Sequence[Finding] = ()) -> ProcessRuntime:
     user = sandbox_user(config, log)
     bwrap = find_program("bwrap", log) if config.sandbox_user_namespaces else None
     problem = bubblewrap.why_unusable(bwrap, user) if bwrap else "PODBAY_SANDBOX_USER_NAMESPACES is false"
+    notices = list(map(str, findings))
     if problem:
         log(f"Using plain processes, because {problem}")
-    return ProcessRuntime(config, user, None if problem else bwrap, problem)
+        notices.append(
+            f"Sessions are plain processes, because {problem}. They can read each other's files, so by "
+            "default only administrators start them here. Docker, or user namespaces, would keep users apart."
+        )
+    return ProcessRuntime(config, user, None if problem else bwrap, notices)

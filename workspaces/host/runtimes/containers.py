@@ -1,6 +1,5 @@
 """Sandboxes as Docker containers."""
 
-import ipaddress
 import math
 import time
 from contextlib import suppress
@@ -9,32 +8,19 @@ from typing import Any
 
 import docker
 from docker.errors import APIError, NotFound
-from docker.types import LogConfig
-from docker.types import Mount as DockerMount
 
 from workspaces.host.background import in_background
-from workspaces.host.builds import dockerfiles
+from workspaces.host.builds import dockerfiles, pruning
 from workspaces.host.builds.cache import Log
 from workspaces.host.config import HostConfig, Isolation
-from workspaces.host.errors import RuntimeUnavailable
-from workspaces.host.runtimes import claims
-from workspaces.host.runtimes.base import (
-    PROCESS_LIMIT,
-    SDK_MOUNT,
-    Identity,
-    Image,
-    Layout,
-    Observation,
-    Sandbox,
-    Seen,
-)
+from workspaces.host.errors import HostError, RuntimeUnavailable
+from workspaces.host.runtimes import claims, parent_cgroup, trial
+from workspaces.host.runtimes.base import SDK_MOUNT, Identity, Image, Layout, Observation, Sandbox, Seen
+from workspaces.host.runtimes.container_options import JUPYTER_PORT, ContainerOptions, changeable_limits
 from workspaces.host.runtimes.engine import Engine, label_filter, labels
 from workspaces.host.runtimes.network import SandboxNetwork
 from workspaces.host.runtimes.registry import Registry
-from workspaces.protocol import SHARED_MEMORY_BYTES
 
-JUPYTER_PORT = 8888
-CPU_PERIOD = 100_000
 REMOVAL_SECONDS = 10
 
 
@@ -46,7 +32,11 @@ class DockerRuntime:
         self._config = config
         self._engine = engine
         self._network = SandboxNetwork(config, engine)
-        self._registry = Registry(engine, config.sandbox_owner)
+        self._options = ContainerOptions(config, engine)
+        self._registry = Registry(engine, self._options, config.sandbox_owner)
+        self._has_set_totals = False
+        self.capacity = self._options.capacity
+        self.fenced = True
 
     def build_image(self, name: str, log: Log) -> Image:
         with self._engine.api() as api:
@@ -65,6 +55,10 @@ class DockerRuntime:
             return api.inspect_image(image.reference)["Id"] == image.digest
         return False
 
+    def prune_images(self, pinned: set[str]) -> None:
+        with self._engine.api() as api:
+            pruning.prune_images(api, pinned)
+
     def layout(self, sandbox: Sandbox) -> Layout:
         return sandbox.mounted_layout()
 
@@ -77,10 +71,12 @@ class DockerRuntime:
                 api.start(_name(sandbox.id))
 
     def claim(self, sandbox: Sandbox) -> None:
+        if self._engine.uses_selinux:
+            raise HostError("Under SELinux the engine labels folders only as it creates a container")
         with self._engine.api() as api:
             pid = api.inspect_container(_name(sandbox.id))["State"]["Pid"]
             mounting = in_background(lambda: claims.mount_workspace(pid, sandbox))
-            api.update_container(_name(sandbox.id), **_share(sandbox))
+            api.update_container(_name(sandbox.id), **changeable_limits(sandbox.cores, sandbox.memory_bytes))
         mounting.result()
 
     def observe(self, sandbox_id: str) -> Observation:
@@ -119,28 +115,35 @@ class DockerRuntime:
         return {each["Labels"]["podbay.sandbox"] for each in found if "podbay.sandbox" in each["Labels"]}
 
     def maintain(self, identity: Identity, protected_urls: list[str]) -> list[str]:
-        return self._network.maintain(identity, protected_urls)
+        verdict = trial.verdict(self._config, self._engine, lambda line: None)
+        notices = [*self._network.maintain(identity, protected_urls), *map(str, verdict.shortfalls)]
+        if verdict.obstacle:
+            notices.append(
+                f"Sessions may not start, because {verdict.obstacle.text}. {verdict.obstacle.remedy}"
+            )
+        self.fenced = self._network.has_rules and trial.NOT_APART not in verdict.shortfalls
+        return [*notices, *self._limit_totals()]
 
     def release(self, identity: Identity) -> None:
         self._network.release(identity)
 
+    def _limit_totals(self) -> list[str]:
+        """Done again and again, since systemd forgets these limits when it reloads."""
+        with self._engine.api() as api:
+            try:
+                parent_cgroup.set_limits(api, self._config, self._options)
+                self._has_set_totals = True
+            except HostError as error:
+                if not self._has_set_totals:  # otherwise the cgroup is full, which shows that its limits hold
+                    return [
+                        f"The sandboxes' total memory and processes could not be limited ({error}). "
+                        "Set PODBAY_HOST_MEMORY_GIB to what this machine can spare."
+                    ]
+        return []
+
     def _create(self, api: docker.APIClient, sandbox: Sandbox, variables: dict[str, str]) -> None:
-        limits = api.create_host_config(
-            network_mode=self._network.ensure(sandbox.identity),
-            port_bindings={JUPYTER_PORT: (_bind_address(self._config.host_address),)},
-            mounts=[
-                DockerMount(str(mount.target), str(mount.source), "bind", read_only=not mount.writable)
-                for mount in sandbox.mounts()
-            ],
-            read_only=True,  # what can be written is on the host, where the quota counts it
-            cap_drop=["ALL"],
-            security_opt=["no-new-privileges"],
-            init=False,
-            pids_limit=PROCESS_LIMIT,
-            shm_size=SHARED_MEMORY_BYTES,
-            log_config=LogConfig(type="json-file", config={"max-size": "5m", "max-file": "2"}),
-            **_share(sandbox),
-        )
+        network = self._network.ensure(sandbox.identity)
+        options = self._options.for_sandbox(sandbox.mounts(), network, sandbox.cores, sandbox.memory_bytes)
         api.create_container(
             sandbox.image.reference,
             name=_name(sandbox.id),
@@ -151,7 +154,7 @@ class DockerRuntime:
             working_dir="/",
             ports=[JUPYTER_PORT],
             labels={**labels(sandbox.identity), "podbay.sandbox": sandbox.id},
-            host_config=limits,
+            host_config=api.create_host_config(**options),
             use_config_proxy=False,
             stop_signal="SIGTERM",  # whatever a custom image says
             healthcheck={"test": ["NONE"]},
@@ -163,16 +166,6 @@ def _own_image(api: docker.APIClient, name: str, tag: str) -> Image:
     return Image(name, tag, digest, version, prefix=Path(dockerfiles.PYTHON_PREFIX), sdk=SDK_MOUNT)
 
 
-def _share(sandbox: Sandbox) -> dict[str, Any]:
-    """The limits that Docker can also change while a container runs."""
-    return {
-        "mem_limit": sandbox.memory_bytes,
-        "memswap_limit": sandbox.memory_bytes,
-        "cpu_period": CPU_PERIOD,
-        "cpu_quota": max(1000, round(sandbox.cores * CPU_PERIOD)),
-    }
-
-
 def _name(sandbox_id: str) -> str:
     return f"podbay-{sandbox_id}"
 
@@ -182,11 +175,3 @@ def _inspect(api: docker.APIClient, sandbox_id: str) -> dict[str, Any] | None:
         return api.inspect_container(_name(sandbox_id))
     except NotFound:
         return None
-
-
-def _bind_address(address: str) -> str:
-    """A name may stand for any of the machine's addresses."""
-    try:
-        return str(ipaddress.ip_address(address))
-    except ValueError:
-        return "127.0.0.1" if address == "localhost" else "0.0.0.0"

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import docker
 from docker.errors import DockerException
@@ -26,6 +27,7 @@ class Engine:
         self.address = os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
         self._idle: list[docker.APIClient] = []
         self._lock = threading.Lock()
+        self._info: dict[str, Any] = {}
 
     @contextmanager
     def api(self) -> Iterator[docker.APIClient]:
@@ -45,6 +47,17 @@ class Engine:
                 with self._lock:
                     self._idle.append(client)
 
+    def info(self) -> dict[str, Any]:
+        """What `docker info` shows. It is asked for once."""
+        if not self._info:
+            with self.api() as api:
+                self._info = api.info()
+        return self._info
+
+    @property
+    def uses_selinux(self) -> bool:
+        return any("name=selinux" in option for option in self.info().get("SecurityOptions") or [])
+
     def why_unusable(self) -> str:
         """Blank if the engine answers, and shares this machine's files and uids."""
         if not self.address.startswith("unix://"):
@@ -55,8 +68,7 @@ class Engine:
         if not os.access(socket, os.W_OK):
             return f"this user may not use the Docker engine at {socket}"
         try:
-            with self.api() as api:
-                info = api.info()
+            info = self.info()
         except RuntimeUnavailable:
             return f"the Docker engine at {socket} does not answer"
         options = " ".join(info.get("SecurityOptions") or [])

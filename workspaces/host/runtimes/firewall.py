@@ -33,8 +33,12 @@ class Destination:
     network: ipaddress.IPv4Network
     port: int = 0  # any
 
-    def match(self) -> str:
-        return f"-d {self.network}" + (f" -p tcp --dport {self.port}" if self.port else "")
+    def matches(self) -> list[str]:
+        """Where a packet now goes, and where it was sent: a container's published port is rewritten first."""
+        now, sent = f"-d {self.network}", f"-m conntrack --ctorigdst {self.network}"
+        if self.port:
+            return [f"{now} -p tcp --dport {self.port}", f"-p tcp {sent} --ctorigdstport {self.port}"]
+        return [now, sent]
 
 
 def destinations(entry: str) -> list[Destination]:
@@ -64,8 +68,8 @@ def rules(bridge: str, allowed: list[Destination], protected: list[Destination])
         "-p udp --dport 53 -j RETURN",
         "-p tcp --dport 53 -j RETURN",
         f"-d {LINK_LOCAL} {refuse}",
-        *(f"{each.match()} {refuse}" for each in protected),
-        *(f"{each.match()} -j RETURN" for each in allowed),
+        *(f"{match} {refuse}" for each in protected for match in each.matches()),
+        *(f"{match} -j RETURN" for each in allowed for match in each.matches()),
         f"-m addrtype --dst-type LOCAL {refuse}",
         *(f"-d {network} {refuse}" for network in PRIVATE),
     ]

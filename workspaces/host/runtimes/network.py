@@ -9,15 +9,24 @@ import docker
 from docker.errors import APIError
 
 from workspaces.host import inherited
-from workspaces.host.builds.dockerfiles import base_image
 from workspaces.host.config import HostConfig
 from workspaces.host.errors import HostError
 from workspaces.host.folder import agent_is_running
 from workspaces.host.runtimes import firewall
 from workspaces.host.runtimes.base import Identity
 from workspaces.host.runtimes.engine import Engine, label_filter, labels
+from workspaces.host.runtimes.host_scripts import run_host_script
 
 _MTU = "com.docker.network.driver.mtu"
+
+
+def create_network(api: docker.APIClient, name: str, network_labels: dict[str, str]) -> None:
+    """Make a bridge network whose containers the engine is asked to keep from each other."""
+    options = {"com.docker.network.bridge.name": name, "com.docker.network.bridge.enable_icc": "false"}
+    for default in api.networks(names=["bridge"]):
+        if default["Name"] == "bridge" and _MTU in (default["Options"] or {}):
+            options[_MTU] = default["Options"][_MTU]  # new networks do not inherit the engine's
+    api.create_network(name, driver="bridge", options=options, labels=network_labels)
 
 
 class SandboxNetwork:
@@ -31,6 +40,7 @@ class SandboxNetwork:
         self._protected_urls = [config.url]
         self._fenced = ""
         self._notices: list[str] = []
+        self.has_rules = False
 
     def ensure(self, identity: Identity) -> str:
         """The network's name. It is made, and its rules installed, if that is still to do."""
@@ -62,12 +72,7 @@ class SandboxNetwork:
     def _create(self, api: docker.APIClient, identity: Identity) -> str:
         self._remove_abandoned(api)
         name = firewall.BRIDGE_PREFIX + secrets.token_hex(4)
-        options = {"com.docker.network.bridge.name": name, "com.docker.network.bridge.enable_icc": "false"}
-        for default in api.networks(names=["bridge"]):
-            if default["Name"] == "bridge" and _MTU in default["Options"]:
-                options[_MTU] = default["Options"][_MTU]  # new networks do not inherit the engine's
-        folder = {"podbay.folder": str(self._config.host_dir)}
-        api.create_network(name, driver="bridge", options=options, labels=labels(identity) | folder)
+        create_network(api, name, labels(identity) | {"podbay.folder": str(self._config.host_dir)})
         return name
 
     def _remove_abandoned(self, api: docker.APIClient) -> None:
@@ -100,7 +105,9 @@ class SandboxNetwork:
             with self._helper_lock:
                 rules = firewall.rules(name, allowed, protected)
                 self._run_firewall_script(api, {"BRIDGE": name, "RULES": rules})
+            self.has_rules = True
         except HostError as error:
+            self.has_rules = False
             notices.append(
                 f"The network rules could not be installed ({error}), so sandboxes can reach this machine, "
                 "its private network and link-local addresses. Let the engine manage iptables."
@@ -108,27 +115,5 @@ class SandboxNetwork:
         self._fenced, self._notices = name, notices
 
     def _run_firewall_script(self, api: docker.APIClient, variables: dict[str, str]) -> None:
-        """In a container, since the agent may be neither root nor on the host's network."""
-        image = base_image(api, self._config.debian_mirror, lambda line: None)
-        access = api.create_host_config(
-            network_mode="host", cap_drop=["ALL"], cap_add=["NET_ADMIN", "NET_RAW"]
-        )
-        try:
-            helper = api.create_container(
-                image,
-                ["sh", "-c", firewall.SCRIPT],
-                environment=variables,
-                host_config=access,
-                labels={"podbay.firewall": str(self._config.host_dir)},
-            )
-            api.start(helper)
-            if api.wait(helper, timeout=60)["StatusCode"]:
-                raise HostError(api.logs(helper, tail=2).decode(errors="replace").strip()[:300])
-        except APIError as error:
-            raise HostError(str(error.explanation)[:300]) from error
-        finally:
-            # Also those of an agent that was killed just here.
-            ours = {"label": [f"podbay.firewall={self._config.host_dir}"], "status": ["created", "exited"]}
-            for finished in api.containers(all=True, filters=ours):
-                with suppress(APIError):
-                    api.remove_container(finished["Id"])
+        access = {"network_mode": "host", "cap_add": ["NET_ADMIN", "NET_RAW"]}
+        run_host_script(api, self._config, "firewall", firewall.SCRIPT, variables, **access)

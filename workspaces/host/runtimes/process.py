@@ -1,6 +1,7 @@
 """Sandboxes as processes of the host: under bubblewrap, or plain where user namespaces are forbidden."""
 
 import os
+import shutil
 import subprocess
 import threading
 import time
@@ -10,13 +11,16 @@ from pathlib import Path
 
 import psutil
 
+from workspaces.host import capacity
 from workspaces.host.builds.cache import Log, finished_folder
 from workspaces.host.builds.environments import SDK_DIR, image_folder, image_names
 from workspaces.host.config import HostConfig, Isolation
 from workspaces.host.errors import HostError, RuntimeUnavailable, SetupError
+from workspaces.host.mailbox import Mailbox
 from workspaces.host.runtimes import bubblewrap, claims
 from workspaces.host.runtimes.base import SDK_MOUNT, Identity, Image, Layout, Observation, Sandbox, Seen
 from workspaces.host.runtimes.privileges import SandboxUser
+from workspaces.host.runtimes.process_totals import ProcessTotals
 
 MAX_OUTPUT_BYTES = 10 * 2**20
 KILL_SECONDS = 10
@@ -25,17 +29,18 @@ KILL_SECONDS = 10
 class ProcessRuntime:
     """A sandbox is found by the name on its first process's command line, so no pid file can go stale."""
 
-    def __init__(
-        self, config: HostConfig, user: SandboxUser, bwrap: Path | None, why_plain: str = ""
-    ) -> None:
+    def __init__(self, config: HostConfig, user: SandboxUser, bwrap: Path | None, notices: list[str]) -> None:
         self.isolation: Isolation = "bubblewrap" if bwrap else "none"
         self.listen = (config.host_address, 0)
         self.can_claim = bwrap is not None
+        self.capacity = capacity.of_agent(config)
+        self.fenced = False
         self._config = config
         self._user = user
         self._bwrap = bwrap
-        self._why_plain = why_plain
+        self._notices = notices
         self._known: dict[str, psutil.Process] = {}
+        self._totals: threading.Thread | None = None
 
     def build_image(self, name: str, log: Log) -> Image:
         return self._image(name, image_folder(name, log))
@@ -52,6 +57,9 @@ class ProcessRuntime:
 
     def has_image(self, image: Image) -> bool:
         return image.prefix.is_dir() and _digest(image.prefix) == image.digest
+
+    def prune_images(self, pinned: set[str]) -> None:
+        """Its images are folders of the cache."""
 
     def layout(self, sandbox: Sandbox) -> Layout:
         if self._bwrap:
@@ -81,13 +89,22 @@ class ProcessRuntime:
         command = sandbox.first_process(self.layout(sandbox))
         try:
             if self._bwrap:
-                command = [*bubblewrap.command(self._bwrap, sandbox), *command]
+                command = [
+                    *bubblewrap.command(self._bwrap, sandbox, self.capacity.shared_memory_bytes),
+                    *command,
+                ]
             else:
                 _short_path(sandbox.id).unlink(missing_ok=True)
                 _short_path(sandbox.id).symlink_to(sandbox.mailbox.root)
+            # Linux counts by uid, so this limits all sandboxes together, and not the agent.
+            limit = [
+                shutil.which("prlimit") or "/usr/bin/prlimit",
+                f"--nproc={self.capacity.processes}",
+                "--",
+            ]
             with self._output(sandbox.id).open("ab") as output:
                 process = subprocess.Popen(
-                    [*self._user.prefix, *command],
+                    [*self._user.prefix, *limit, *command],
                     env=variables,
                     cwd="/",
                     stdin=subprocess.DEVNULL,
@@ -153,15 +170,18 @@ class ProcessRuntime:
         return {name for name in names if name.isalnum()}
 
     def maintain(self, identity: Identity, protected_urls: list[str]) -> list[str]:
-        if self._bwrap:
-            return []
-        return [
-            f"Sessions are plain processes, because {self._why_plain}. They can read each other's files, "
-            "so let only people you trust sign in, or install Docker."
-        ]
+        if self._totals is None:
+            totals = ProcessTotals(self.capacity, self._known.copy, self._announce_kill)
+            self._totals = threading.Thread(target=totals.watch, daemon=True)
+            self._totals.start()
+        return self._notices
 
     def release(self, identity: Identity) -> None:
         """Process sandboxes share nothing."""
+
+    def _announce_kill(self, sandbox_id: str) -> None:
+        """So that the sandbox counts it as one for want of memory."""
+        Mailbox(self._folder(sandbox_id)).tell("host_kill", {"at": time.time()})
 
     def _image(self, name: str, folder: Path) -> Image:
         sdk = SDK_MOUNT if self._bwrap else folder / SDK_DIR

@@ -10,7 +10,6 @@ from typing import Any
 import docker
 from docker.credentials import StoreError
 from docker.errors import APIError, DockerException, NotFound
-from docker.types import Mount
 from pydantic import ValidationError
 from requests import RequestException
 
@@ -18,7 +17,8 @@ from workspaces.host.builds.cache import Log
 from workspaces.host.errors import SetupError
 from workspaces.host.files import Owner
 from workspaces.host.limits import size
-from workspaces.host.runtimes.base import Custom, Image, Layout
+from workspaces.host.runtimes.base import Custom, Image, Layout, Mount
+from workspaces.host.runtimes.container_options import ContainerOptions
 from workspaces.host.runtimes.engine import Engine
 
 PROGRESS_SECONDS = 1
@@ -26,8 +26,9 @@ INSPECTION_SECONDS = 50
 
 
 class Registry:
-    def __init__(self, engine: Engine, user: Owner) -> None:
+    def __init__(self, engine: Engine, options: ContainerOptions, user: Owner) -> None:
         self._engine = engine
+        self._options = options
         self._user = user
         self._inspected: dict[str, Custom] = {}
 
@@ -68,11 +69,8 @@ class Registry:
     def _run_inspection(self, api: docker.APIClient, image_id: str, toolkit: Path) -> str:
         """As confined as a session, and with no network: it is a stranger's code."""
         limits = api.create_host_config(
+            **self._options.confined([Mount(toolkit, Layout.toolkit)]),
             network_mode="none",
-            mounts=[Mount(str(Layout.toolkit), str(toolkit), "bind", read_only=True)],
-            read_only=True,
-            cap_drop=["ALL"],
-            security_opt=["no-new-privileges"],
             pids_limit=64,
             mem_limit="512m",
         )
