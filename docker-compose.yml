@@ -64,6 +64,7 @@ x-control-settings: &control-settings
   PODBAY_MAX_DOWNLOAD_GIB:
   PODBAY_MAX_OPEN_WITHOUT_IPUS:
   PODBAY_ALLOWED_IMAGES:
+  PODBAY_UNISOLATED_SESSIONS:
   PODBAY_JOB_LIMIT_SECONDS:
   PODBAY_JOB_BACKOFF_SECONDS:
   PODBAY_QUOTA_IPUS:
@@ -86,6 +87,9 @@ x-host-settings: &host-settings
   PODBAY_HOST_DISK_GRACE_SECONDS:
   PODBAY_HOST_FREE_FLOOR_GIB:
   PODBAY_SANDBOX_ALLOW:
+  PODBAY_SANDBOX_CREDENTIALS:
+  PODBAY_SANDBOX_TOTAL_MEMORY_GIB:
+  PODBAY_SANDBOX_TOTAL_PROCESSES:
   PODBAY_SANDBOX_UID:
   PODBAY_DEBIAN_MIRROR:
   HTTP_PROXY:
@@ -224,7 +228,8 @@ services:
 
   proxy:
     <<: *service
-    image: ${PODBAY_PROXY_IMAGE:-haproxy:3.0-bookworm}
+    # No Debian release in the tag: HAProxy's images are rebuilt only on the newest.
+    image: ${PODBAY_PROXY_IMAGE:-haproxy:3.0}
     command: [haproxy, -W, -db, -f, /etc/podbay/haproxy.cfg]
     ports:
       - ${PODBAY_BIND:-127.0.0.1}:${PODBAY_CONSOLE_PORT:-8000}:8000

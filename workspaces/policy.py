@@ -1,6 +1,7 @@
 """The operator's rules, read from `PODBAY_*` variables. docs/settings.md describes each."""
 
 from datetime import timedelta
+from typing import Literal
 
 from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -28,6 +29,7 @@ class Policy(BaseSettings):
     max_repository_gib: float = Field(5, gt=0, lt=1e6)
     max_download_gib: float = Field(20, gt=0, lt=1e6)
     allowed_images: str = ""
+    unisolated_sessions: Literal["administrators", "everyone"] = "administrators"
 
     job_limit_seconds: int = Field(24 * 3600, ge=MIN_TIME_LIMIT_SECONDS, lt=2**31)
     job_backoff_seconds: float = Field(2, ge=0)

@@ -214,7 +214,7 @@ class HostFacts(Message):
     cores: float = Field(gt=0, lt=1e6)
     memory_bytes: Count
     # What its sandboxes can really have together. More may be on offer, as few sessions use all of theirs.
-    usable_cores: Count | None = None
+    usable_cores: int | None = Field(None, ge=1, lt=10**6)
     usable_memory_bytes: Count | None = None
     storage_pool: Slug
     isolation: Literal["docker", "docker-unfenced", "bubblewrap", "none"]

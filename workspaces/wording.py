@@ -27,3 +27,10 @@ def size(count: float) -> str:
 
 def counted(count: float, noun: str) -> str:
     return f"{count:g} {noun}{'' if count == 1 else 's'}"
+
+
+def overcommit_note(offered_bytes: int, usable_bytes: int) -> str:
+    """A sentence to follow one about running out of memory, if a session's own limit need not be why."""
+    if offered_bytes <= usable_bytes:
+        return ""
+    return f" Its host's sessions also share {size(usable_bytes)}; past that, the largest process is ended."

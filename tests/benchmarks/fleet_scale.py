@@ -159,7 +159,7 @@ def seed(hosts, root):
             )
             folder.mailbox(sandbox).control.mkdir(parents=True)
             started = {"sandbox": sandbox, "token": "t" * 32, "prepared": True, "launched": True}
-            folder.save(Record(order=order, report=report, isolation="none", **started))
+            folder.save(Record(order=order, report=report, isolation="bubblewrap", **started))
             # The one free IPU of each host suits none of these, so they all stay queued.
             add(types[chance.choice(["IPUx4", "IPUx4", "IPUx16"])], chance.choice(["", host.name]))
     for model, made in rows.items():

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 from workspaces.host.agent import Agent
+from workspaces.host.capacity import Capacity
 from workspaces.host.config import HostConfig
 from workspaces.host.folder import HostFolder
 from workspaces.host.runtimes.base import Image, Observation, Seen
@@ -18,7 +19,8 @@ from workspaces.host.sessions import guard
 class NoRuntime:
     """Its sandboxes say that they are ready, and exist only as names."""
 
-    isolation, listen, can_claim = "none", ("127.0.0.1", 0), False
+    isolation, listen, can_claim = "bubblewrap", ("127.0.0.1", 0), False
+    capacity, fenced = Capacity(memory_bytes=2**40, processes=2**20, cores=128), False
 
     def __init__(self, running):
         self.running = running
@@ -28,6 +30,9 @@ class NoRuntime:
 
     def has_image(self, image):
         return True
+
+    def prune_images(self, pinned):
+        pass
 
     def layout(self, sandbox):
         return sandbox.mounted_layout()

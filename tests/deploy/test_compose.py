@@ -33,6 +33,12 @@ def test_the_file_is_valid_and_publishes_on_loopback_alone(generation, tmp_path)
     assert len(re.findall(r"host_ip: 127\.0\.0\.1|- 127\.0\.0\.1:[\d:]+/tcp", text)) == 2
 
 
+def test_the_proxys_tag_follows_its_branch_from_one_debian_release_to_the_next():
+    assert re.search(
+        r"PODBAY_PROXY_IMAGE:-haproxy:\d+\.[02468]}", (CHECKOUT / "docker-compose.yml").read_text()
+    )
+
+
 def test_every_setting_of_the_control_plane_is_passed_on():
     named = set(re.findall(r"^ +PODBAY_(\w+):", (CHECKOUT / "docker-compose.yml").read_text(), re.MULTILINE))
     generated = {"data_dir", "secret_key", "database_url", "redis_url", "host_redis_url", "up_isolation"}

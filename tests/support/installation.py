@@ -130,6 +130,7 @@ class Installation:
             "PODBAY_CACHE_DIR": str(paths.cache_dir()),
             "PODBAY_SANDBOX_USER_NAMESPACES": str(not mode.startswith("plain")),
             "PODBAY_HOST_WARM_SANDBOXES": "0",
+            "PODBAY_UNISOLATED_SESSIONS": "everyone",  # most tests use plain processes, which are quickest
             **settings,
         }
         if mode.endswith("-user") and os.geteuid() == 0:

@@ -20,6 +20,7 @@ from workspaces.host.runtimes.base import PROCESS_LIMIT, Identity, Image, Runtim
 from workspaces.host.storage import StoragePool
 from workspaces.paths import bundled
 from workspaces.protocol import WORKING_FOLDERS, Command, SessionSpec, Source
+from workspaces.wording import overcommit_note
 
 BARE_MEMORY_BYTES = 512 * 2**20
 
@@ -59,6 +60,10 @@ class Machine:
         disks = DiskSpace(config)  # first, as it makes room on a disk that is full
         storage = StoragePool(config)
         return cls(config, runtime, folder, storage, disks, devices, builder, folder.identity(), news)
+
+    @property
+    def overcommit_note(self) -> str:
+        return overcommit_note(self.config.memory_bytes, self.runtime.capacity.memory_bytes)
 
     def session_sandbox(
         self, sandbox_id: str, built: Built, spec: SessionSpec, public: PublicFolders

@@ -2,8 +2,9 @@
 
 from django.utils import timezone
 
-from workspaces.errors import Invalid
+from workspaces.errors import Forbidden, Invalid
 from workspaces.models import Host, Image, MachineType
+from workspaces.models.people import User
 from workspaces.policy import MIN_TIME_LIMIT_SECONDS, policy
 from workspaces.recipes.images import is_allowed, read_image
 from workspaces.wording import counted, duration, size
@@ -50,6 +51,20 @@ def choose_time_limit(seconds: int, machine_type: MachineType) -> int:
             field="time_limit_seconds",
         )
     return seconds
+
+
+def check_some_host_admits(user: User, storage_pool: str = "") -> None:
+    """Refuse somebody who is no administrator if every host that could serve them would not isolate them."""
+    if user.is_superuser or policy.unisolated_sessions == "everyone":
+        return
+    hosts = Host.objects.joined().filter(**({"storage_pool": storage_pool} if storage_pool else {}))
+    if set(hosts.order_by().values_list("isolation", flat=True).distinct()) == {"none"}:
+        raise Forbidden(
+            "no_isolation",
+            "Sessions here are plain processes that can read everybody's files, "
+            "so only administrators start them.",
+            "Ask the operator to install Docker, or to set PODBAY_UNISOLATED_SESSIONS=everyone.",
+        )
 
 
 def _check_some_host_could_hold(machine_type: MachineType, storage_pool: str) -> None:

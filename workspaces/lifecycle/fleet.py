@@ -43,12 +43,17 @@ class Fleet:
         self.waiting: list[Row] = list(joined.values_list(*_ASKED, *_WAITING, *_PLANNED, named=True))
         silent = [host.id for host in self.hosts.values() if host.is_silent(now)]
         self._held_up = set(held_up(waiting, silent).values_list("id", flat=True))
+        self._to_isolate: set[UUID] = set()
+        if any(host.only_administrators for host in self.hosts.values()):
+            self._to_isolate = set(waiting.filter(user__is_superuser=False).values_list("id", flat=True))
 
     def snapshot(self) -> scheduling.Snapshot:
         return scheduling.Snapshot(
             machines=[host.as_machine(self.now) for host in self.hosts.values()],
             live=[self._booking(row) for row in self._placed],
-            queue=[_request(row, row.id in self._held_up) for row in self.waiting],
+            queue=[
+                _request(row, row.id in self._held_up, row.id in self._to_isolate) for row in self.waiting
+            ],
         )
 
     def _booking(self, row: Row) -> scheduling.Booking:
@@ -71,12 +76,12 @@ def held_up(queued: SessionQuerySet, silent_hosts: Iterable[UUID]) -> SessionQue
     return queued.filter(workspace__in=unknown.values("workspace"))
 
 
-def _request(row: Row, is_held_up: bool) -> scheduling.Request:
+def _request(row: Row, is_held_up: bool, isolation: bool) -> scheduling.Request:
     start = row.latest_start
     return scheduling.Request(
         session_id=row.id,
         user=row.user_id,
-        needs=_needs(row, row.pool, 0 if row.pool else row.usual_ipus),
+        needs=_needs(row, row.pool, 0 if row.pool else row.usual_ipus, isolation),
         span=START_ALLOWANCE + timedelta(seconds=row.time_limit_seconds) + STOP_ALLOWANCE,
         created_at=row.created_at,
         rank=row.queue_rank,
@@ -85,7 +90,7 @@ def _request(row: Row, is_held_up: bool) -> scheduling.Request:
     )
 
 
-def _needs(row: Row, pool: str = "", usual_ipus: int = 0) -> scheduling.Needs:
+def _needs(row: Row, pool: str = "", usual_ipus: int = 0, isolation: bool = False) -> scheduling.Needs:
     if row.files_only:  # it books no cores, so that CPU machines do not keep people from their files
-        return _shared_needs(0, 0, row.memory_bytes, pool, usual_ipus)
-    return _shared_needs(row.ipu_count, row.cores, row.memory_bytes, pool)
+        return _shared_needs(0, 0, row.memory_bytes, pool, usual_ipus, isolation)
+    return _shared_needs(row.ipu_count, row.cores, row.memory_bytes, pool, 0, isolation)

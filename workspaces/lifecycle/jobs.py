@@ -7,7 +7,7 @@ from workspaces import ceilings, limits
 from workspaces.errors import Conflict, Invalid, NotFound, Refusal
 from workspaces.lifecycle import access, copies, trash, workers
 from workspaces.lifecycle.changes import exclusive, record
-from workspaces.lifecycle.choices import choose_image, choose_machine_type
+from workspaces.lifecycle.choices import check_some_host_admits, choose_image, choose_machine_type
 from workspaces.lifecycle.queue import advance_queue
 from workspaces.models import Host, Job, LogChunk, Project, Worker, Workspace
 from workspaces.models.job import UNFINISHED
@@ -60,7 +60,7 @@ def run(
     plan = Plan(
         ipus=machine.ipus,
         cores=machine.cores,
-        memory_bytes=machine.memory_bytes,
+        memory_bytes=Host.objects.most_usable().of_memory(machine.memory_bytes),
         time_limit_seconds=seconds,
         image=choose_image(workspace.image_id)[0].name,
         command=command,
@@ -121,10 +121,12 @@ def _share(file: JobFile) -> Share:
             "Ask for fewer.",
             "impossible_machine_type",
         )
-    return Share(min(each.cores for each in shares), min(each.memory_bytes for each in shares))
+    memory_bytes = Host.objects.most_usable().of_memory(min(each.memory_bytes for each in shares))
+    return Share(min(each.cores for each in shares), memory_bytes)
 
 
 def _store(name: str, plan: Plan, project: Project, actor: User, warnings: list[str]) -> Job:
+    check_some_host_admits(actor)
     if Job.objects.kept().filter(project=project, name=name).exists():
         detail = f'ipujob.graphcore.ai "{name}" already exists.'
         raise Conflict(

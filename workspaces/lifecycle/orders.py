@@ -6,14 +6,14 @@ from django.utils import timezone
 from workspaces import limits, protocol
 from workspaces.lifecycle import chores, secrets
 from workspaces.lifecycle.changes import exclusive
-from workspaces.models import Host, Installation, Session, State
+from workspaces.models import Host, Installation, Session, State, Workspace
 from workspaces.policy import policy
 
 CHECKS_AT_ONCE = 2
 REPORTS_A_SECOND = 20
 
 
-def orders_for(host: Host) -> protocol.Orders:
+def orders_for(host: Host, *, with_pinned_images: bool = False) -> protocol.Orders:
     placed = Session.objects.with_sandbox().filter(host=host)
     sessions = list(placed.order_by())
     if not all(session.ordered for session in sessions):
@@ -30,7 +30,17 @@ def orders_for(host: Host) -> protocol.Orders:
         sessions=[_order(session, disk_quotas.get(session.workspace_id)) for session in sessions],
         checks=_checks(host),
         chores=chores.chores_for(host),
+        pinned_images=_pinned_images() if with_pinned_images else None,
     )
+
+
+def _pinned_images() -> list[str]:
+    """Of every pool, since a workspace may move, and of the trash, since it may come back."""
+    pinned = Workspace.objects.stored().filter(image__custom=False).exclude(image_version="")
+    return [
+        f"{name}:{version}"
+        for name, version in pinned.order_by().values_list("image", "image_version").distinct()
+    ]
 
 
 def _sync_seconds() -> float:
@@ -67,7 +77,7 @@ def _spec(session: Session) -> protocol.SessionSpec:
         interface=workspace.interface,  # type: ignore[arg-type]
         partition=protocol.Partition(first=session.first_ipu, count=session.ipu_count),
         cores=session.cores,
-        memory_bytes=session.memory_bytes,
+        memory_bytes=session.memory_limit_bytes,
         files_only=session.files_only,
         secrets=hidden.variables,
         git_credentials=hidden.git_credentials,
@@ -84,6 +94,8 @@ def _checks(host: Host) -> list[protocol.CheckOrder]:
     unchecked = (
         unchecked.filter(workspace__filled=False).exclude(workspace__repository="").order_by("created_at")
     )
+    if host.only_administrators:
+        unchecked = unchecked.filter(user__is_superuser=True)
     mine = list(unchecked.filter(checking_host=host))
     if host.state_at(timezone.now()) == "ready":
         for session in unchecked.filter(checking_host=None)[: max(0, CHECKS_AT_ONCE - len(mine))]:

@@ -95,7 +95,7 @@ def _explain(session: Session, reason: EndReason, actor: User | None) -> str:
         EndReason.TIME_LIMIT: f"It reached its time limit of {duration(session.time_limit_seconds)}.",
         EndReason.IDLE: "It was idle, so it was stopped.",
         EndReason.UNCLAIMED: "Its turn came and nobody opened the workspace, so it went to the next person.",
-        EndReason.OUT_OF_MEMORY: f"It ran out of memory; its limit is {size(session.memory_bytes)}.",
+        EndReason.OUT_OF_MEMORY: f"It ran out of memory; its limit is {size(session.memory_limit_bytes)}.",
         EndReason.DISK_QUOTA: "It went past its disk quota; use Open without IPUs to delete files.",
         EndReason.DISK_FULL: "Disk full: its host was running out of space.",
         EndReason.HOST_LOST: "Its host stopped answering; its files stay in that host's storage.",

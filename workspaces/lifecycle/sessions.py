@@ -6,7 +6,12 @@ from workspaces import ceilings, limits
 from workspaces.errors import Conflict, Forbidden, NotFound
 from workspaces.lifecycle import access
 from workspaces.lifecycle.changes import amend, exclusive, record
-from workspaces.lifecycle.choices import choose_image, choose_machine_type, choose_time_limit
+from workspaces.lifecycle.choices import (
+    check_some_host_admits,
+    choose_image,
+    choose_machine_type,
+    choose_time_limit,
+)
 from workspaces.lifecycle.promises import seconds_asked_for
 from workspaces.lifecycle.queue import advance_queue, plan_queue
 from workspaces.lifecycle.release import begin_stop
@@ -181,7 +186,11 @@ def _follow_project(workspace: Workspace, session: Session) -> None:
     pool, now = workspace.project.storage_pool, timezone.now()
     if pool and not workspace.storage_pool:
         needs = Needs(
-            session.ipu_count, session.cores, session.memory_bytes, pod_size=workspace.machine_type.ipus
+            session.ipu_count,
+            session.cores,
+            session.memory_bytes,
+            pod_size=workspace.machine_type.ipus,
+            isolation=not session.user.is_superuser,
         )
         machines = (host.as_machine(now) for host in Host.objects.joined().filter(storage_pool=pool))
         if any(machine.could_hold(needs) and not machine.unavailable for machine in machines):
@@ -203,6 +212,7 @@ def _startable(workspace: Workspace, actor: User) -> Workspace:
     if current is None:
         raise NotFound("workspace")
     access.require(actor, current.project_id)
+    check_some_host_admits(actor, current.storage_pool)
     if current.moves.filter(ended_at__isnull=True).exists():
         raise Conflict(
             "workspace_moving", "The workspace's files are being moved.", "Start it when the move has ended."

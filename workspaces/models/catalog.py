@@ -1,7 +1,10 @@
 """What a person can choose from."""
 
+from functools import cached_property
+
 from django.db import models
 
+from workspaces.models.fleet import Host, Usable
 from workspaces.scheduling import Needs
 
 
@@ -23,6 +26,19 @@ class MachineType(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @cached_property
+    def _usable(self) -> Usable:
+        return Host.objects.most_usable()
+
+    @property
+    def usable_cores(self) -> float:
+        """Its cores, or the largest machine's if that has fewer."""
+        return self._usable.of_cores(self.cores)
+
+    @property
+    def usable_memory_bytes(self) -> int:
+        return self._usable.of_memory(self.memory_bytes)
 
     def needs(self, storage_pool: str = "") -> Needs:
         return Needs(self.ipus, self.cores, self.memory_bytes, storage_pool)

@@ -2,6 +2,7 @@
 
 import secrets
 import uuid
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.db import models
@@ -32,12 +33,33 @@ class Installation(models.Model):
         return self.swept_at is not None and now - self.swept_at <= SWEEP_OUTAGE
 
 
+@dataclass(frozen=True)
+class Usable:
+    """What a machine can really give its sessions, if that is known. More than that may be booked."""
+
+    cores: int | None = None
+    memory_bytes: int | None = None
+
+    def of_cores(self, booked: float) -> float:
+        return min(booked, self.cores or booked)
+
+    def of_memory(self, booked_bytes: int) -> int:
+        return min(booked_bytes, self.memory_bytes or booked_bytes)
+
+
 class HostQuerySet(models.QuerySet["Host"]):
     def in_fleet(self) -> "HostQuerySet":
         return self.exclude(mode=Host.Mode.REMOVED)
 
     def joined(self) -> "HostQuerySet":
         return self.in_fleet().filter(seen_at__isnull=False)
+
+    def most_usable(self) -> Usable:
+        """The most that one session can really have, on any host."""
+        most = self.joined().aggregate(
+            cores=models.Max("usable_cores"), memory=models.Max("usable_memory_bytes")
+        )
+        return Usable(most["cores"], most["memory"])
 
     def with_ipus_held(self) -> "HostQuerySet":
         return self.prefetch_related("holds")
@@ -63,6 +85,8 @@ class Host(models.Model):
     simulated = models.BooleanField(default=True)
     cores = models.FloatField(default=0)
     memory_bytes = models.PositiveBigIntegerField(default=0)
+    usable_cores = models.PositiveIntegerField(null=True)
+    usable_memory_bytes = models.PositiveBigIntegerField(null=True)
     storage_pool = models.CharField(max_length=63, default="")
     isolation = models.CharField(max_length=16, default="")
     ready = models.BooleanField(default=False)
@@ -104,6 +128,15 @@ class Host(models.Model):
     def ipus_free(self) -> int:
         return len(set(range(self.ipus)) - {hold.ipu for hold in self.holds.all()} - set(self.faulty_ipus))
 
+    @property
+    def usable(self) -> Usable:
+        return Usable(self.usable_cores, self.usable_memory_bytes)
+
+    @property
+    def only_administrators(self) -> bool:
+        """Whether it runs only their sessions, because a session there can read everybody's files."""
+        return self.isolation == "none" and policy.unisolated_sessions == "administrators"
+
     def as_machine(self, now: datetime) -> Machine:
         state = self.state_at(now)
         return Machine(
@@ -114,4 +147,5 @@ class Host(models.Model):
             storage_pool=self.storage_pool,
             faulty_ipus=frozenset(self.faulty_ipus),
             unavailable="" if state == "ready" else state,
+            only_administrators=self.only_administrators,
         )

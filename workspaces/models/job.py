@@ -7,6 +7,7 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from workspaces.models.fleet import Host
 from workspaces.models.people import User
 from workspaces.models.project import Project
 from workspaces.models.session import Session
@@ -61,6 +62,11 @@ class Job(models.Model):
     @cached_property
     def plan(self) -> Plan:
         return Plan.model_validate(self.recipe)
+
+    @property
+    def usable_cores(self) -> float:
+        """Each worker's, or the largest machine's if that has fewer."""
+        return Host.objects.most_usable().of_cores(self.plan.cores)
 
     @property
     def status(self) -> Status:

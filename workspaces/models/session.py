@@ -10,7 +10,7 @@ from django.utils import timezone
 from workspaces.models.fleet import Host
 from workspaces.models.people import User
 from workspaces.models.workspace import Workspace
-from workspaces.wording import counted, size
+from workspaces.wording import counted, overcommit_note, size
 
 
 class State(models.TextChoices):
@@ -163,12 +163,20 @@ class Session(models.Model):
         )
 
     @property
+    def memory_limit_bytes(self) -> int:
+        """What it booked, or what its host really has if that is less."""
+        return self.host.usable.of_memory(self.memory_bytes) if self.host else self.memory_bytes
+
+    @property
     def memory_notice(self) -> str:
         if not self.out_of_memory_kills:
             return ""
+        host = self.host
+        shared = overcommit_note(host.memory_bytes, host.usable.of_memory(host.memory_bytes)) if host else ""
         return (
             f"This session ran out of memory {counted(self.out_of_memory_kills, 'time')}, and a process was "
-            f"ended. Its limit is {size(self.memory_bytes)}: load less at once, or choose a larger machine."
+            f"ended. Its limit is {size(self.memory_limit_bytes)}: load less at once, or choose a larger "
+            f"machine.{shared}"
         )
 
     def log_text(self, start: int = 0) -> str:

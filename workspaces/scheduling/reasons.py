@@ -8,7 +8,7 @@ from workspaces.wording import counted, size
 def why_waiting(needs: Needs, suitable: list[Timeline]) -> str:
     holder = "host that holds this workspace's files" if needs.storage_pool else "host for this machine type"
     if not suitable:
-        return f"Waiting for a {holder} to join."
+        return f"Waiting for a {holder} to join{', with isolated sessions' if needs.isolation else ''}."
     available = [timeline for timeline in suitable if not timeline.machine.unavailable]
     if not available:
         states = sorted({timeline.machine.unavailable for timeline in suitable})

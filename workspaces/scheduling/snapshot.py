@@ -18,6 +18,7 @@ class Needs:
     memory_bytes: int
     storage_pool: str = ""  # blank while the workspace has no files anywhere
     pod_size: int = 0  # files must not land on a host too small for the workspace's usual machine
+    isolation: bool = False  # its user may run only on a host that keeps users apart
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Machine:
     storage_pool: str
     faulty_ipus: frozenset[int] = frozenset()
     unavailable: str = ""  # why it takes no new session, such as "offline"
+    only_administrators: bool = False  # since it does not keep users apart
 
     def could_hold(self, needs: Needs) -> bool:
         """When empty and in good order."""
@@ -39,6 +41,7 @@ class Machine:
             and needs.cores <= self.cores
             and needs.memory_bytes <= self.memory_bytes
             and needs.storage_pool in ("", self.storage_pool)
+            and not (needs.isolation and self.only_administrators)
         )
 
     def share_of(self, ipus: int) -> Needs:

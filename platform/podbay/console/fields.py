@@ -9,7 +9,8 @@ from django.forms.renderers import TemplatesSetting
 
 from podbay.accounts.models import User
 from workspaces.errors import Refusal
-from workspaces.models import MachineType, Project, Role
+from workspaces.models import Host, MachineType, Project, Role
+from workspaces.models.fleet import Usable
 from workspaces.recipes.durations import read_duration, write_duration
 from workspaces.wording import counted, size
 
@@ -62,9 +63,8 @@ def code_area(label: str, help_text: str, rows: int) -> forms.CharField:
 
 def machine_type_field() -> forms.ChoiceField:
     def choices() -> list[tuple[str, Card]]:
-        return [
-            (each.name, Card(each.name, _describe(each))) for each in MachineType.objects.filter(enabled=True)
-        ]
+        offered, usable = MachineType.objects.filter(enabled=True), Host.objects.most_usable()
+        return [(each.name, Card(each.name, _describe(each, usable))) for each in offered]
 
     return forms.ChoiceField(
         widget=Cards, choices=choices, required=False, help_text="The IPUs are simulated."
@@ -89,9 +89,10 @@ def project_field() -> forms.ChoiceField:
     )
 
 
-def _describe(machine_type: MachineType) -> str:
+def _describe(machine_type: MachineType, usable: Usable) -> str:
     ipus = counted(machine_type.ipus, "IPU") if machine_type.ipus else "No IPUs"
-    return f"{ipus}\n{counted(machine_type.cores, 'core')}, {size(machine_type.memory_bytes)}"
+    cores, memory_bytes = usable.of_cores(machine_type.cores), usable.of_memory(machine_type.memory_bytes)
+    return f"{ipus}\n{counted(cores, 'core')}, {size(memory_bytes)}"
 
 
 @contextmanager

@@ -25,10 +25,11 @@ class _Versioned(BaseModel):
 def sync(request: HttpRequest) -> HttpResponse:
     try:
         host = _caller(request)
-        take_report(host, _read_report(request.body))
+        take_report(host, report := _read_report(request.body))
     except Refusal as refusal:
         return problems.response(refusal)
-    return HttpResponse(orders_for(host).model_dump_json(), content_type="application/json")
+    orders = orders_for(host, with_pinned_images=report.wants_pinned_images)
+    return HttpResponse(orders.model_dump_json(), content_type="application/json")
 
 
 @require_safe

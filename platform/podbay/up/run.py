@@ -37,7 +37,7 @@ _SANDBOXES: dict[Isolation, str] = {
 }
 _NO_ISOLATION = (
     "Neither Docker nor user namespaces are in use, so a workspace can reach others and this machine. "
-    "That is why Podbay listens on loopback only. Give accounts only to people you trust."
+    "So only administrators start sessions, unless you set PODBAY_UNISOLATED_SESSIONS=everyone."
 )
 _REPLACED = ["PODBAY_HOST_DIR", "PODBAY_REDIS_URL", "PODBAY_HOST_REDIS_URL"]
 _NOT_FOR_HOSTS = [

@@ -34,7 +34,8 @@ def why_it_exited(state: SessionState, seen: Observation) -> Ended:
         return Ended(
             EndReason.OUT_OF_MEMORY,
             f"The session ran out of memory: its limit is {size(record.order.spec.memory_bytes)}, files in "
-            "/dev/shm included. Its files are safe. Use less, or choose a larger machine type.",
+            "/dev/shm included. Its files are safe. Use less, or choose a larger machine type."
+            + state.machine.overcommit_note,
         )
     if record.report.ready_at is None:
         state.log.append(seen.output)

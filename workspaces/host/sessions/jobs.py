@@ -20,7 +20,8 @@ def own_end(state: SessionState) -> Ended | None:
     if code and state.mailbox.exit().out_of_memory:
         limit = size(spec.memory_bytes)
         return Ended(
-            EndReason.OUT_OF_MEMORY, f"It ran out of memory: its limit is {limit}, /dev/shm included."
+            EndReason.OUT_OF_MEMORY,
+            f"It ran out of memory: its limit is {limit}, /dev/shm included.{state.machine.overcommit_note}",
         )
     return Ended(EndReason.EXITED, f"It exited with status {code}.")
 

@@ -34,8 +34,10 @@ class HostOut(Schema):
     live_sessions: int
     cores: float
     memory_bytes: int
+    usable_cores: int | None = Field(description="What its machine really has.")
+    usable_memory_bytes: int | None = Field(description="What its sessions may really have together.")
     storage_pool: str
-    isolation: str
+    isolation: str = Field(description="docker, docker-unfenced, bubblewrap or none.")
     notices: list[str]
     has_token: bool
     seen_at: datetime | None

@@ -1,5 +1,5 @@
 from django.db.models import QuerySet
-from ninja import Router, Schema
+from ninja import Field, Router, Schema
 from ninja.pagination import paginate
 
 from podbay.api.auth import Request
@@ -16,6 +16,8 @@ class MachineTypeOut(Schema):
     ipus: int
     cores: float
     memory_bytes: int
+    usable_cores: float = Field(description="Less than `cores` if no host really has as many.")
+    usable_memory_bytes: int = Field(description="Less than `memory_bytes` if no host can spare as much.")
     time_limit_seconds: int
     enabled: bool
 
