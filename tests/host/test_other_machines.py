@@ -42,9 +42,9 @@ def test_this_engine_passes_and_is_not_tried_again_at_the_next_start(stand_in, f
 
     stand_in(Counting)
     config = HostConfig(host_dir=folder / "host")
-    assert choose_runtime(config, print).isolation == "docker"
+    assert choose_runtime(config, print)[0].isolation == "docker"
     tried = len(containers)
-    assert choose_runtime(config, print).isolation == "docker"
+    assert choose_runtime(config, print)[0].isolation == "docker"
     assert len(containers) == tried > 0
     assert not list(config.host_dir.rglob(".trial-*"))
 
@@ -58,7 +58,7 @@ def test_this_engine_passes_and_is_not_tried_again_at_the_next_start(stand_in, f
 )
 def test_an_engine_that_can_start_no_session_is_passed_over(stand_in, folder, kind, cause, remedy):
     stand_in(kind)
-    runtime = choose_runtime(HostConfig(host_dir=folder / "host"), print)
+    runtime, _ = choose_runtime(HostConfig(host_dir=folder / "host"), print)
     assert runtime.isolation != "docker"
     for said in (runtime.maintain(None, [])[0], complaints(folder)):
         assert "Docker is not used" in said and cause in said and remedy in said

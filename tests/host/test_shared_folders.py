@@ -1,12 +1,14 @@
 """A project's storage and executables, and the operator's read-only folders."""
 
+import subprocess
 from uuid import uuid4
 
 import pytest
 
 from tests.host.control_plane import eventually
 from tests.host.harness import BUBBLEWRAP, running_host
-from workspaces.protocol import Phase
+from tests.support.needs import need
+from workspaces.protocol import Command, Phase
 
 COMPILE = """
 import os, poptorch, torch
@@ -48,3 +50,20 @@ def test_a_start_waits_for_the_data_sets_and_a_project_shares_storage_and_execut
         stranger = host.start()
         assert stranger.jupyter.terminal().run("ls /storage; echo $TOKEN.") == "."
         assert stranger.jupyter.run(COMPILE) == compiled.replace("False", "True")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("mode", ["docker", BUBBLEWRAP])
+def test_a_file_system_that_is_mounted_below_the_data_sets_is_read_only_too(mode, folder):
+    (below := folder / "image net").mkdir()
+    mounted = (
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m,mode=777", "tmpfs", below]).returncode == 0
+    )
+    need("a small volume", mounted, "run the tests as a root that may mount")
+    try:
+        (below / "labels").touch()
+        with running_host(mode, PODBAY_HOST_DATASETS_DIR=str(folder)) as host:
+            job = host.order(command=Command(command=["rm", "-f", "/datasets/image net/labels"])).ready()
+            assert job.gone().exit_code == 1 and "Read-only" in job.log
+    finally:
+        subprocess.run(["umount", "--lazy", below], check=True)

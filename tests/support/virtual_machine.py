@@ -49,16 +49,20 @@ SCRIPT = """export PATH=/usr/sbin:/usr/bin:/sbin:/bin:/guest
 mkdir /guest/memory && mount -t tmpfs -o mode=1777 tmpfs /guest/memory
 export TMPDIR=/guest/memory
 /guest/modprobe -a bridge br_netfilter veth
-dockerd --data-root /guest/memory/docker --log-level error &
-until [ -S /run/docker.sock ]; do sleep 1; done
+printf 'version = 2\\ndisabled_plugins = ["io.containerd.grpc.v1.cri"]' > /guest/containerd.toml
+# Apart, since dockerd gives up on a containerd of its own that starts as slowly as this.
+containerd --config /guest/containerd.toml --root /guest/memory/containerd --log-level error &
+until [ -S /run/containerd/containerd.sock ]; do kill -0 $! || exit; sleep 1; done
+dockerd --containerd /run/containerd/containerd.sock --data-root /guest/memory/docker --log-level error &
+until curl -sf --unix-socket /run/docker.sock localhost/_ping; do kill -0 $! || exit; sleep 3; done
 cd {folder} && {command}
 """
 
 
 def run_in_guest(command, *, cwd, scratch, seconds):
     """Boots, starts Docker and runs `command`. Returns all that the console showed."""
-    tools = ["qemu-system-x86_64", "apt-get", "dockerd", "/lib/systemd/systemd"]
-    need("QEMU, apt, dockerd and systemd", all(map(shutil.which, tools)), "see docs/development.md")
+    tools = ["qemu-system-x86_64", "apt-get", "dockerd", "curl", "/lib/systemd/systemd"]
+    need("QEMU, apt, dockerd, curl and systemd", all(map(shutil.which, tools)), "see docs/development.md")
     packages = _unpacked_packages(scratch)
     script = SCRIPT.format(folder=shlex.quote(str(cwd)), command=shlex.join(map(str, command)))
     share = "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"

@@ -11,7 +11,7 @@ from workspaces.host.config import HostConfig, Isolation
 from workspaces.host.errors import HostError, SetupError
 from workspaces.host.findings import Finding
 from workspaces.host.limits import size
-from workspaces.host.runtimes.choice import try_runtimes
+from workspaces.host.runtimes.choice import choose_runtime
 from workspaces.paths import cache_dir
 
 ROOM_BYTES = 10 * 2**30
@@ -63,7 +63,7 @@ def _runtime(config: HostConfig) -> list[Finding]:
     remarks: list[str] = []
     try:
         with _leaving_no_folder(config.host_dir, config.storage_dir):
-            runtime, shortfalls = try_runtimes(config, remarks.append, afresh=True)
+            runtime, shortfalls = choose_runtime(config, remarks.append, afresh=True)
     except HostError as error:
         cause, _, remedy = str(error).rpartition(". ")
         return [Finding("error", f"{cause}.", remedy)]

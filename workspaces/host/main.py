@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from workspaces.host.agent import Agent
 from workspaces.host.builds.cache import Log
@@ -31,6 +31,8 @@ __all__ = ["Finding", "diagnose", "image_python", "prepare", "remove_sandboxes",
 
 logger = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 
 def run(config: HostConfig) -> None:
     """The agent, until SIGTERM or SIGINT. Its sandboxes run on, for the next agent to adopt."""
@@ -42,7 +44,7 @@ def run(config: HostConfig) -> None:
     for each in (signal.SIGTERM, signal.SIGINT):
         signal.signal(each, signal.default_int_handler)
     with suppress(KeyboardInterrupt), HostFolder(config.host_dir).locked():
-        runtime = _runtime(config, logger.info)
+        runtime, _ = _runtime(config, logger.info)  # its findings come back as the host's notices
         logger.info("Offering %d simulated IPUs; isolation: %s", config.host_ipus, runtime.isolation)
         Agent(config, runtime).run()
 
@@ -50,7 +52,9 @@ def run(config: HostConfig) -> None:
 def prepare(config: HostConfig, progress: "Progress") -> Isolation:
     """Build the toolkit and the default image. What is cached shows no bar."""
     HostFolder(config.host_dir).create()
-    runtime = _runtime(config, logger.info)
+    runtime, findings = _with_bar(progress, "The sandboxes' runtime", partial(_runtime, config))
+    for finding in findings:
+        progress.console.print(str(finding), style="yellow", markup=False)
     image = config.default_image
     _with_bar(progress, "Jupyter", toolkit_folder)
     try:
@@ -66,7 +70,7 @@ def remove_sandboxes(config: HostConfig) -> None:
     if (identity := folder.identity()) is None:
         return
     with folder.locked():
-        runtime = _runtime(config, logger.info)
+        runtime, _ = _runtime(config, logger.info)
         sandboxes = runtime.sandboxes(identity) | {each.name for each in folder.sandboxes.iterdir()}
         with ThreadPoolExecutor(16) as pool:
             list(pool.map(lambda sandbox: runtime.stop(sandbox, STOP_SECONDS), sandboxes))
@@ -85,12 +89,12 @@ def image_python(config: HostConfig, image: str) -> Path:
         raise HostError(str(error)) from error
 
 
-def _runtime(config: HostConfig, log: Log) -> Runtime:
+def _runtime(config: HostConfig, log: Log) -> tuple[Runtime, list[Finding]]:
     live = (each for each in HostFolder(config.host_dir).records() if each.report.phase is not Phase.GONE)
     return choose_runtime(config, log, in_use=next((record.isolation for record in live), None))
 
 
-def _with_bar(progress: "Progress", title: str, build: Callable[[Log], object]) -> None:
+def _with_bar(progress: "Progress", title: str, build: Callable[[Log], T]) -> T:
     from rich.markup import escape
 
     task = None
@@ -104,6 +108,7 @@ def _with_bar(progress: "Progress", title: str, build: Callable[[Log], object]) 
             line = counted[3]
         progress.update(task, description=f"{title}: {escape(line[:40]):40}")
 
-    build(show)
+    result = build(show)
     if task is not None:
         progress.update(task, description=title, total=1, completed=1)
+    return result

@@ -9,6 +9,7 @@ GUARANTEES = {
     "Memory limit": ["yes", "polled", "polled"],
     "Limit on cores": ["yes", "no", "no"],
     "Process limit": ["yes", "yes", "no"],
+    "Services keep their memory": ["yes", "polled", "polled"],
     "Deadline, control plane down": ["yes", "yes", "yes"],
     "Deadline, agent down too": ["yes", "yes", "unless the user prevents it"],
 }

@@ -16,17 +16,18 @@ from workspaces.host.runtimes.privileges import sandbox_user
 from workspaces.host.runtimes.process import ProcessRuntime
 
 
-def choose_runtime(config: HostConfig, log: Log, in_use: Isolation | None = None) -> Runtime:
-    """`in_use` is what live sandboxes run on. It wins: another runtime would take them for gone."""
+def choose_runtime(
+    config: HostConfig, log: Log, in_use: Isolation | None = None, *, afresh: bool = False
+) -> tuple[Runtime, list[Finding]]:
+    """The runtime to use, and what Docker's trial found wanting.
+
+    `in_use` is what live sandboxes run on. It wins: another runtime would take them for gone.
+    """
     if in_use == "docker":
-        return DockerRuntime(config, Engine())
-    return _process_runtime(config, log) if in_use else try_runtimes(config, log)[0]
-
-
-def try_runtimes(config: HostConfig, log: Log, *, afresh: bool = False) -> tuple[Runtime, list[Finding]]:
-    """The runtime to use, and what Docker's trial found wanting."""
-    check_folders(config)
-    if config.runtime == "process":
+        return DockerRuntime(config, Engine()), []
+    if not in_use:
+        check_folders(config)
+    if in_use or config.runtime == "process":
         return _process_runtime(config, log), []
     engine, findings = Engine(), []
     problem, remedy = engine.why_unusable(), "Mend that, or use the process runtime."

@@ -2,8 +2,10 @@
 
 import ipaddress
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+import psutil
 from docker.types import LogConfig
 from docker.types import Mount as DockerMount
 
@@ -37,6 +39,7 @@ class ContainerOptions:
 
     def confined(self, mounts: Sequence[Mount]) -> Options:
         """For any container that runs a user's code."""
+        mounts = [*mounts, *_mounted_below_read_only(mounts)]
         # Only the older kind of mount can ask the engine for a label.
         labelled = [mount for mount in mounts if self._engine.uses_selinux and self._is_podbays(mount)]
         return {
@@ -81,6 +84,17 @@ def changeable_limits(cores: float, memory_bytes: int) -> Options:
         "cpu_period": CPU_PERIOD,
         "cpu_quota": max(1000, round(cores * CPU_PERIOD)),
     }
+
+
+def _mounted_below_read_only(mounts: Sequence[Mount]) -> list[Mount]:
+    """Before Docker 25, a file system below a read-only mount stays writable unless it is named too."""
+    points = sorted({Path(each.mountpoint) for each in psutil.disk_partitions(all=True)})
+    return [
+        Mount(point, mount.target / point.relative_to(mount.source))
+        for mount in mounts
+        for point in points
+        if not mount.writable and mount.source in point.parents
+    ]
 
 
 def _bind_address(address: str) -> str:
