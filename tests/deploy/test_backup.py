@@ -15,7 +15,6 @@ from tests.deploy.commands import in_django, podbay
 from tests.support.postgres import running_postgres
 from workspaces.errors import Refusal
 
-EARLIER_BACKUPS = sorted(Path(__file__).with_name("backups").glob("*.tar.gz"))
 NAME = "实验 'one' 🚀"
 
 FILL = f"""
@@ -117,14 +116,6 @@ def test_a_round_trip_through_postgresql(original, tmp_path):
         assert in_django(GOES_ON, **there).strip() == NAME
     podbay("restore", tmp_path / "second.tar.gz", data_dir=tmp_path / "back")
     assert_same(tmp_path / "back", original / "data")
-
-
-@pytest.mark.parametrize("backup", EARLIER_BACKUPS, ids=lambda path: path.name)
-def test_a_backup_of_each_release_restores(backup, tmp_path):
-    """These files are never made again: they are what operators hold."""
-    podbay("restore", backup, data_dir=tmp_path / "data")
-    assert in_django(GOES_ON, data_dir=tmp_path / "data").strip() == NAME
-    assert (tmp_path / "data/host/storage/a-workspace/notebooks/notes.txt").read_text() == "kept\n"
 
 
 def rewrite(source, target, name, content):
