@@ -1,6 +1,9 @@
 """Tar files on the client's own disk. What a sandbox sends is not trusted to stay in its folder."""
 
 import os
+import shutil
+import signal
+import sys
 import tarfile
 import tempfile
 import zlib
@@ -11,24 +14,40 @@ from workspaces.errors import Conflict, Refusal
 from workspaces.host import trees
 
 
+def clean_up_on_signals() -> None:
+    """Have a `kill` or a closed terminal end the command as Ctrl-C does, with its drafts removed."""
+    for farewell in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(farewell) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(farewell, lambda number, frame: sys.exit(128 + number))
+
+
 def pack(source: Path, name: str, file: IO[bytes]) -> list[str]:
-    """Returns what was left out."""
+    """Write a file or a folder into an archive, as `name`. Returns a warning for each that is not whole."""
     with tarfile.open(fileobj=file, mode="w", format=tarfile.PAX_FORMAT) as tar:
         packer = trees.Packer(tar)
         packer.add(source, name)
     file.seek(0)
-    return packer.left_out
+    return [
+        *(f"Left out {each}." for each in packer.left_out),
+        *(f"{each} changed while it was read. Copy it again once it is finished." for each in packer.changed),
+    ]
 
 
 def unpack_as(file: IO[bytes], target: Path) -> None:
-    """The archive's one file or folder becomes `target`. As with cp, folders merge and files are replaced."""
+    """The archive's one file or folder becomes `target`. As with cp, folders merge and files are replaced.
+
+    If `target` is a link, it is followed. Links below it are not, as an earlier archive may have made them.
+    """
     file.seek(0)
+    target = Path(os.path.realpath(target))
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".podbay-") as aside:
         try:
             with tarfile.open(fileobj=file, mode="r|*") as tar:
                 trees.unpack(tar, Path(aside), keep_owners=False)
             [top] = Path(aside).iterdir()
+            if top.is_symlink():  # the next copy would follow it
+                raise ValueError("it is only a link")
         except (tarfile.TarError, EOFError, ValueError, zlib.error) as error:
             raise Refusal("bad_archive", f"What arrived cannot be unpacked: {error}.", "Try again.") from None
         _merge(top, target)
@@ -44,4 +63,8 @@ def _merge(source: Path, target: Path) -> None:
             "file_exists", f"{target} is in the way: only one of the two is a folder.", "Move it aside."
         )
     else:
+        if all(path.is_file() and not path.is_symlink() for path in (source, target)):
+            with source.open("rb") as file:
+                os.fsync(file.fileno())  # or a power cut could leave neither content
+            shutil.copymode(target, source)
         source.replace(target)

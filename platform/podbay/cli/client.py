@@ -35,7 +35,7 @@ class Client:
         self._http = httpx.Client(
             headers={"Authorization": f"Bearer {self.token}"},
             timeout=70,
-            trust_env=self.url.lower().startswith("https:"),  # a proxy would see the token of a plain request
+            trust_env=may_use_proxy(self.url),
         )
 
     @classmethod
@@ -152,6 +152,11 @@ class Client:
                 f"{self.url} answered {response.status_code}, and not as Podbay does.",
                 "Check that it is the console's address.",
             )
+
+
+def may_use_proxy(url: str) -> bool:
+    """A proxy would see the token of a plain request."""
+    return url.lower().startswith("https:")
 
 
 def _refuse_plaintext(url: str) -> None:

@@ -42,6 +42,8 @@ class Target:
             and not client.named("/jobs", "job", name)
             and (job := client.named("/jobs", "job", worker[1]))
         ):
+            if int(worker[2]) >= job["desired"]:
+                raise NotFound("worker")
             return cls(job, int(worker[2]))
         return cls(client.find("job", name, "podbay job list"))
 
@@ -103,6 +105,7 @@ def run(
         time_limit_seconds=seconds_in(time_limit),
     )
     job = client.call("POST", f"{path_of(client, workspace)}/jobs", body)
+    warn(job["warnings"])
     show(job, f"{KIND}/{job['name']} created", as_json)
 
 
@@ -217,6 +220,7 @@ def outputs(
     client = Client.signed_in()
     target = Target.named(client, name)
     saved = []
+    archives.clean_up_on_signals()
     for number in range(target.job["desired"]) if target.worker is None else [target.worker]:
         saved.append(folder / f"{target.job['name']}-worker-{number}")
         with tempfile.TemporaryFile() as archive:
@@ -247,8 +251,6 @@ def delete(
 def _latest(client: Client, target: Target) -> Json:
     """A worker that was cleaned up has gone with its job's end, so then the job answers for it."""
     job = client.call("GET", Target(target.job).path)
-    if target.worker is not None and not 0 <= target.worker < job["desired"]:
-        raise NotFound("worker")
     return next((each for each in job["workers"] if each["number"] == target.worker), job)
 
 

@@ -6,15 +6,15 @@ import os
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
 from podbay.cli import archives
-from podbay.cli.client import Client, Json
+from podbay.cli.client import Client, Json, may_use_proxy
+from podbay.cli.copy_session import running_session, session_for_copy
 from podbay.cli.output import AsJson, printable, show, warn
 from podbay.cli.workspaces import PANEL, Which
 from workspaces.errors import Conflict, Invalid, Refusal
@@ -28,11 +28,11 @@ BLOCK_BYTES = 2**18
 # These run in the session, with a path as $1. `~` is the session's home folder.
 _LOCATE = 'case $1 in "~" | "~/"*) set -- "$HOME${1#"~"}";; /*) ;; *) set -- "./$1";; esac; '
 _SEND = _LOCATE + (
-    '[ ! -d "$1" ] || set -- "$(cd "$1" && pwd -P)"; '  # so that the archive's top is not called "."
+    '[ ! -d "$1" ] && [ ! -L "$1" ] || set -- "$(readlink -m "$1")"; '  # so that the top is no link, nor "."
     'exec tar -c --format=pax --hard-dereference -C "$(dirname "$1")" -- "$(basename "$1")"'
 )
 _IS_FOLDER = _LOCATE + 'test -d "$1"'
-_RECEIVE = _LOCATE + 'mkdir -p "$1" && exec tar -x --no-same-owner -C "$1"'
+_RECEIVE = _LOCATE + 'exec podbay-receive "$1"'
 
 
 @app.command("exec", rich_help_panel=PANEL, context_settings={"allow_interspersed_args": False})
@@ -41,7 +41,7 @@ def execute(
 ) -> None:
     """Run a command in a running workspace, and exit with its status. It gets no terminal."""
     client = Client.signed_in()
-    if not (session := _running(client.workspace(workspace))):
+    if not (session := running_session(client.workspace(workspace))):
         raise Conflict("not_running", "That workspace is not running.", "Start it with podbay start.")
     words = command[1:] if command[0] == "--" else command
     given = None if sys.stdin.isatty() else sys.stdin.buffer
@@ -61,10 +61,15 @@ def copy(
         raise Invalid("invalid_paths", "Exactly one of the two paths must be in a workspace.", remedy)
     if inward and not os.path.exists(source):
         raise Invalid("no_such_file", f"{source} does not exist.", "Check the path.")
+    if inward and not (os.path.isfile(source) or os.path.isdir(source)):
+        raise Invalid(
+            "not_a_file", f"{source} is not a file or a folder.", "Pipe it into podbay exec instead."
+        )
+    archives.clean_up_on_signals()
     workspace, _, path = (target if inward else source).partition(":")
     client = Client.signed_in()
     with (
-        _session_for_files(client, client.workspace(workspace)) as session,
+        session_for_copy(client, client.workspace(workspace)) as session,
         tempfile.TemporaryFile() as archive,
     ):
         if inward:
@@ -72,7 +77,7 @@ def copy(
                 client, session, _shell(_IS_FOLDER, path), None, None, None
             )
             there = PurePosixPath(path, Path(source).resolve().name) if into_folder else PurePosixPath(path)
-            warn(f"Left out {each}." for each in archives.pack(Path(source), there.name, archive))
+            warn(archives.pack(Path(source), there.name, archive))
             _must(client, session, _shell(_RECEIVE, str(there.parent)), archive, None)
         else:
             _must(client, session, _shell(_SEND, path or "."), None, archive)
@@ -89,31 +94,6 @@ def _is_remote(path: str) -> bool:
 
 def _shell(script: str, path: str) -> list[str]:
     return ["sh", "-c", script, "podbay cp", path]
-
-
-def _running(workspace: Json) -> Json | None:
-    sessions = filter(None, (workspace["session"], workspace["files_session"]))
-    return next((session for session in sessions if session["state"] == "running"), None)
-
-
-@contextmanager
-def _session_for_files(client: Client, workspace: Json) -> Iterator[Json]:
-    if session := _running(workspace):
-        yield session
-        return
-    opened = client.call("POST", f"/workspaces/{workspace['id']}/open-files")
-    session = opened["files_session"] or opened["session"]  # the latter if it was starting anyway
-    try:
-        news = (data for name, data in client.events(session["id"]) if name == "session")
-        session = next((each for each in news if each["state"] not in ("queued", "starting")), session)
-        if session["state"] != "running":
-            raise Conflict(
-                "not_running", f"The workspace did not open. {printable(session['message'])}", "Try again."
-            )
-        yield session
-    finally:
-        if session["files_only"] and not workspace["files_session"]:
-            client.call("POST", f"/sessions/{session['id']}/stop")
 
 
 def _must(
@@ -134,7 +114,7 @@ def _run(
     async def talk() -> int:
         headers = {"Authorization": f"Bearer {client.token}"}
         async with (
-            aiohttp.ClientSession(trust_env=True) as http,
+            aiohttp.ClientSession(trust_env=may_use_proxy(session["url"])) as http,
             http.ws_connect(f"{session['url']}podbay/exec", headers=headers) as socket,
         ):
             await socket.send_json({"command": command})

@@ -1,27 +1,26 @@
 """Reads and saves the workspace's files."""
 
-import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import nbformat
 from jupyter_core.paths import jupyter_data_dir
-from jupyter_server.services.contents.largefilemanager import LargeFileManager
 
 from podbay_toolkit.server.outputs.connection import note_save
+from podbay_toolkit.server.saving import AtomicContents
+
+MOST_LINES_APART = 10_000
 
 
-class WorkspaceContents(LargeFileManager):
-    """Unlike Jupyter's default it needs no threads, so it works while the sandbox is at its process limit."""
+class WorkspaceContents(AtomicContents):
+    """Adds what notebooks need: recorded outputs, and signatures whose failure costs no save."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._rewritten: dict[
-            str, tuple[str, str]
-        ] = {}  # by path: its hash now, and before outputs were added
+        # By path: its hash now, and before outputs were added.
+        self._rewritten: dict[str, tuple[str, str]] = {}
 
     def save(self, model: dict[str, Any], path: str = "") -> Any:
         saved = super().save(model, path)
@@ -32,15 +31,10 @@ class WorkspaceContents(LargeFileManager):
         """To a tab, the file keeps the hash that it had. Or the next save would ask whose version to keep."""
         before = self.get(path, content=False, require_hash=True)["hash"]
         self.check_and_sign(notebook, path)
-        # Jupyter writes in place, and a fork or a backup may read the file at any moment.
-        file = Path(self._get_os_path(path)).resolve()
-        draft = file.with_name(f".{file.name[:100]}.outputs")
-        try:
-            nbformat.write(notebook, draft)
-            shutil.copymode(file, draft)
-            draft.replace(file)
-        finally:
-            draft.unlink(missing_ok=True)
+        for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
+            if output.get("text", "").count("\n") > MOST_LINES_APART:
+                output["text"] = [output["text"]]  # or nbformat makes an object of each line
+        self._save_notebook(self._get_os_path(path), notebook)
         self._rewritten[path] = super().get(path, content=False, require_hash=True)["hash"], before
 
     def get(

@@ -10,9 +10,11 @@ from tornado.ioloop import PeriodicCallback
 
 from podbay_toolkit import control
 from podbay_toolkit.server.activity import Activity
+from podbay_toolkit.server.copies import Copies
 from podbay_toolkit.server.handlers import ROUTES
 from podbay_toolkit.server.load_guard import guard_pages
 from podbay_toolkit.server.outputs.connection import write_all
+from podbay_toolkit.server.saving import save_settings_atomically
 from podbay_toolkit.server.static_files import use_gateway_copy
 from podbay_toolkit.server.tabs import Tabs
 
@@ -27,9 +29,11 @@ def _jupyter_server_extension_points() -> list[dict[str, str]]:
 def _load_jupyter_server_extension(server: ServerApp) -> None:
     activity = Activity(server)
     server.web_app.settings["podbay_tabs"] = tabs = Tabs(activity)
+    server.web_app.settings["podbay_copies"] = Copies()
     server.web_app.settings["page_config_hook"] = use_gateway_copy
     base = server.base_url.rstrip("/")
     server.web_app.add_handlers(".*$", [(base + path, handler) for path, handler in ROUTES.items()])
+    save_settings_atomically()
     _count_edits(server, activity)
     _count_typing_in_terminals(activity)
 

@@ -11,6 +11,7 @@ from tornado.websocket import WebSocketHandler
 
 from podbay_toolkit import control
 from podbay_toolkit.server.commands import CommandSocket
+from podbay_toolkit.server.copies import CopyHandler
 from podbay_toolkit.server.ipus import FreeIpuHandler, IpusHandler
 from podbay_toolkit.server.outputs.connection import OutputsHandler
 from podbay_toolkit.server.tabs import Tabs
@@ -70,6 +71,7 @@ ROUTES = {
     "/podbay/activity": ActivityHandler,
     "/podbay/tab": TabSocket,
     "/podbay/exec": CommandSocket,
+    "/podbay/copies/([0-9a-f]{32})": CopyHandler,
     "/podbay/outputs/([0-9a-f-]{36})": OutputsHandler,
     "/podbay/ipus": IpusHandler,
     "/podbay/ipus/([0-9]{1,3})/free": FreeIpuHandler,

@@ -22,9 +22,14 @@ class Tabs:
         self._all_saved = asyncio.Event()
         self._told: control.Facts = {}
 
+    @property
+    def any_open(self) -> bool:
+        return bool(self._open)
+
     def status(self) -> control.Facts:
         session, status = control.session(), control.status()
         idle_limit = status.get("idle_limit_seconds")
+        usage = control.published("usage")
         last_active = max(self.activity.last_active, status.get("ready_at") or 0)
         return {
             "now": time.time(),
@@ -34,11 +39,11 @@ class Tabs:
             "idle_limit_seconds": idle_limit,
             "stopping": self.stopping,
             "end_reason": status.get("end_reason"),
-            "out_of_memory_kills": control.published("usage").get("out_of_memory_kills", 0),
+            "out_of_memory_kills": usage.get("out_of_memory_kills", 0),
             "memory_limit_bytes": session.get("memory_limit_bytes"),
             "ipu_count": session.get("ipu_count"),
             "files_only": session.get("files_only", False),
-            "warnings": status.get("warnings", []),
+            "warnings": [*status.get("warnings", []), *control.published("open-files").get("warnings", [])],
         }
 
     def join(self, tab: WebSocketHandler) -> None:
