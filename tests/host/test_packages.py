@@ -9,6 +9,7 @@ from uuid import uuid4
 
 import pytest
 
+from tests.host.control_plane import eventually
 from tests.host.harness import BUBBLEWRAP, PLAIN, running_host
 from tests.host.services import commit, wheel
 from workspaces.protocol import Source
@@ -180,3 +181,74 @@ def test_another_image_is_built_at_first_use_and_has_packages_of_its_own(host, s
     second = host.order(image="poplar", workspace_id=first.workspace_id).ready(seconds=900)
     code = "from importlib.util import *; print([bool(find_spec(n)) for n in ('alpha', 'torch', 'ipusim')])"
     assert second.jupyter.run(code) == "[False, False, True]"
+
+
+# Holds pip for good once it has begun to unpack beta, if the workspace has a file called hold.
+HOLDER = """
+import os, sys, time
+def hold(event, args):
+    if event == "open" and str(args[0]).endswith("beta-1.0.dist-info/WHEEL") and os.path.exists("hold"):
+        os.rename("hold", "held")
+        time.sleep(999)
+sys.addaudithook(hold)
+"""
+
+
+def prepare_to_hold_pip(session):
+    [site] = session.files.parent.glob("state/environments/*/lib/*/site-packages")
+    (site / "holder.py").write_text(HOLDER)
+    (site / "holder.pth").write_text("import holder")
+    session.jupyter.write("hold", "")
+    return site
+
+
+def test_requirements_that_a_stop_cut_off_are_installed_at_the_next_start(host, services):
+    services.publish("beta")
+    first = host.start(environment=services.index)
+    prepare_to_hold_pip(first)
+    first.jupyter.write("requirements.txt", "beta\n")
+    first.stop()
+    spec = {"environment": services.index, "workspace_id": first.workspace_id}
+    second = host.order(**spec)
+    eventually((first.files / "held").exists, "pip to unpack", seconds=90)
+    second.stop()
+
+    third = host.start(**spec)
+    assert third.report.warnings == [] and third.jupyter.terminal().run("beta") == "beta"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("mode", ["docker", BUBBLEWRAP])
+def test_a_users_own_install_that_a_kill_cut_off_is_finished_with_no_index(host, services):
+    first = host.start(**recipe(services, {"beta-1.0-py3-none-any.whl": wheel("beta")}) | {"environment": {}})
+    prepare_to_hold_pip(first)
+    first.jupyter.kernel().send("%pip install --no-index ./beta-1.0-py3-none-any.whl")
+    eventually((first.files / "held").exists, "pip to unpack", seconds=90)
+    (first.files / "beta-1.0-py3-none-any.whl").unlink()
+    host.first_process(first.endpoint.sandbox).kill()
+    first.gone()
+
+    second = host.start(workspace_id=first.workspace_id)
+    assert "Finishing an install that was cut off: beta==1.0" in second.log
+    assert second.report.warnings == [] and second.jupyter.terminal().run("beta") == "beta"
+
+
+@pytest.mark.full
+def test_what_another_installer_left_half_done_is_installed_again_or_named(host, services):
+    services.publish("alpha", "beta")
+    spec = recipe(services, {"requirements.txt": "alpha\n"})
+    first = host.start(**spec)
+    first.jupyter.terminal().run("pip install -q beta")
+    first.stop()
+    [site] = first.files.parent.glob("state/environments/*/lib/*/site-packages")
+    for name in ("alpha", "beta"):
+        (site / f"{name}-1.0.dist-info/INSTALLER").unlink()
+        (site / f"{name}.py").write_text("NAME =")
+    (site / "by_hand-1.dist-info").mkdir()
+    (site / "by_hand-1.dist-info/RECORD").write_text("by_hand.py,,5\n")
+    (site / "by_hand-1.dist-info/METADATA").write_text("Name: by_hand\nVersion: 1\n")
+    (site / "by_hand.py").write_text("A = 1")
+
+    second = host.start(**spec, workspace_id=first.workspace_id)
+    assert second.report.warnings == ["beta was half installed, so it was removed. Install it again."]
+    assert installed(second) == ["alpha", "by_hand"] and second.jupyter.terminal().run("alpha") == "alpha"

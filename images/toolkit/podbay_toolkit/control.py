@@ -82,6 +82,12 @@ def publish(name: str, facts: Facts) -> None:
             draft.unlink()
 
 
+def log(line: str) -> None:
+    """Add a line to the session's log. A full disk must not take the caller down."""
+    with suppress(OSError), (outbox() / "log").open("a", errors="replace") as file:
+        file.write(line + "\n")
+
+
 def published(name: str) -> Facts:
     return _read(outbox() / f"{name}.json")
 

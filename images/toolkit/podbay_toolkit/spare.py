@@ -24,6 +24,7 @@ from typing import Any
 AHEAD = ("ipykernel.kernelapp", "ipykernel.debugger")
 # Read by Python or by C libraries as they start, where no watch can be kept.
 READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG", "TZ", "MALLOC_", "GLIBC_", "OPENSSL_", "HOME")
+OWN_PTH = "_podbay_pip_journal.pth"  # it acts only in pip
 
 
 class Watch:
@@ -64,7 +65,7 @@ class Watch:
         importable = [*installed, *(name for name in os.listdir() if _is_module(name))]
         return (
             os.path.exists(site.getusersitepackages())
-            or any(name.endswith(".pth") for name in installed)
+            or any(name.endswith(".pth") and name != OWN_PTH for name in installed)
             or any(name.partition(".")[0] in self.modules for name in importable)
         )
 

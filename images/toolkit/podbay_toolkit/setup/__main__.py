@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from podbay_toolkit import control
-from podbay_toolkit.setup import custom_image, environment
+from podbay_toolkit.setup import custom_image, environment, half_installed
 from podbay_toolkit.setup.fill import fill
 from podbay_toolkit.setup.packages import Installer
 from podbay_toolkit.setup.steps import Failed, Progress
@@ -49,6 +49,9 @@ def set_up(session: control.Facts, progress: Progress) -> None:
         ):
             progress.log("Removed the installed packages, as was asked")
         environment.prepare(venv, Path(control.sandbox()["image_python"]))
+    with attempt(progress, vital=False):
+        half_installed.keep_pip_journal(venv)
+    with attempt(progress, vital=vital):
         if control.sandbox()["custom_site_packages"] is not None:
             custom_image.complete(
                 venv, progress, needs_kernel=not session["files_only"] and not session["job"]
@@ -59,12 +62,21 @@ def set_up(session: control.Facts, progress: Progress) -> None:
         if control.sandbox()["paths"]["precompiled"]:
             environment.link_executables(control.path("precompiled"), control.path("executables"))
     if not session["files_only"]:
-        installer = Installer(venv, progress)
-        with attempt(progress, vital=False):
-            installer.install_file(session["requirements_file"])
-        with attempt(progress, vital=False):
-            installer.install_packages(session["pip_packages"])
+        install(session, venv, progress)
     progress.update(step="jupyter", done=True)
+
+
+def install(session: control.Facts, venv: Path, progress: Progress) -> None:
+    removed = []
+    with attempt(progress, vital=False):
+        half_installed.finish_pip_journal(venv, progress)
+        removed = half_installed.remove_incomplete(venv, progress)
+    installer = Installer(venv, progress)
+    with attempt(progress, vital=False):
+        installer.install_file(session["requirements_file"])
+    with attempt(progress, vital=False):
+        installer.install_packages(session["pip_packages"])
+    half_installed.warn_if_still_missing(removed, venv, progress)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,8 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from podbay_toolkit.drafts import replace_content
+
 PIP_SCRIPT = """#!/bin/sh
 exec "${0%/*}/python" -m pip "$@"
 """
@@ -87,4 +89,4 @@ def _repoint_scripts(venv: Path, was_at: str) -> None:
         if script.is_file() and not script.is_symlink() and script.stat().st_size < 2**20:
             text = script.read_bytes()
             if text.startswith(b"#!") and old in text:
-                script.write_bytes(text.replace(old, new))
+                replace_content(script, text.replace(old, new))

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from podbay_toolkit import control
+from podbay_toolkit.drafts import replace_content
 from podbay_toolkit.setup import requirements
 from podbay_toolkit.setup.requirements import Line
 from podbay_toolkit.setup.steps import Outcome, Progress, spoken
@@ -20,6 +21,7 @@ SIMULATOR_WARNING = "WARNING: ipusim: "
 EXTRA = Path("the extra packages")
 
 _NO_ANSWER = re.compile(r"Retrying \(Retry\(total=0.*(/simple/|/[\w.-]+/$)", re.MULTILINE)
+_GIT_CREDENTIALS = re.compile(rb"(?m)^(\s*url = https?://)[^/]*@")
 
 
 class GivenUp(Exception):
@@ -126,7 +128,7 @@ class Installer:
             pip: list[str | Path] = [self.venv / "bin/python", "-I", "-m", "pip", "install", *options]
             outcome = self.progress.run(pip, until=self.until, cwd=control.path("notebooks"))
         for settings in self.venv.glob("src/*/.git/config"):  # a fork gets these, and must get no secret
-            settings.write_bytes(re.sub(rb"(?m)^(\s*url = https?://)[^/]*@", rb"\1", settings.read_bytes()))
+            replace_content(settings, _GIT_CREDENTIALS.sub(rb"\1", settings.read_bytes()))
         for said in map(str.strip, outcome.output.splitlines()):
             if (
                 said.startswith(SIMULATOR_WARNING)
@@ -144,6 +146,12 @@ class Installer:
             )
         if rest := list(failed)[MOST_WARNINGS:]:
             self.progress.warn(f"{_places(rest)} could not be installed either. See the log.")
+
+
+def forget_receipts(venv: Path) -> None:
+    """Have pip look at the recipe's packages again, though their text is unchanged."""
+    for receipt in venv.glob("podbay-*.json"):
+        receipt.unlink()
 
 
 def _places(lines: list[Line]) -> str:

@@ -50,8 +50,7 @@ class Progress:
         control.publish("setup", self._facts)
 
     def log(self, line: str) -> None:
-        with suppress(OSError), (control.outbox() / "log").open("a", errors="replace") as file:
-            file.write(line + "\n")
+        control.log(line)
 
     def warn(self, sentence: str) -> None:
         self.log(f"Warning: {sentence}")
