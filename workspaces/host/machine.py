@@ -174,7 +174,8 @@ class Machine:
             | spec.secrets
             | spec.environment
             | (spec.command.environment if spec.command else {})
-            | self.devices.driver.grant(spec.partition, layout).variables,
+            | self.devices.driver.grant(spec.partition, layout).variables
+            | {"PODBAY_SECRET_NAMES": " ".join(spec.secrets)},
         }
 
     def stage(self, sandbox: Sandbox, source: Source) -> sources.Staged:

@@ -11,10 +11,17 @@ import sys
 import tempfile
 from pathlib import Path
 
+import nbformat
 import papermill
 from nbclient.exceptions import DeadKernelError
+from papermill.iorw import LocalHandler, papermill_io
+
+from podbay_toolkit.drafts import Draft
+from podbay_toolkit.masking import Mask
+from podbay_toolkit.parameters import problem_with
 
 KERNEL = "podbay-job"
+USUAL_KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 KILLED = 137
 
 
@@ -27,17 +34,21 @@ def install_kernel(folder: Path) -> None:
     os.environ["JUPYTER_PATH"] = str(folder)
 
 
-def name_usual_kernel(executed: Path) -> None:
-    """So that it opens in any Jupyter."""
-    notebook = json.loads(executed.read_bytes())
-    notebook["metadata"]["kernelspec"] = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    executed.write_text(json.dumps(notebook, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+class MaskingWriter(LocalHandler):
+    """Takes each of papermill's saves, so that the file is whole and masked whenever the job is cut off."""
+
+    def write(self, buf: str, path: str) -> None:
+        notebook = Mask(os.environ).notebook(nbformat.reads(buf, nbformat.NO_CONVERT))
+        notebook["metadata"]["kernelspec"] = USUAL_KERNEL  # so that it opens in any Jupyter
+        with Draft(path, encoding="utf-8") as draft:
+            nbformat.write(nbformat.from_dict(notebook), draft.file)
 
 
 def execute(notebook: Path, executed: Path, parameters: dict[str, object]) -> None:
     def literal(path: Path) -> str:  # papermill fills parameters into a path's braces
         return re.sub("([{}])", r"\1\1", str(path.absolute()))
 
+    papermill_io.register("/", MaskingWriter())
     papermill.execute_notebook(
         literal(notebook),
         literal(executed),
@@ -52,7 +63,7 @@ def execute(notebook: Path, executed: Path, parameters: dict[str, object]) -> No
 
 
 def main(name: str, parameters: str = "{}") -> int | str:
-    logging.getLogger("papermill.translators").setLevel(logging.ERROR)  # it would like a formatter
+    logging.getLogger("papermill").setLevel(logging.ERROR)  # it guesses less well which parameters are used
     notebook = Path(name)
     executed = Path(os.environ.get("PODBAY_OUTPUTS", "executed"), notebook.name)
     if not notebook.is_file():
@@ -61,7 +72,10 @@ def main(name: str, parameters: str = "{}") -> int | str:
     with tempfile.TemporaryDirectory() as folder:
         install_kernel(Path(folder))
         try:
-            execute(notebook, executed, json.loads(parameters))
+            values = json.loads(parameters)
+            if values and (problem := problem_with(values, nbformat.read(notebook, 4).cells)):
+                return problem
+            execute(notebook, executed, values)
         except papermill.PapermillExecutionError as error:
             print(*error.traceback, sep="\n", file=sys.stderr)
             return f"Cell {error.exec_count} raised {error.ename}. The notebook so far is in the outputs."
@@ -70,9 +84,6 @@ def main(name: str, parameters: str = "{}") -> int | str:
             return KILLED
         except ValueError as error:
             return f"{name} cannot be read as a notebook: {str(error)[:300]}"
-        finally:
-            if executed.exists():
-                name_usual_kernel(executed)
     print(f"The executed notebook is in the job's outputs, as {executed.name}.")
     return 0
 
