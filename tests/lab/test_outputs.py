@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.host.control_plane import eventually
-from tests.lab.visit import BOTH, NOTEBOOK, PAGES
+from tests.lab.visit import BOTH, NOTEBOOK, PAGES, notebook_with
 
 COUNT = """import itertools, os, time
 for n in itertools.takewhile(lambda _: not os.path.exists("enough"), itertools.count()):
@@ -88,3 +88,30 @@ def test_cells_of_an_old_notebook_that_were_queued_or_never_saved_are_kept_throu
     ]
     assert shown == [[["100%\n"]], [["<b>new</b>"]], [["unsaved\n"]]]
     assert not any("id" in cell for cell in saved_cells(visit))
+
+
+def test_in_an_old_notebook_output_reaches_its_own_twin_in_the_file_and_in_the_next_tab(visit):
+    page, saved = visit.page, {"output_type": "stream", "name": "stdout", "text": "saved"}
+    page.on("dialog", lambda dialog: dialog.accept())
+    cells = [
+        {"cell_type": "code", "source": source, "metadata": {}, "outputs": [saved], "execution_count": 1}
+        for source in (COUNT, "train = 1", COUNT)
+    ]
+    notebook = json.loads(notebook_with("")) | {"cells": cells, "nbformat_minor": 4}
+    visit.create().open("lab", content=json.dumps(notebook))
+    outputs = page.locator(".jp-OutputArea")
+    page.locator(".jp-Notebook .cm-content").nth(2).click()
+    page.keyboard.press("Control+Enter")
+    expect(outputs.nth(2)).to_contain_text("tick 2")
+    page.goto("about:blank")
+
+    def in_the_file():
+        return ["".join(cell["outputs"][0]["text"]) for cell in saved_cells(visit)]
+
+    eventually(lambda: "tick" in "".join(in_the_file()), "output in the file")
+    page.goto(visit.session["url"] + PAGES["lab"])
+    expect(outputs.nth(2)).to_contain_text("tick")
+    (visit.files() / "enough").touch()
+    expect(outputs.nth(2)).to_contain_text("all done")
+    expect(outputs.first).to_have_text("saved")
+    assert [text[:5] for text in in_the_file()] == ["saved", "saved", "tick "]

@@ -47,14 +47,14 @@ class Visit:
         )
         return self
 
-    def open(self, interface, source=""):
-        """Opens a notebook of one cell in whichever of the workspace's sessions is running."""
+    def open(self, interface, source="", content=None):
+        """Opens a notebook, by default of one cell, in whichever of the workspace's sessions is running."""
         current = self.podbay.api("GET", f"/workspaces/{self.workspace['id']}")
         self.session = current["files_session"] or self.podbay.api.session_in(
             current, "running", seconds=1100
         )
         self.jupyter = SessionJupyter(self.session["url"], self.podbay.api.token)
-        self.jupyter.write(NOTEBOOK, notebook_with(source))
+        self.jupyter.write(NOTEBOOK, content or notebook_with(source))
         self.page.goto(self.session["url"] + PAGES[interface])
         expect(self.bar.get_by_role("timer")).to_contain_text("left")
         eventually(self._has_kernel, "the notebook's kernel", seconds=120)

@@ -30,6 +30,7 @@ def configuration() -> Config:
         # jupyterlab-git compares notebooks by itself, without nbdime's own pages.
         jpserver_extensions={"podbay_toolkit.server.extension": True, "nbdime": False},
         kernel_websocket_connection_class="podbay_toolkit.server.outputs.connection.WatchedConnection",
+        kernel_manager_class="podbay_toolkit.server.outputs.backlog.BoundedKernels",
         contents_manager_class="podbay_toolkit.server.contents.WorkspaceContents",
         tornado_settings={"websocket_max_message_size": MAX_MESSAGE_BYTES},
         terminado_settings={

@@ -1,6 +1,7 @@
 """Where the recorders meet Jupyter: its kernel sockets, its saves, and a route for a returning tab."""
 
 import json
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -13,14 +14,25 @@ from tornado import web
 from podbay_toolkit.server.outputs.recorder import Recorder
 from podbay_toolkit.server.outputs.run import Json, Run
 
+PONG_SECONDS = 5  # after which a ping counts as unanswered
+
 recorders: dict[str, Recorder] = {}
+
+
+def _recorder_of(kernel_id: str) -> Recorder:
+    if kernel_id not in recorders:
+        recorders[kernel_id] = Recorder(ServerApp.instance(), kernel_id)
+    return recorders[kernel_id]
 
 
 class WatchedConnection(ZMQChannelsWebsocketConnection):
     def connect(self) -> Any:
-        if self.kernel_id not in recorders:
-            recorders[self.kernel_id] = Recorder(ServerApp.instance(), self.kernel_id)
-        return super().connect()
+        _recorder_of(self.kernel_id)
+        if connected := super().connect():
+            # What was kept for a returning tab is bounded, and comes at once: the limit would drop its end.
+            self.limit_rate = False
+            connected.add_done_callback(lambda _: setattr(self, "limit_rate", True))
+        return connected
 
     def handle_incoming_message(self, incoming_msg: Any) -> None:
         with suppress(ValueError, KeyError, TypeError):  # not a notebook's cell
@@ -32,7 +44,9 @@ class WatchedConnection(ZMQChannelsWebsocketConnection):
 
     def disconnect(self) -> None:
         if recorder := recorders.get(self.kernel_id):
-            recorder.leave(self.session.session)
+            socket = self.websocket_handler
+            is_silent = time.time() - socket.last_pong > socket.ping_interval / 1000 + PONG_SECONDS
+            recorder.leave(self.session.session, socket.last_pong if is_silent else None)
         super().disconnect()
 
     def _parts(self, message: Any) -> tuple[Json, Json, Json]:
@@ -51,8 +65,17 @@ class OutputsHandler(APIHandler):
         recorder, since = recorders.get(kernel_id), self.get_argument("since", "0")
         tab = self.get_argument("tab", "")
         runs = recorder.news_for(tab, int(since) if since.isdecimal() else 0) if recorder else []
-        more = bool(recorder and any(not run.done and run.tab != tab for run in recorder.runs.values()))
-        self.finish({"runs": runs, "more": more})
+        unfinished = [run for run in recorder.runs.values() if not run.done] if recorder else []
+        self.finish({"runs": runs, "more": any(run.orphaned or run.tab != tab for run in unfinished)})
+
+    @web.authenticated
+    def put(self, kernel_id: str) -> None:
+        try:
+            sources = {str(id): str(source) for id, source in json.loads(self.request.body)["cells"]}
+        except (ValueError, KeyError, TypeError):
+            raise web.HTTPError(400, 'Send {"cells": [[ID, SOURCE], ...]}.') from None
+        _recorder_of(kernel_id).note_cells(self.get_argument("tab"), sources)
+        self.finish({})
 
 
 async def write_all(server: ServerApp, *, now: bool = False) -> None:

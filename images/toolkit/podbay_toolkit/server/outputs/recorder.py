@@ -6,13 +6,17 @@ from typing import Any
 
 from jupyter_client.session import Session
 from jupyter_server.serverapp import ServerApp
-from nbformat import NotebookNode, from_dict
-from nbformat.v4 import new_code_cell
 
+from podbay_toolkit import control
+from podbay_toolkit.masking import Mask
+from podbay_toolkit.server.outputs import writing
+from podbay_toolkit.server.outputs.placing import Place, places_of
 from podbay_toolkit.server.outputs.run import Json, Run
 
 WRITE_SECONDS = 2
 PAUSE_PER_SECOND_SPENT = 20  # so that a huge notebook does not keep the server busy
+SILENCE_SECONDS = 150  # within which Jupyter closes the socket of a tab that answers no ping
+MOST_TABS = 20
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +26,8 @@ class Recorder:
         self.server, self.kernel_id = server, kernel_id
         self.runs: dict[str, Run] = {}  # by the id of the request
         self.path = ""
+        self._places: dict[str, dict[str, Place]] = {}  # by tab, and by that tab's id for the cell
+        self._mask = Mask(control.session().get("environment", {}))
         self._due = 0.0
         kernel = server.kernel_manager.get_kernel(kernel_id)
         self._session = Session(key=kernel.session.key)  # its own, or each message would count as a replay
@@ -29,12 +35,31 @@ class Recorder:
         self._stream.on_recv(self._hear)
 
     def begin(self, request_id: str, run: Run) -> None:
-        self.runs = {id: each for id, each in self.runs.items() if each.cell_id != run.cell_id}
+        if run.tab in self._places:
+            run.tab_tells_places, run.place = True, self._places[run.tab].get(run.cell_id)
+        for id, earlier in list(self.runs.items()):
+            if earlier.cell_id == run.cell_id:
+                run.place = self.runs.pop(id).place or run.place
+            elif run.place and earlier.place == run.place and earlier.tab != run.tab:
+                del self.runs[id]  # a later tab has its own id for the same cell
         self.runs[request_id] = run
 
-    def leave(self, tab: str) -> None:
+    def note_cells(self, tab: str, sources: dict[str, str]) -> None:
+        """Take a tab's code cells, by its ids for them, as they were when it last read or saved the file."""
+        self._places.pop(tab, None)
+        self._places[tab] = places = dict(zip(sources, places_of(list(sources.values())), strict=True))
+        if len(self._places) > MOST_TABS:
+            del self._places[next(iter(self._places))]
         for run in self.runs.values():
-            run.orphaned |= run.tab == tab
+            if run.tab == tab:
+                run.tab_tells_places, run.place = True, places.get(run.cell_id)
+
+    def leave(self, tab: str, silent_since: float | None) -> None:
+        """A tab has gone. If it fell silent first, as a sleeping laptop does, it lacks what ended since."""
+        for run in self.runs.values():
+            if run.tab == tab:
+                run.missed |= bool(silent_since and run.done_at and run.done_at > silent_since)
+                run.orphaned |= run.missed or not run.done
 
     def end_all(self) -> None:
         """The kernel has died or was restarted."""
@@ -48,13 +73,13 @@ class Recorder:
             run.saved_since, run.written_version = True, 0
 
     def news_for(self, tab: str, since: int) -> list[Json]:
-        """A tab that was only cut off gets its own runs' output from Jupyter, when it is back."""
+        """A tab that was only cut off gets its unfinished runs' output from Jupyter, when it is back."""
         news = []
         for run in self.runs.values():
             if run.orphaned:
                 run.delivered = run.done
-                if run.tab != tab and run.version > since:
-                    fields = ("cell_id", "code", "outputs", "execution_count", "done", "version")
+                if (run.tab != tab or run.missed) and run.version > since:
+                    fields = ("cell_id", "place", "outputs", "execution_count", "done", "version")
                     news.append({name: getattr(run, name) for name in fields})
         return news
 
@@ -80,10 +105,11 @@ class Recorder:
             return
         contents = self.server.contents_manager
         model = contents.get(self.path, type="notebook")
-        for run in runs:
-            _put(run, model["content"])
+        places = writing.put(runs, self.runs.values(), model["content"], self._mask)
         if model["writable"]:
             contents.save_outputs(model["content"], self.path)
+            for run, place in places.items():
+                run.place = place
         for run in runs:
             run.written_version = run.version
 
@@ -103,26 +129,11 @@ class Recorder:
                 each.update_display(content)
         elif run := self.runs.get(message["parent_header"].get("msg_id")):
             run.take(kind, content)
-            if run.done and not run.orphaned:
-                del self.runs[message["parent_header"]["msg_id"]]
 
 
 def _is_settled(run: Run) -> bool:
-    return run.done and (not run.orphaned or (run.delivered and run.written_version == run.version))
-
-
-def _put(run: Run, notebook: NotebookNode) -> None:
-    """An old notebook's cells have no ids, and a cell may have been run before it was ever saved."""
-    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    by_id = (cell for cell in cells if cell.get("id") == run.cell_id)
-    cell = next(by_id, None) or next((cell for cell in cells if cell.source == run.code), None)
-    if cell is None:
-        if run.saved_since:
-            return  # it was deleted
-        notebook.cells.append(cell := new_code_cell(id=run.cell_id))
-        if notebook.nbformat_minor < 5:
-            del cell["id"]
-    if not run.saved_since:
-        cell.source = run.code
-    cell.outputs, cell.execution_count = from_dict(run.outputs), run.execution_count
-    cell.metadata["trusted"] = True  # this user ran it
+    if run.done_at is None:
+        return False
+    if run.orphaned:
+        return run.delivered and run.written_version == run.version
+    return time.time() > run.done_at + SILENCE_SECONDS

@@ -2,9 +2,12 @@
 
 import json
 import re
+import time
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
+
+from podbay_toolkit.server.outputs.placing import Place
 
 Json = dict[str, Any]
 
@@ -27,14 +30,17 @@ class Shown:
     display_id: str | None = None
 
 
-@dataclass
+@dataclass(eq=False)
 class Run:
     cell_id: str
     code: str
     tab: str  # the client's session
+    place: Place | None = None  # of its cell in the file
+    tab_tells_places: bool = False  # so a cell with no place is not in the file
     execution_count: int | None = None
-    done: bool = False
-    orphaned: bool = False  # its tab went while it was unfinished
+    done_at: float | None = None
+    orphaned: bool = False  # its tab went before it had the end
+    missed: bool = False  # it ended while its tab was silent, so Jupyter has nothing to replay
     saved_since: bool = False  # the notebook was saved after it was sent, so the file has the later source
     delivered: bool = False  # another tab has fetched its end
     version: int = field(default_factory=lambda: next(_versions))
@@ -46,6 +52,10 @@ class Run:
     _captured_by: set[str] = field(default_factory=set)
 
     @property
+    def done(self) -> bool:
+        return self.done_at is not None
+
+    @property
     def outputs(self) -> list[Json]:
         notice = [{"output_type": "stream", "name": "stderr", "text": CUT_NOTICE}] if self._is_cut else []
         return notice + [dict(each.output) for each in self._shown]
@@ -53,7 +63,8 @@ class Run:
     def take(self, kind: str, content: Json) -> None:
         """One of the kernel's messages about it."""
         if kind == "status":
-            self.done |= content["execution_state"] == "idle"
+            if content["execution_state"] == "idle" and not self.done:
+                self.done_at = time.time()
         elif kind == "execute_input":
             self.execution_count = content["execution_count"]
         elif kind == "comm_msg":
