@@ -15,13 +15,14 @@ from contextlib import suppress
 
 import psutil
 
-from podbay_toolkit import control, memory, usage
+from podbay_toolkit import control, memory, open_files, usage
 
 # The agent stops a session at its deadline. This process steps in only if that has not happened.
 DEADLINE_GRACE_SECONDS = 3
 COMMAND_STOP_SECONDS = 13
 OTHERS_STOP_SECONDS = 2
 LOOK_SECONDS = 0.5
+OUT_OF_DISK = ("disk_full", "disk_quota")
 
 _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
 _SIGNALS = {signal.SIGTERM, signal.SIGCHLD}
@@ -52,14 +53,20 @@ class Init:
 
     def stop(self) -> None:
         """The command goes first, as Jupyter has edits to save. Then every other process."""
+        if control.status().get("end_reason") in OUT_OF_DISK:  # a runaway writer must not go on meanwhile
+            self.signal_all(signal.SIGKILL, spared=self.command)
         if self.command not in self.exit_codes:
             os.kill(self.command, signal.SIGTERM)
             self.wait_until(lambda: self.command in self.exit_codes, COMMAND_STOP_SECONDS)
         for farewell in (signal.SIGTERM, signal.SIGKILL):
-            for process in psutil.Process().children(recursive=True):
-                with suppress(psutil.Error):
-                    process.send_signal(farewell)
+            self.signal_all(farewell)
             self.wait_until(lambda: not self.reap(), OTHERS_STOP_SECONDS)
+
+    def signal_all(self, number: int, spared: int | None = None) -> None:
+        for process in psutil.Process().children(recursive=True):
+            if process.pid != spared:
+                with suppress(psutil.Error):
+                    process.send_signal(number)
 
     def wait_until(self, done: Callable[[], bool], seconds: float) -> None:
         limit = time.monotonic() + seconds
@@ -89,6 +96,9 @@ def main() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
+    open_files.raise_limit()
+    # Without a time zone database, which slim images lack, glibc takes any TZ for UTC and says nothing.
+    os.environ.setdefault("TZDIR", str(control.path("toolkit") / "share/zoneinfo"))
     init = Init()
     meter = memory.CgroupMeter() if control.sandbox()["has_cgroup"] else memory.PollingMeter(init.command)
     # In a thread, so that nothing the meter may block on holds up the deadline.

@@ -104,7 +104,7 @@ def main() -> None:
     log, stopped = Log(control.outbox() / "log"), threading.Event()
     status = run(session, log, stopped)
     log.close()
-    if not stopped.is_set():
+    if not stopped.is_set() and not (status == -signal.SIGKILL and control.status().get("stopping")):
         control.publish("result", {"exit_code": status if status >= 0 else 128 - status})
     if status in (-signal.SIGKILL, 128 + signal.SIGKILL):  # so that the first process asks if memory ran out
         os.kill(os.getpid(), signal.SIGKILL)

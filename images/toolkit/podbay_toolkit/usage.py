@@ -7,16 +7,18 @@ from pathlib import Path
 
 import psutil
 
-from podbay_toolkit import control, memory
+from podbay_toolkit import control, memory, open_files
 
 WORK_SAMPLE_SECONDS = 2
 
 
 def watch(meter: memory.Meter) -> None:
     told, work, next_work = None, {}, 0.0
+    files = open_files.Watch()
     while True:
         if time.monotonic() >= next_work and control.status():
             work = {"cpu_seconds": _cpu_seconds(), "ipus_attached": _ipus_attached()}
+            files.sample()
             next_work = time.monotonic() + WORK_SAMPLE_SECONDS
         usage = {"memory_bytes": meter.sample() >> 20 << 20, "out_of_memory_kills": meter.kills, **work}
         if usage != told:
