@@ -3,13 +3,12 @@
 import base64
 import json
 import os
-import subprocess
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.host.harness import PLAIN, running_host
-from tests.support.needs import need
+from tests.support.small_disk import fill, small_disk
 
 THEME = "lab/api/settings/@jupyterlab/apputils-extension:themes"
 
@@ -72,32 +71,23 @@ def test_a_reader_finds_only_whole_versions_and_modes_and_links_are_kept(host):
 
 
 @pytest.mark.full
-def test_on_a_full_disk_a_save_is_refused_and_the_file_is_as_it_was(folder):
-    mounted = subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "none", folder], capture_output=True)
-    need("root", not mounted.returncode, "run the tests as root to mount a small file system")
-    try:
-        with running_host(PLAIN) as host:
-            session = host.start()
-            http = session.jupyter.http
-            session.jupyter.write("kept", "old")
-            http.put(THEME, json={"raw": '{"theme": "old"}'}).raise_for_status()
-            [settings] = session.files.parent.rglob("themes.jupyterlab-settings")
-            for file in (session.files / "kept", settings):
-                (folder / file.name).write_bytes(file.read_bytes())
-                (folder / file.name).chmod(0o666)
-                file.unlink()
-                file.symlink_to(folder / file.name)
-            folder.chmod(0o777)
-            subprocess.run(f"cat /dev/zero > {folder}/filler", shell=True, capture_output=True)
-
-            text = "new" * 9000
-            answers = [
-                http.put("api/contents/kept", json={"type": "file", "format": "text", "content": text}),
-                http.put("api/contents/kept", json=chunk(1, text.encode())),
-                http.put(THEME, json={"raw": json.dumps({"theme": text})}),
-            ]
-            assert [answer.status_code for answer in answers] == [507] * 3
-            assert "The disk is full, so kept is as it was" in answers[0].json()["message"]
-            assert ((folder / "kept").read_text(), settings.read_text()) == ("old", '{"theme": "old"}')
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
+def test_on_a_full_disk_a_save_is_refused_and_the_file_is_as_it_was(host, folder):
+    session = host.start()
+    http, text = session.jupyter.http, "new" * 9000
+    session.jupyter.write("kept", "old")
+    http.put(THEME, json={"raw": '{"theme": "old"}'}).raise_for_status()
+    [settings] = session.files.parent.rglob("themes.jupyterlab-settings")
+    with small_disk(folder, mib=4):
+        folder.chmod(0o777)
+        for file in (session.files / "kept", settings):
+            shutil.move(file, folder / file.name).chmod(0o666)
+            file.symlink_to(folder / file.name)
+        fill(folder)
+        answers = [
+            http.put("api/contents/kept", json={"type": "file", "format": "text", "content": text}),
+            http.put("api/contents/kept", json=chunk(1, text.encode())),
+            http.put(THEME, json={"raw": json.dumps({"theme": text})}),
+        ]
+        assert [answer.status_code for answer in answers] == [507] * 3
+        assert "The disk is full, so kept is as it was" in answers[0].json()["message"]
+        assert ((folder / "kept").read_text(), settings.read_text()) == ("old", '{"theme": "old"}')
