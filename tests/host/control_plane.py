@@ -26,6 +26,7 @@ class ControlPlane:
         self.sync_seconds = 0.1
         self.broker_url = None
         self.down = False
+        self.pinned_images = None  # so that no test's agent prunes the cache that they all share
         self.sessions, self.checks, self.chores = {}, {}, {}
         self.report = None
         self.syncs = 0
@@ -55,6 +56,7 @@ class ControlPlane:
             sessions=list(self.sessions.values()),
             checks=list(self.checks.values()),
             chores=list(self.chores.values()),
+            pinned_images=self.pinned_images if report.wants_pinned_images else None,
         )
 
     def close(self):

@@ -4,6 +4,11 @@ import pytest
 
 from tests.host.harness import engine
 from tests.support.registry import running_registry
+from workspaces.host.builds.environments import toolkit_folder
+from workspaces.host.config import HostConfig
+from workspaces.host.errors import SetupError
+from workspaces.host.runtimes.containers import DockerRuntime
+from workspaces.host.runtimes.engine import Engine
 from workspaces.protocol import Command, EndReason
 
 
@@ -27,6 +32,16 @@ def test_an_image_that_cannot_be_had_or_cannot_work_says_why(host, registry):
     )
     assert "needs glibc" in refusal(host, registry.publish("bare:1", on_base=False))
     assert not host.sandboxes()
+
+
+def test_a_pull_goes_on_without_a_credential_helper_that_is_gone(registry, tmp_path, monkeypatch):
+    image = registry.publish("public:1", on_base=False)
+    (tmp_path / "config.json").write_text('{"credsStore": "gone"}')
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    runtime, log = DockerRuntime(HostConfig(), Engine()), []
+    with pytest.raises(SetupError, match="needs glibc"):  # which only a look into the pulled image can tell
+        runtime.pull_image(image, "", toolkit_folder(print), log.append)
+    assert "pulled without signing in" in str(log)
 
 
 def test_a_custom_image_needs_docker(host):

@@ -5,28 +5,35 @@ import os
 import shutil
 import tarfile
 import time
+from contextlib import closing
 from uuid import uuid4
 
 import docker
 import pytest
 
-from tests.host.harness import require
+from tests.host.control_plane import eventually
+from tests.host.harness import PLAIN, Host, require
 from workspaces.host.builds import cache, pruning
+from workspaces.host.builds.environments import image_folder, toolkit_folder
 from workspaces.host.runtimes.engine import Engine
 
 DAY = 86400
 
 
+def old_build(name, number, days_unused, *layers):
+    folder = cache.built_folder(name, f"{number:012}", os.mkdir, print, layers)
+    os.utime(folder / cache.DONE, (time.time() - days_unused * DAY,) * 2)
+    return folder
+
+
+def is_fresh(marker):
+    return marker.stat().st_mtime > time.time() - DAY
+
+
 @pytest.fixture
 def build(tmp_path, monkeypatch):
     monkeypatch.setenv("PODBAY_CACHE_DIR", str(tmp_path / "cache"))
-
-    def build(name, number, days_unused, *layers):
-        folder = cache.built_folder(name, f"{number:012}", os.mkdir, print, layers)
-        os.utime(folder / cache.DONE, (time.time() - days_unused * DAY,) * 2)
-        return folder
-
-    return build
+    return old_build
 
 
 def test_a_pinned_image_and_the_folders_under_it_outlast_an_upgrade(build):
@@ -57,6 +64,23 @@ def test_the_pins_of_a_host_that_is_switched_off_hold_until_its_folder_is_delete
     assert pruning.share_pins(tmp_path, ["pytorch:ours"]) == {"pytorch:ours", "pytorch:theirs"}
     shutil.rmtree(other)
     assert pruning.share_pins(tmp_path, []) == set()
+
+
+def test_an_agent_prunes_only_once_it_knows_what_is_pinned(folder, monkeypatch):
+    """Its cache has links to today's builds, beside two old ones."""
+    today = [toolkit_folder(print), image_folder("pytorch", print)]
+    today += [marker.parent for marker in cache.builds_dir().glob(f"*/{cache.DONE}") if is_fresh(marker)]
+    monkeypatch.setenv("PODBAY_CACHE_DIR", str(folder))
+    for real in set(today):
+        (cache.builds_dir() / real.name).symlink_to(real)
+    pinned, unused = (old_build("pytorch", number, 90) for number in (1, 2))
+    with closing(Host(PLAIN)) as host:
+        host.start_agent()
+        eventually(lambda: host.plane.report.wants_pinned_images, "the question")
+        assert unused.exists()
+        host.plane.pinned_images = ["pytorch:000000000001"]
+        eventually(lambda: not unused.exists() and not host.plane.report.wants_pinned_images, "the pruning")
+    assert pinned.exists()
 
 
 def test_a_pinned_docker_image_outlasts_an_upgrade():
