@@ -12,6 +12,8 @@ import pytest
 
 from podbay.operations import archive
 from tests.deploy.commands import in_django, podbay
+from tests.host.harness import PLAIN
+from tests.support.installation import running_podbay
 from tests.support.postgres import running_postgres
 from workspaces.errors import Refusal
 
@@ -32,8 +34,10 @@ ALL_ROWS = """
 from pprint import pprint
 from django.apps import apps
 for model in apps.get_models(include_auto_created=True):
-    pprint(list(model._base_manager.order_by("pk").values()))
+    rows = list(model._base_manager.order_by("pk").values())
+    pprint([row | {"label": "its own"} for row in rows] if model.__name__ == "Installation" else rows)
 """
+LABEL = "from workspaces.models import Installation; print(Installation.objects.get().label)"
 GOES_ON = """
 from podbay.accounts import tokens
 from podbay.config import config
@@ -96,11 +100,39 @@ def test_a_round_trip_on_sqlite(original, tmp_path):
         assert not any(name.endswith("private") for name in tar.getnames())
     podbay("restore", backup, data_dir=tmp_path / "data")
     assert_same(tmp_path / "data", original / "data")
+    assert in_django(LABEL, data_dir=tmp_path / "data") != in_django(LABEL, data_dir=original / "data")
 
     before = describe(tmp_path / "data/host")
     assert "overwrites nothing" in podbay("restore", backup, data_dir=tmp_path / "data", status=1)
     assert "already exists" in podbay("backup", backup, data_dir=tmp_path / "data", status=1)
     assert describe(tmp_path / "data/host") == before
+
+
+@pytest.mark.full
+def test_a_restored_copy_leaves_the_originals_sessions_alone(tmp_path):
+    def restore(copy):
+        podbay("restore", tmp_path / "backup.tar.gz", data_dir=copy.data)
+
+    with running_podbay(PLAIN) as first:
+        workspace = first.api.create()
+        kernel = first.api.jupyter(workspace).kernel()
+        kernel.run("kept = 42")
+        podbay("backup", tmp_path / "backup.tar.gz", data_dir=first.data)
+        with running_podbay(PLAIN, before=restore) as copy:
+            assert "no longer on its host" in copy.api.session_in(workspace, "stopped", "failed")["message"]
+        kernel.connect()
+        assert kernel.run("print(kept)") == "42"
+
+
+@pytest.mark.full
+def test_a_backup_names_the_storage_pools_that_it_lacks(original, tmp_path):
+    data = tmp_path / "data"
+    podbay("restore", original / "backup.tar.gz", data_dir=data)
+    place = "from workspaces.models import Workspace as W; W.objects.update(storage_pool='pool-2')"
+    workspace = in_django(f"{place}; print(W.objects.get().id)", data_dir=data).strip()
+    assert "pool-2 is not here" in podbay("backup", tmp_path / "partial", data_dir=data)
+    (data / "host/storage" / workspace).mkdir()
+    assert "pool-2" not in podbay("backup", tmp_path / "whole", data_dir=data)
 
 
 @pytest.mark.full

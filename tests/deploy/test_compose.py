@@ -176,7 +176,7 @@ def test_a_backup_of_a_running_fleet_comes_up_under_compose_v2(fleet, images):
     refusal = fleet("run", "--rm", "-T", "tools", "restore", "all.tar.gz", check=False)
     assert refusal.returncode == 1 and "overwrites nothing" in refusal.stdout + refusal.stderr
     fleet.api.stop(workspace)
-    fleet("stop", "--timeout", "2")  # the copy has its installation's label, so only one of them may run
+    fleet("stop", "--timeout", "2")
 
     with deployment(2, images) as copy:
         shutil.copytree(fleet.root / "backups", copy.root / "backups")

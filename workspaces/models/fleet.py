@@ -29,6 +29,11 @@ class Installation(models.Model):
     def current(cls) -> "Installation":
         return cls.objects.get_or_create(pk=1)[0]
 
+    @classmethod
+    def relabel(cls) -> None:
+        """Make it distinct from the one that it was copied from, or each would remove the other's sandboxes."""
+        cls.objects.update(label=_new_label())
+
     def is_being_swept(self, now: datetime) -> bool:
         return self.swept_at is not None and now - self.swept_at <= SWEEP_OUTAGE
 

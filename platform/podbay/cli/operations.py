@@ -146,6 +146,10 @@ def backup(
         errors.print(printable(f"Changed while it was read: {name}"))
     for reason in made.left_out:
         errors.print(printable(f"Left out: {reason}"), style="yellow")
+    for pool in made.pools_elsewhere:
+        errors.print(
+            f"The storage pool {pool} is not here. Back up its files on its own host.", style="yellow"
+        )
     files = f"the workspaces in {storage}" if made.has_storage else f"no workspaces, as there is no {storage}"
     print(f"{file} holds the database, the secrets and {files}.")
     raise typer.Exit(SOME_FILES_LEFT_OUT if made.left_out else 0)

@@ -1,5 +1,6 @@
 """Making a backup, also while Podbay runs."""
 
+import json
 import os
 import tarfile
 import tempfile
@@ -19,6 +20,7 @@ class Made:
     has_storage: bool
     left_out: list[str]
     changed: list[str]
+    pools_elsewhere: list[str]
 
 
 def back_up(target: Path, config: Config, storage: Path) -> Made:
@@ -61,7 +63,15 @@ def _write(scratch: Path, target: Path, config: Config, storage: Path) -> Made:
         file.flush()
         os.fsync(file.fileno())
     draft.rename(target)
-    return Made(manifest.has_storage, packer.left_out, packer.changed)
+    return Made(manifest.has_storage, packer.left_out, packer.changed, _pools_elsewhere(scratch, storage))
+
+
+def _pools_elsewhere(scratch: Path, storage: Path) -> list[str]:
+    """The storage pools that hold workspaces, of which this machine has none."""
+    with (scratch / archive.DATABASE / "workspaces_workspace.jsonl").open() as lines:
+        kept = [row for row in map(json.loads, lines) if row["storage_pool"] and not row["deleted_at"]]
+    here = {row["storage_pool"] for row in kept if (storage / row["id"]).exists()}
+    return sorted({row["storage_pool"] for row in kept} - here)
 
 
 def _gather_secrets(config: Config, folder: Path) -> None:

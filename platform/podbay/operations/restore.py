@@ -62,8 +62,11 @@ def _refuse_to_overwrite(config: Config, storage: Path | None) -> None:
 
 
 def _load_tables(folder: Path, manifest: archive.Manifest) -> None:
+    from workspaces.models import Installation  # only once Django is set up
+
     try:
         tables.load(folder, manifest.migrations)
+        Installation.relabel()
     except OperationalError:
         raise
     except (DatabaseError, FileNotFoundError, KeyError, ValueError) as error:
