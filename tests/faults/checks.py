@@ -1,5 +1,6 @@
 """What must hold after any fault."""
 
+import ast
 import hashlib
 import time
 from datetime import UTC, datetime
@@ -8,6 +9,7 @@ import httpx
 import redis
 import websocket
 
+from tests.faults import bulky_package
 from tests.faults.fleet import HOST, IPUS
 from workspaces import wake
 
@@ -70,6 +72,7 @@ def ipus_are_those_of_sessions(fleet):
 
 def host_reports(fleet, since):
     assert fleet.ask("SELECT 1 FROM workspaces_host WHERE ready AND seen_at > %s", since), "no host is ready"
+    assert not fleet.ask("SELECT 1 FROM workspaces_host WHERE disk_full"), "the disk is still called full"
 
 
 def nothing_is_stuck(stage):
@@ -103,11 +106,42 @@ def kernels_hold_their_variables(stage):
         if kernel := guest.kernel:
             kernel.socket.shutdown()
             kernel.socket = kernel.jupyter.socket(f"api/kernels/{kernel.id}/channels")
-            assert kernel.run("print(kept)") == guest.variable, "a kernel lost its variable"
+            printed = kernel.run("print(kept)")
+            # On a full disk, IPython adds that it cannot keep its history.
+            assert guest.variable in printed, f"a kernel lost its variable: {printed}"
 
 
 def files_match_their_checksums(stage):
     for guest in stage.guests:
-        folder = stage.fleet.storage / guest.workspace / "notebooks"
+        folder = stage.folder(guest)
         found = {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in folder.glob("*.txt")}
         assert found == guest.checksums, f"the files in {folder} changed"
+
+
+def file_is_one_of(file, contents):
+    """And no draft of it is left beside it."""
+    content = file.read_bytes()
+    assert any(content == each for each in contents), f"{file.name} is torn or stale: {len(content)} bytes"
+    drafts = [each.name for each in file.parent.glob(".*") if each.is_file()]
+    assert not drafts, f"{drafts} are left behind"
+
+
+def package_is_whole(kernel, versions):
+    """Every module of it has one of those versions, which is also what pip believes. None is for absent."""
+    found = ast.literal_eval(kernel.run(bulky_package.SURVEY))
+    assert found in [bulky_package.survey_of(each) for each in versions], f"the package is broken: {found}"
+
+
+def chores_are_done(fleet):
+    def done():
+        assert not fleet.ask("SELECT 1 FROM workspaces_chore"), "a copy or a purge is not finished"
+
+    _settle(done, fleet, time.monotonic() + SETTLE_SECONDS)
+
+
+def folders_are_alike(original, copy):
+    def contents(folder):
+        return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+    wrong = {str(name) for name, _ in contents(original).items() ^ contents(copy).items()}
+    assert not wrong, f"the copy differs in {len(wrong)} files, such as {min(wrong)}"

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import docker
+import psutil
 import psycopg
 import redis
 from psycopg.rows import namedtuple_row
@@ -17,7 +18,9 @@ from tests.faults.relay import Relay
 from tests.host.control_plane import eventually
 from tests.host.harness import open_folder, require
 from tests.support.installation import Client, free_ports
+from tests.support.needs import need
 from tests.support.postgres import running_postgres
+from tests.support.small_disk import small_disk
 from workspaces import paths
 from workspaces.host.config import HostConfig
 from workspaces.host.files import remove_tree
@@ -25,8 +28,12 @@ from workspaces.host.main import remove_sandboxes
 from workspaces.host.programs import find_program
 
 CHECKOUT = Path(__file__).resolve().parents[2]
+PODBAY = [sys.executable, "-P", "-m", "podbay"]
 HOST, IPUS = "pod2", 2
 CONTROL_PLANE = ["redis", "web", "gateway", "worker", "beat"]
+SERVICES = [*CONTROL_PLANE, "agent"]
+SILENCE_SECONDS = 3
+DISK_MIB = 400
 
 _FIRST_START = f"""
 from podbay.boot import setup_django
@@ -53,16 +60,15 @@ class Fleet:
 
         settings = [f"port {broker}", "bind 127.0.0.1", f"dir {root}", *redis_settings("control", "hosts")]
         (root / "redis.conf").write_text("\n".join(settings) + "\n")
-        podbay = [sys.executable, "-P", "-m", "podbay"]
         self._commands = {
             "redis": [find_program("redis-server", print), root / "redis.conf"],
-            "web": [*podbay, "serve", "web", "--port", str(web)],
-            "gateway": [*podbay, "serve", "gateway", "--port", str(web + 1)],
-            "worker": [*podbay, "serve", "worker"],
-            "beat": [*podbay, "serve", "beat"],
-            "agent": [*podbay, "host", "--runtime", "docker", "--ipus", str(IPUS), "--url", self.relay.url],
+            "web": [*PODBAY, "serve", "web", "--port", str(web)],
+            "gateway": [*PODBAY, "serve", "gateway", "--port", str(web + 1)],
+            "worker": [*PODBAY, "serve", "worker"],
+            "beat": [*PODBAY, "serve", "beat"],
+            "agent": [*PODBAY, "host", "--runtime", "docker", "--ipus", str(IPUS), "--url", self.relay.url],
         }
-        common = {
+        common = self._common_variables = {
             **{key: value for key, value in os.environ.items() if not key.startswith(("PODBAY_", "DJANGO_"))},
             "PYTHONPATH": f"{CHECKOUT / 'platform'}:{CHECKOUT}",
             "PODBAY_CACHE_DIR": str(paths.cache_dir()),
@@ -76,7 +82,7 @@ class Fleet:
             "PODBAY_CONSOLE_URL": f"http://127.0.0.1:{web}",
             "PODBAY_GATEWAY_URL": f"http://127.0.0.1:{web + 1}",
             "PODBAY_SYNC_SECONDS": "1",
-            "PODBAY_HOST_SILENCE_SECONDS": "3",
+            "PODBAY_HOST_SILENCE_SECONDS": str(SILENCE_SECONDS),
         }
         first_start = [sys.executable, "-P", "-c", _FIRST_START]
         token, host_token = subprocess.check_output(
@@ -109,9 +115,10 @@ class Fleet:
 
     def kill(self, *names):
         """With SIGKILL. Redis saves nothing, so it comes back empty."""
-        for name in names:
-            process = self.processes.pop(name)
+        doomed = [self.processes.pop(name) for name in names]
+        for process in doomed:
             process.kill()
+        for process in doomed:
             process.wait()
 
     def died(self):
@@ -124,11 +131,23 @@ class Fleet:
             self._database = psycopg.connect(self.postgres.url, autocommit=True, row_factory=namedtuple_row)
         return self._database.execute(query, values).fetchall()
 
-    def restart_database(self):
-        """As after a crash: no checkpoint, and every connection dropped."""
+    def stop_database(self):
         self.postgres.stop("immediate")
         self._database.close()
-        self.postgres.start()
+
+    def small_disk(self):
+        """The host's folder, once it is certain that this is a file system that may be filled."""
+        need("a small volume", (self.root / "host").is_mount(), "run this as a root that may mount")
+        return self.root / "host"
+
+    def client(self, *arguments):
+        """Start a command of the `podbay` client."""
+        variables = {**self._common_variables, "PODBAY_URL": self.api.url, "PODBAY_TOKEN": self.api.token}
+        output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen([*PODBAY, *arguments], env=variables, start_new_session=True, **output)
+
+    def first_process(self, sandbox):
+        return psutil.Process(self.docker.inspect_container(f"podbay-{sandbox}")["State"]["Pid"])
 
     def containers(self):
         """Every sandbox of this installation that Docker has, by sandbox id."""
@@ -160,8 +179,10 @@ def running_fleet():
     with ExitStack() as stack:
         root = open_folder()
         stack.callback(remove_tree, root)
+        if os.geteuid() == 0:
+            stack.enter_context(small_disk(root / "host", mib=DISK_MIB))
         fleet = Fleet(root, stack.enter_context(running_postgres()))
         stack.callback(fleet.close)
-        fleet.start(*CONTROL_PLANE, "agent")
+        fleet.start(*SERVICES)
         eventually(lambda: fleet.ask("SELECT 1 FROM workspaces_host WHERE ready"), fleet.logs, seconds=1100)
         yield fleet

@@ -7,6 +7,7 @@ import argparse
 import itertools
 import math
 import os
+import re
 import signal
 import statistics
 import sys
@@ -17,11 +18,14 @@ from collections import Counter, defaultdict, deque
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
-from tests.faults.faults import DEADLINES, IN_ANY_STATE
+from tests.faults.faults import DEADLINES, IN_ANY_STATE, PAIRS, run_away
 from tests.faults.fleet import running_fleet
+from tests.faults.interruptions import INTERRUPTIONS
 from tests.faults.stage import Stage
 
-FAULTS = IN_ANY_STATE | DEADLINES
+FAULTS = {**IN_ANY_STATE, **PAIRS, **DEADLINES, "runaway-cell": run_away}
+LIFE = ["starting", "running", "queued", "stopping"]
+PAIRS_IN_EACH_STATE = 3
 TIMED = {
     "deadline-without-control-plane": "Past the deadline, control plane down",
     "deadline-without-agent-either": "Past the deadline, agent down too",
@@ -30,25 +34,35 @@ TIMED = {
 
 
 def plan(count, random):
-    """Rounds that each hold every fault in every state, and both deadlines.
+    """Rounds that each hold every single fault in every state, every interruption, and some of the pairs.
 
-    A round walks through a session's life eight times, so one sandbox meets four faults.
+    A round walks through a session's life again and again, so one sandbox meets four faults.
     """
+    pairs = itertools.cycle(random.sample(list(PAIRS), len(PAIRS)))
+
+    def faults_for_one_state():
+        names = [*IN_ANY_STATE, *itertools.islice(pairs, PAIRS_IN_EACH_STATE)]
+        return random.sample(names, len(names))
 
     def rounds():
         while True:
-            yield from ((name, "running") for name in DEADLINES)
-            life = ["starting", "running", "queued", "stopping"]
-            orders = [random.sample(list(IN_ANY_STATE), len(IN_ANY_STATE)) for _ in life]
-            for names in zip(*orders, strict=True):
-                yield from zip(names, life, strict=True)
+            yield from ((name, "running") for name in [*DEADLINES, "runaway-cell"])
+            for names in zip(*[faults_for_one_state() for _ in LIFE], strict=True):
+                yield from zip(names, LIFE, strict=True)
+            yield from random.sample(list(INTERRUPTIONS), len(INTERRUPTIONS))
 
     return list(itertools.islice(rounds(), count))
 
 
+def inflict(stage, name, state):
+    fault = INTERRUPTIONS.get((name, state)) or FAULTS[name]
+    return fault(stage, state)
+
+
 class Soak:
-    def __init__(self, count, seed):
-        self.seed, self.faults = seed, list(enumerate(plan(count, Random(seed)), 1))
+    def __init__(self, count, seed, only):
+        numbered = enumerate(plan(count, Random(seed)), 1)
+        self.seed, self.faults = seed, [each for each in numbered if re.search(only, " while ".join(each[1]))]
         self.interrupted = threading.Event()
         self.met, self.violations, self.loads, self.times = [], [], [], defaultdict(list)
 
@@ -70,7 +84,7 @@ class Soak:
         name, state = fault
         title, began = f"{number:3} {name} while {state}", time.monotonic()
         try:
-            outcome = FAULTS[name](stage, state)
+            outcome = inflict(stage, name, state)
         except Exception as error:
             self.violations.append(f"{title}: {error!r}")
             print(f"{title}: VIOLATION\n{traceback.format_exc()}{stage.fleet.logs()}", flush=True)
@@ -102,15 +116,22 @@ def main():
     parser.add_argument(
         "--fleets", type=int, default=1, help="how many fleets share the faults, side by side"
     )
+    parser.add_argument(
+        "--only", default="", help="of those faults, run only the ones that match this pattern"
+    )
     arguments = parser.parse_args()
-    soak = Soak(arguments.faults, arguments.seed)
+    if os.geteuid() != 0:
+        parser.error("it must run as root, to mount the small disk that it fills")
+    soak = Soak(arguments.faults, arguments.seed, arguments.only)
+    if not soak.faults:
+        parser.error("no fault matches --only")
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, lambda *_: soak.interrupted.set())
     try:
         soak.run(arguments.fleets)
     finally:
         soak.report()
-    return 0 if len(soak.met) == arguments.faults else 1
+    return 0 if len(soak.met) == len(soak.faults) else 1
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ visitor has to queue.
 import hashlib
 import secrets
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from tests.host.control_plane import eventually
@@ -40,8 +41,8 @@ class Stage:
             for name in ("Resident", "Visitor 1", "Visitor 2")
         ]
         self.resident, *self.visitors = self.guests
-        self._start(self.resident)
-        self._move_in(self.resident)
+        self.start(self.resident)
+        self.move_in(self.resident)
 
     @property
     def seated(self):
@@ -62,24 +63,33 @@ class Stage:
             self._linger(visitor, "starting", self.random.uniform(0, 2))
             return visitor
         if not self.seated:
-            self._start(self.visitors[0])
+            self.start(self.visitors[0])
         visitor = self.seated
-        self._move_in(visitor)
+        self.move_in(visitor)
         if state == "queued":
             if not self.waiting:
-                self._start(next(each for each in self.visitors if each is not visitor), expected="queued")
+                self.start(next(each for each in self.visitors if each is not visitor), expected="queued")
             return self.waiting
         if state == "stopping":
-            self._stop(visitor)
+            self.stop(visitor)
             self._linger(visitor, "stopping", self.random.uniform(0, 0.2))
         return visitor
 
+    def lone_visitor(self):
+        """A running visitor, for whose IPU nobody waits."""
+        if waiting := self.waiting:
+            self.stop(waiting)
+        return self.arrange("running")
+
+    def folder(self, guest):
+        return self.fleet.storage / guest.workspace / "notebooks"
+
     def start_afresh(self, **options):
         for visitor in filter(None, [self.waiting, self.seated]):
-            self._stop(visitor)
+            self.stop(visitor)
             self._await(visitor, "stopped")
         visitor = self.random.choice(self.visitors)
-        self._start(visitor, **options)
+        self.start(visitor, **options)
         return visitor
 
     def vacate(self, visitor, *end_reasons):
@@ -89,31 +99,58 @@ class Stage:
         if successor:
             successor.expected = {"running"}
 
+    def unready(self):
+        """The visitors whose start is still to be finished."""
+        return [
+            each for each in self.visitors if each.expected == {"running"} and not self.row(each).ready_at
+        ]
+
+    def excuse_failed_starts(self, visitors, end_reason):
+        """Wait for these starts. Each may also have ended, for that reason alone."""
+        for visitor in visitors:
+            self._await(visitor, "running", *ENDED)
+            if self.row(visitor).ended_at:
+                self.vacate(visitor, end_reason)
+
+    @contextmanager
+    def files_opened(self, guest):
+        """Its Jupyter server, in a session without IPUs."""
+        opened = self.fleet.api("POST", f"/workspaces/{guest.workspace}/open-files")
+        guest.session = opened["files_session"]["id"]
+        self.await_running(guest)
+        yield self._jupyter(guest)
+        self.fleet.api("POST", f"/sessions/{guest.session}/stop")
+        guest.must_end("user")
+
+    def await_end(self, guest):
+        self._await(guest, *ENDED)
+
     def await_running(self, guest):
         self._await(guest, "running")
         return self.row(guest)
 
-    def _start(self, guest, expected="running", **options):
+    def start(self, guest, expected="running", **options):
         workspace = self.fleet.api("POST", f"/workspaces/{guest.workspace}/start", options)
         guest.session, guest.expected, guest.kernel = workspace["session"]["id"], {expected}, None
 
-    def _stop(self, guest):
+    def stop(self, guest):
         self.fleet.api("POST", f"/workspaces/{guest.workspace}/stop")
         self.vacate(guest, "user")
 
-    def _move_in(self, guest):
+    def move_in(self, guest):
         """Leave a variable in a kernel, and a new file on the disk."""
         self.await_running(guest)
         if not guest.kernel:
-            url = self.fleet.api("GET", f"/sessions/{guest.session}")["url"]
-            guest.kernel, guest.variable = (
-                SessionJupyter(url, self.fleet.api.token).kernel(),
-                secrets.token_hex(),
-            )
+            guest.kernel, guest.variable = self._jupyter(guest).kernel(), secrets.token_hex()
             guest.kernel.run(f"kept = {guest.variable!r}")
         name, text = f"{secrets.token_hex(4)}.txt", secrets.token_hex(8192)
         guest.kernel.jupyter.write(name, text)
         guest.checksums[name] = hashlib.sha256(text.encode()).hexdigest()
+
+    def _jupyter(self, guest):
+        return SessionJupyter(
+            self.fleet.api("GET", f"/sessions/{guest.session}")["url"], self.fleet.api.token
+        )
 
     def _await(self, guest, *states):
         def arrived():
