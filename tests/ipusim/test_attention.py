@@ -10,12 +10,16 @@ import poptorch
 SEEN = torch.tensor([[True, False, True, True, False]]).expand(3, 5)
 
 
+def beside(x, arguments):
+    return {name: one.to(x.device) if torch.is_tensor(one) else one for name, one in arguments.items()}
+
+
 @pytest.mark.parametrize(
     "extra", [{}, {"is_causal": True}, {"attn_mask": SEEN}, {"attn_mask": torch.arange(15.0).view(3, 5) / 9}]
 )
 def test_results_and_gradients_are_pytorchs(extra):
     def forward(self, key, value):
-        output = attend(self.query, key, value, **extra)
+        output = attend(self.query, key, value, **beside(key, extra))
         return output, poptorch.identity_loss(output**2, "sum")
 
     model, data = Function(forward, query=nn.Parameter(torch.randn(2, 3, 4))), torch.randn(2, 2, 5, 4)
@@ -53,4 +57,4 @@ def test_the_scores_count_as_memory():
 @pytest.mark.parametrize("extra", [{"attn_mask": SEEN, "is_causal": True}, {"attn_mask": SEEN.int()}])
 def test_masks_that_pytorch_refuses_are_refused(extra):
     with pytest.raises(RuntimeError, match="attn_mask"):
-        on_ipu(lambda self, x: attend(x[:3], x, x, **extra))(torch.ones(5, 4))
+        on_ipu(lambda self, x: attend(x[:3], x, x, **beside(x, extra)))(torch.ones(5, 4))

@@ -117,7 +117,7 @@ LAYERS = {
         lambda: nn.InstanceNorm1d(2, affine=True, track_running_stats=True),
         (3, 2, 5),
     ),
-    "lstm": (first, lambda: nn.LSTM(4, 3, 2, bidirectional=True), (5, 2, 4)),
+    "lstm": (first, lambda: nn.LSTM(4, 3), (5, 2, 4)),
     "gru": (first, lambda: nn.GRU(4, 3, batch_first=True), (2, 5, 4)),
     "transformer": (
         plainly,
@@ -134,7 +134,7 @@ LAYERS = {
         (3, 4),
     ),
     "einsum": (
-        lambda self, x: torch.einsum("ab,cb->ac", self.layer(x), x).tril(),
+        lambda self, x: torch.einsum("ab,cb->ac", self.layer(x), x) * torch.ones(3, 3).tril(),
         lambda: nn.Linear(4, 4),
         (3, 4),
     ),

@@ -32,11 +32,11 @@ def test_a_cache_hit_runs_on_the_new_models_weights(cache, capsys):
 def test_whatever_changes_the_program_misses_the_cache(cache):
     two, three = ONE * 2, ONE * 3
     results = [
-        on_ipu(lambda self, x: x * two)(ONE),
-        on_ipu(lambda self, x: x * three)(ONE),
-        on_ipu(lambda self, x: x + three)(ONE),
-        on_ipu(lambda self, x: x + three)(torch.ones(2)),
-        on_ipu(lambda self, x: x + three, options(2))(torch.ones(4)),
+        on_ipu(lambda self, x: x * two.to(x.device))(ONE),
+        on_ipu(lambda self, x: x * three.to(x.device))(ONE),
+        on_ipu(lambda self, x: x + three.to(x.device))(ONE),
+        on_ipu(lambda self, x: x + three.to(x.device))(torch.ones(2)),
+        on_ipu(lambda self, x: x + three.to(x.device), options(2))(torch.ones(4)),
     ]
     assert [result.sum().item() for result in results] == [2, 3, 4, 8, 16]
     assert len(cache()) == 5

@@ -41,7 +41,6 @@ def test_assigning_the_data_of_an_activation_is_refused():
         (lambda x: x.sum().backward(), "runs the backward pass itself"),
         (lambda x: torch.autograd.grad(x.requires_grad_().sum(), x), "runs the backward pass itself"),
         (lambda x: torch.tensor([x[0, 0], x[0, 1]]), "torch.stack"),
-        (lambda x: torch.distributions.Normal(x, 1.0).log_prob(x), "validate_args=False"),
     ],
 )
 def test_errors_of_the_trace_give_a_remedy(function, remedy):
@@ -49,9 +48,11 @@ def test_errors_of_the_trace_give_a_remedy(function, remedy):
         on_ipu(lambda self, x: function(x))(X)
 
 
-def test_a_distribution_runs_without_its_checks():
-    wrapped = on_ipu(lambda self, x: torch.distributions.Normal(x, 1.0, validate_args=False).log_prob(x))
+def test_a_distribution_checks_its_arguments_only_on_the_host():
+    wrapped = on_ipu(lambda self, x: torch.distributions.Normal(x, 1.0).log_prob(x))
     torch.testing.assert_close(wrapped(X), wrapped.model(X))
+    with pytest.raises(ValueError, match="scale"):
+        torch.distributions.Normal(X, -1.0)
 
 
 @pytest.mark.parametrize(
@@ -62,9 +63,10 @@ def test_a_distribution_runs_without_its_checks():
         lambda x, labels: nn.functional.one_hot(labels, 4),
     ],
 )
-def test_labels_narrowed_inside_forward(function):
-    with pytest.raises((poptorch.Error, RuntimeError), match=r"use \.long\(\)"):
-        on_ipu(lambda self, x, labels: function(x, labels.int()))(X, torch.tensor([0, 1]))
+def test_labels_may_be_narrowed_inside_forward(function):
+    x, labels = torch.randn(2, 4), torch.tensor([0, 1])
+    result = on_ipu(lambda self, x, labels: function(x, labels.int()))(x, labels)
+    torch.testing.assert_close(result, function(x, labels), check_dtype=False)
 
 
 @pytest.mark.parametrize("convert", [torch.jit.script, lambda module: torch.jit.trace(module, X)])

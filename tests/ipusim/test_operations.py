@@ -43,7 +43,7 @@ def test_cond_chooses_on_every_call_in_inference_only():
 
 def test_dynamic_slice_and_update_take_their_start_at_run_time():
     def forward(self, x, start):
-        return poptorch.dynamic_slice(x, 0, start, 3, 2), poptorch.dynamic_update(x, -ONE, 0, start, 1)
+        return poptorch.dynamic_slice(x, 0, start, 3, 2), poptorch.dynamic_update(x, -x[1:2], 0, start, 1)
 
     wrapped = on_ipu(forward)
     wrapped(torch.arange(4.0), torch.tensor([0]))

@@ -26,7 +26,11 @@ def first_step(make_optimizer, gradient=(3.0, 4.0)):
         (lambda p: optim.SGD(p, lr=1, loss_scaling=512), [3, 4]),
         (lambda p: optim.SGD(p, lr=1, max_grad_norm=1), [0.6, 0.8]),
         (lambda p: optim.AdamW(p, lr=1, weight_decay=0), [1, 1]),
-        (lambda p: optim.AdamW(p, lr=1, weight_decay=0, bias_correction=False), [0.1 / math.sqrt(0.001)] * 2),
+        (lambda p: optim.AdamW(p, lr=1, weight_decay=0, bias_correction=False), [1, 1]),
+        (
+            lambda p: optim.LAMB(p, lr=1, eps=0, weight_decay=0, max_weight_norm=0, bias_correction=False),
+            [0.1 / math.sqrt(0.001)] * 2,
+        ),
         (lambda p: optim.LAMB(p, lr=0.1), [0.1, 0.1]),
         (lambda p: optim.LAMB(p, lr=0.1, max_weight_norm=0), [0.101, 0.101]),
         (lambda p: optim.LAMB(p, lr=0.1, max_weight_norm=1), [0.1 / math.sqrt(2)] * 2),

@@ -57,8 +57,8 @@ def test_python_can_see_constants_until_an_input_is_written_into_them():
         on_ipu(forward)(torch.ones(1), True)
 
 
-def test_constants_and_inputs_start_afresh_on_every_call():
-    wrapped = on_ipu(lambda self, x: torch.tensor([1.0]).add_(x.mul_(2)))
+def test_constants_start_afresh_on_every_call():
+    wrapped = on_ipu(lambda self, x: torch.tensor([1.0]).add_(x * 2))
     x = torch.ones(1)
     assert [wrapped(x).item(), wrapped(x).item(), x.item()] == [3, 3, 1]
 

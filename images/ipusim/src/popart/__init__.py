@@ -6,6 +6,7 @@ from popart._data_flow import AnchorReturnType, DataFlow, PyStepIO, PyStepIOCall
 from popart._devices import DeviceInfo, DeviceManager
 from popart._enums import (
     AccumulateOuterFragmentSchedule,
+    BatchSerializationBatchSchedule,
     DeviceConnectionType,
     MergeVarUpdateType,
     RecomputationType,
@@ -22,6 +23,7 @@ __version__ = f"{_SDK_VERSION}+ipusim"
 __all__ = [
     "AccumulateOuterFragmentSchedule",
     "AnchorReturnType",
+    "BatchSerializationBatchSchedule",
     "Builder",
     "DataFlow",
     "DeviceConnectionType",

@@ -10,6 +10,13 @@ class AccumulateOuterFragmentSchedule(IntEnum):
     OverlapMemoryOptimized = 3
 
 
+class BatchSerializationBatchSchedule(IntEnum):
+    Scheduler = 0
+    Isomorphic = 1
+    OverlapOnIo = 2
+    OverlapOnCompute = 3
+
+
 class MergeVarUpdateType(IntEnum):
     Off = 0
     All = 1

@@ -12,11 +12,14 @@ if importlib.util.find_spec("torch") is None:
         "workspace. Elsewhere, install torch."
     )
 
-from poptorch import _impl, _pickles, _poplar_executor, optim  # noqa: F401
+from poptorch import _impl, _pickles, _poplar_executor, _torch_ops, optim, profiling  # noqa: F401
 from poptorch._arguments.structures import ICustomArgParser, registerCustomArgParser
-from poptorch._compiler.blocks import BeginBlock, Block, BlockFunction, removeBlocks
+from poptorch._compiler.blocks import BeginBlock, Block, BlockFunction, module_repr, removeBlocks
+from poptorch._compiler.hooks import registerPostCompileHook, registerPreCompileHook
+from poptorch._compiler.name_scopes import NameScope
 from poptorch._custom_ops.calls import custom_op
-from poptorch._data.loader import AsynchronousDataAccessor, DataLoader
+from poptorch._data.accessor import AsynchronousDataAccessor
+from poptorch._data.loader import DataLoader
 from poptorch._errors import Error, RecoverableError, UnrecoverableError
 from poptorch._logging import setLogLevel
 from poptorch._options.branches import TensorLocationSettings
@@ -29,8 +32,9 @@ from poptorch._options.strategies import (
     ShardedExecution,
     Stage,
 )
-from poptorch._poplar_executor import PoplarExecutor, inferenceModel, load, trainingModel
+from poptorch._poplar_executor import PoplarExecutor
 from poptorch._runtime.hardware import ipuHardwareIsAvailable, ipuHardwareVersion
+from poptorch._wrapping import inferenceModel, load, trainingModel
 from poptorch.enums import (
     AutoStage,
     CommGroupType,
@@ -52,7 +56,6 @@ from poptorch.ops import (
     CPU,
     Attribute,
     MultiConv,
-    NameScope,
     cond,
     ctc_beam_search_decoder,
     dynamic_slice,
@@ -126,11 +129,15 @@ __all__ = [
     "ipu_print_tensor",
     "isRunningOnIpu",
     "load",
+    "module_repr",
     "nearest",
     "nop",
     "optim",
+    "profiling",
     "recomputationCheckpoint",
     "registerCustomArgParser",
+    "registerPostCompileHook",
+    "registerPreCompileHook",
     "removeBlocks",
     "serializedMatMul",
     "setLogLevel",

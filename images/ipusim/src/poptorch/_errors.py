@@ -11,11 +11,6 @@ from ipusim.errors import DoesNotFitError, SimulatorError
 PYTHON = "poptorch_py_error"
 BACK_END = "poptorch_cpp_error"
 
-WRONG_INDEX_TYPE = "expected scalar type Long but found|Expected dtype int64|only applicable to index tensor"
-INDEX_TYPE = (
-    "Inside forward, labels and indices must be torch.long: use .long(). The IPU keeps them in 32 bits."
-)
-
 
 class Error(Exception):
     def __init__(self, message: str, type: str = PYTHON, location: str = "") -> None:

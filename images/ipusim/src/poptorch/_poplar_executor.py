@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import functools
 import time
 import weakref
 from pathlib import Path
@@ -18,12 +19,13 @@ from poptorch import optim
 from poptorch._compiler import placement
 from poptorch._compiler.compilation import compile_model
 from poptorch._compiler.executable import Executable
+from poptorch._compiler.hooks import compile_hooks
 from poptorch._compiler.tracing import named_state
 from poptorch._errors import Error, RecoverableError, refuse, require, translated
 from poptorch._logging import advise
 from poptorch._optimizers.config import OptimizerConfig, kind_of
 from poptorch._optimizers.link import OptimizerLink
-from poptorch._runtime import exports, hardware
+from poptorch._runtime import exports, hardware, lazy_refresh, wrapped_model
 from poptorch._runtime.session import Session
 from poptorch.enums import ConnectionType
 from poptorch.options import Options
@@ -55,10 +57,11 @@ class PoplarExecutor:
             if any(other._owns_training and other._user_model is model for other in _executors):
                 raise RuntimeError(
                     "This model has already been wrapped by trainingModel. "
-                    "Call destroy() on that wrapper first."
+                    "Call model.destroy(), or destroy() on that wrapper, first."
                 )
             optimizer = optim.SGD(model.parameters(), lr=0.01) if optimizer is None else optimizer
             kind_of(optimizer)
+            wrapped_model.give_destroy(model, _destroy_training_model)
         elif options.Training.gradient_accumulation != 1:
             raise Error(
                 "gradientAccumulation must be 1 for inference, not "
@@ -68,7 +71,10 @@ class PoplarExecutor:
         self._user_model = model
         self._options = options._snapshot()
         self._training = self._owns_training = training
-        self._link = OptimizerLink(model, optimizer)
+        self._shallow_copy = wrapped_model.ShallowCopy(model)
+        self._link = OptimizerLink(model, optimizer, relaxed=options.relax_optimizer_checks)
+        self._host_copy = lazy_refresh.LazyRefresh()
+        weakref.finalize(self, self._host_copy.refresh).atexit = False
         self._forget_executable()
         _executors.add(self)
 
@@ -103,6 +109,15 @@ class PoplarExecutor:
     def options(self) -> Options:
         return self._options
 
+    def train(self, mode: bool = True) -> PoplarExecutor:
+        """Set the mode of the model and of this wrapper. It counts only before compiling."""
+        self._user_model.train(mode)
+        self._shallow_copy.attributes["training"] = mode
+        return self
+
+    def eval(self) -> PoplarExecutor:
+        return self.train(False)
+
     @property
     def _memory_estimate(self) -> memory.Estimate | None:
         return self._session.executable.memory if self._session else None
@@ -128,8 +143,9 @@ class PoplarExecutor:
 
     def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         started = time.monotonic()
+        lazy_refresh.refresh_all()  # the trace may read another model's weights, and cannot notice that
         config = self._link.config() if self._training else None
-        with translated():
+        with compile_hooks(), self._shallow_copy.in_place_of_the_model(), translated():
             executable = compile_model(self._user_model, self._options, config, args, kwargs)
         self._load(executable, config)
         self._compilation_time = datetime.timedelta(seconds=time.monotonic() - started)
@@ -217,6 +233,7 @@ class PoplarExecutor:
         session = self._compiled()
         if not self._attached:
             raise Error("Device is not attached. isAttachedToDevice() tells whether it is.")
+        self._host_copy.refresh()
         if self._lease:
             self._lease.release()
         self._lease, self._attached = None, False
@@ -245,19 +262,31 @@ class PoplarExecutor:
 
     def _send_weights(self) -> None:
         session = self._compiled()
+        self._host_copy.refresh()
         session.weights.copy_to_device()
         self._host_ids = {id(session.weights.host_tensor(name)) for name in session.executable.graph.state}
         self._stale = False
 
     def copyWeightsToDevice(self) -> None:
+        """Send the host's weights. Unless they have been read since training, that undoes it."""
         self._compiled()
+        if self._host_copy.is_due:
+            self._host_copy.cancel()
+            _outdate_inference_models(self._host_ids)
+            advise(
+                "copyWeightsToDevice() has undone the training since the model's weights were last read, as "
+                "it does on the SDK. To keep it, call copyWeightsToHost() first."
+            )
         if self._attached:  # otherwise attaching will
             self._send_weights()
 
     def copyWeightsToHost(self) -> None:
         session = self._compiled()
         if self._attached:
-            session.weights.copy_to_host(session.executable.graph.state)
+            with lazy_refresh.unnoticed():
+                hosts = session.weights.host_tensors(session.executable.graph.state)
+            self._host_copy.cancel()
+            session.weights.copy_to_host(hosts)
 
     def copyNamedBuffersToDevice(self) -> None:
         session = self._compiled()
@@ -279,17 +308,18 @@ class PoplarExecutor:
             _outdate_inference_models({id(one) for one in named_state(self._user_model).values()})
         return result
 
-    def _publish_weights(self, session: Session) -> None:
-        # The SDK waits until the host's copy is touched. Copying now gives the same weights at every
-        # touch, and leaves the user's classes alone.
-        session.weights.copy_to_host(session.weights.changing)
+    def _outdate_host_copy(self, session: Session) -> None:
+        if not self._host_copy.is_due:
+            hosts = session.weights.host_tensors(session.weights.changing)
+            self._host_copy.watch(self._user_model, functools.partial(session.weights.copy_to_host, hosts))
         _outdate_inference_models(self._host_ids)
 
     def setOptimizer(self, optimizer: torch.optim.Optimizer) -> None:
         """Copy an optimizer's settings, such as a scheduler's new rate, to the device."""
         if not self._training:
             raise Error("setOptimizer is for training models, and this one is for inference.")
-        self._link.set_optimizer(optimizer)
+        with lazy_refresh.unnoticed():
+            self._link.set_optimizer(optimizer)
 
     # Running
 
@@ -314,12 +344,14 @@ class PoplarExecutor:
             self.attachToDevice()
         if self._stale:
             self._send_weights()
-        self._link.before_call()
+        if self._training:
+            self._link.before_call()
+            session.weights.page_out_host_copy()
         try:
             return session.run(inputs, self._check_not_reset)
         finally:
             if self._training:
-                self._publish_weights(session)
+                self._outdate_host_copy(session)
             self._last_ran = time.monotonic()
 
     @property
@@ -357,24 +389,7 @@ def _outdate_inference_models(changed_ids: set[int]) -> None:
             executor._stale = True
 
 
-def trainingModel(model: nn.Module, options: Options | None = None, optimizer: Any = None) -> PoplarExecutor:
-    """Wrap a model whose forward computes its loss. Each call also runs backward and the optimizer."""
-    return PoplarExecutor(model, options, True, optimizer)
-
-
-def inferenceModel(model: nn.Module, options: Options | None = None) -> PoplarExecutor:
-    return PoplarExecutor(model, options, False)
-
-
-def load(filename: str, edit_opts_fn: Any = None) -> PoplarExecutor:
-    """Run an exported executable without the model's source code."""
-    with translated():
-        export = exports.read(Path(filename))
-    model, options = export.bare_model(), export.options.clone()
-    if options.connection_type == ConnectionType.Never:
-        options.connectionType(ConnectionType.Always)
-    if edit_opts_fn:
-        edit_opts_fn(options)
-    executor = PoplarExecutor(model, options, export.optimizer is not None, export.optimizer_for(model))
-    executor._load_export(export)
-    return executor
+def _destroy_training_model(model: nn.Module) -> None:
+    for executor in list(_executors):
+        if executor._owns_training and executor._user_model is model:
+            executor.destroy()

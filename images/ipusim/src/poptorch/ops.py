@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import json
+import math
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from poptorch._arguments.structures import map_tensors
+from poptorch._compiler import dynamic_slices
 from poptorch._compiler.graph import dtype_name, traced_dtype
 from poptorch._compiler.shapes import flatten
 from poptorch._compiler.traced import active
-from poptorch._errors import Error, refuse, require
+from poptorch._errors import Error, require
 from poptorch._runtime.ctc import beam_search
+from poptorch._runtime.point_clouds import farthest_points, sample_counts
+from poptorch._runtime.printing import FLOAT_FORMATS
 from poptorch._runtime.program import host_calls
-from poptorch.enums import MatMulSerializationMode, OverlapMode
+from poptorch.enums import MatMulSerializationMode, MultiConvPlanType, OverlapMode
 
 
 def isRunningOnIpu() -> bool:
@@ -40,9 +45,32 @@ def recomputationCheckpoint(*tensors: Any) -> Any:
     return marked[0] if len(marked) == 1 else marked
 
 
-def ipu_print_tensor(tensor: Tensor, title: str = "", *formatting: Any, **named_formatting: Any) -> Tensor:
+def ipu_print_tensor(
+    tensor: Tensor,
+    title: str = "",
+    print_gradient: bool = True,
+    summarise_threshold: int = 1000,
+    edge_items: int = 3,
+    max_line_width: int = 80,
+    digits: int = 4,
+    float_format: str = "auto",
+    separator: str = ", ",
+    open_bracket: str = "[",
+    close_bracket: str = "]",
+) -> Tensor:
+    """Print a tensor each time that the IPU computes it, if the result of this call is used."""
+    require(float_format in FLOAT_FORMATS, f"float_format must be one of {', '.join(FLOAT_FORMATS)}.")
+    style = {
+        "threshold": summarise_threshold,
+        "edge_items": edge_items,
+        "width": max_line_width,
+        "digits": digits,
+        "float_format": float_format,
+        "separator": separator,
+        "brackets": [open_bracket, close_bracket],
+    }
     tracer = active()
-    return tracer.mark("print", tensor, title) if tracer else tensor
+    return tracer.mark("print", tensor, title, print_gradient, json.dumps(style)) if tracer else tensor
 
 
 def nop(tensor: Tensor) -> Tensor:
@@ -73,11 +101,6 @@ class _Hint:
         pass
 
 
-class NameScope(_Hint):
-    def __init__(self, name: str) -> None:
-        require(isinstance(name, str), "A NameScope takes a string.")
-
-
 class Attribute(_Hint):
     def __init__(self, **attributes: dict[str, str]) -> None:
         pass
@@ -88,7 +111,13 @@ class MultiConv(_Hint):
         return self
 
     availableMemoryProportions = partialsTypes = enableConvDithering = _tune
-    planType = perConvReservedTiles = cycleBackOff = _tune
+    perConvReservedTiles = cycleBackOff = _tune
+
+    def planType(self, value: MultiConvPlanType) -> MultiConv:
+        require(
+            isinstance(value, MultiConvPlanType), f"Expected a poptorch.MultiConvPlanType, not {value!r}."
+        )
+        return self
 
 
 def serializedMatMul(
@@ -154,20 +183,19 @@ def cond(
     return tracer.call("cond", [condition, then_inps, else_inps], results, [then_traced, else_traced])
 
 
-def _window(start: Tensor, size: int, step: int) -> Tensor:
-    return torch.arange(0, size, step) + start.reshape(()).long()
-
-
 def dynamic_slice(tensor: Tensor, dim: int, start: Tensor, size: int, step: int) -> Tensor:
     """`tensor[start : start + size : step]` along `dim`, where `start` is known only at run time."""
-    return tensor.index_select(dim, _window(start, size, step))
+    if tracer := active():
+        dynamic_slices.check_size(tracer, tensor.shape[dim], size, step)
+    return tensor.index_select(dim, dynamic_slices.rows(tensor.shape[dim], start, size, step))
 
 
 def dynamic_update(input: Tensor, src: Tensor, dim: int, start: Tensor, size: int) -> Tensor:
     """A copy of `input` with `src` written along `dim` from `start`."""
     if src.dim() != input.dim() or src.dtype != input.dtype or src.shape[dim] != size:
         raise Error(f"src must have the rank and type of input, and size {size} along dimension {dim}.")
-    return input.index_copy(dim, _window(start, size, 1), src)
+    rows = dynamic_slices.rows(input.shape[dim], start, size, 1)
+    return input.scatter(dim, rows.expand_as(src.transpose(dim, -1)).transpose(dim, -1), src)
 
 
 def ctc_beam_search_decoder(
@@ -208,9 +236,33 @@ class CPU:
         return results[0] if isinstance(sample, Tensor) else tuple(results)
 
 
-def fps(*args: Any, **kwargs: Any) -> NoReturn:
-    refuse("fps", "it belongs to PyTorch Geometric's operations. Sample the points on the host.")
+def fps(src: Tensor, ptr: list[int], ratio: float = 0.5, random_start: bool = False) -> Tensor:
+    """Sample a share of each cloud's points, the farthest first. `ptr` has the bounds of the clouds."""
+    require(
+        isinstance(src, Tensor) and src.dim() == 2, "src must be a tensor of the shape [points, features]."
+    )
+    require(
+        isinstance(ptr, list) and ptr[:1] == [0] and ptr[-1] == len(src) and ptr == sorted(ptr),
+        f"ptr must be a list that rises from 0 to the number of points, {len(src)}.",
+    )
+    require(0 < ratio <= 1, f"ratio must be above 0 and at most 1, not {ratio}.")
+    tracer = active()
+    if tracer is None:
+        return farthest_points(src, ptr, ratio, random_start)
+    with tracer.paused():
+        like = torch.empty(sum(sample_counts(ptr, ratio)), dtype=torch.int64)
+    return tracer.call("farthest_points", [src, ptr, ratio, random_start], [like])[0]
 
 
-def nearest(*args: Any, **kwargs: Any) -> NoReturn:
-    refuse("nearest", "it belongs to PyTorch Geometric's operations. Use torch.cdist and argmin.")
+def nearest(
+    x: Tensor, y: Tensor, batch_x: list[int] | Tensor | None = None, batch_y: list[int] | Tensor | None = None
+) -> Tensor:
+    """For each point of `x`, the position of the nearest point of `y` in the same cloud."""
+    x, y = x.reshape(len(x), -1).float(), y.reshape(len(y), -1).float()
+    require(x.shape[1] == y.shape[1], "The points of x and y must have the same number of features.")
+    clouds_x, clouds_y = (
+        torch.as_tensor([0] * len(points) if batch is None else batch, device=points.device)
+        for points, batch in ((x, batch_x), (y, batch_y))
+    )
+    distances = torch.cdist(x, y, compute_mode="donot_use_mm_for_euclid_dist")
+    return distances.masked_fill(clouds_x[:, None] != clouds_y, math.inf).argmin(1)

@@ -77,7 +77,10 @@ class VariableAttributes:
 
 
 class Optimizer(torch.optim.Optimizer):
-    """The base of PopTorch's optimizers. An argument left as None takes its default, as a constant."""
+    """The base of PopTorch's optimizers. An argument left as None takes its default.
+
+    Such an attribute is compiled in as a constant, unless it is the learning rate.
+    """
 
     _kind: str
     # The state on the device of the last model that was compiled with this optimizer.
@@ -109,11 +112,12 @@ class Optimizer(torch.optim.Optimizer):
                 target.setdefault(name, value)
         for name, default in shared.items():
             setattr(self, name, given.get(name, default))
-        self.variable_attrs = VariableAttributes(given, [*shared, *per_group])
+        self.variable_attrs = VariableAttributes(["lr", *given], [*shared, *per_group])
 
     def _ipu_state(self) -> Any:
         if self._held_state is None and self._device_state:
-            return self._device_state.device.state()
+            device = self._device_state.device
+            return {**device.initial_state(self._device_state.shapes), **device.state()}
         return self._held_state
 
     def state_dict(self) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -18,58 +17,68 @@ from poptorch._options.branches import (
     TensorLocationOptions,
     TrainingOptions,
 )
-from poptorch._options.config_file import apply_file
+from poptorch._options.config_file import apply_file, apply_json
 from poptorch._options.node import OptionNode
 from poptorch._options.strategies import PipelinedExecution, Strategy
 from poptorch.enums import CommGroupType, ConnectionType, OutputMode, SyncPattern
+
+# The names that the SDK's reference gives the branches.
+_DistributedOptions, _JitOptions, _PrecisionOptions = DistributedOptions, JitOptions, PrecisionOptions
+_TensorLocationOptions, _TrainingOptions = TensorLocationOptions, TrainingOptions
 
 
 class Options(OptionNode):
     """How a model is compiled and fed. Setters chain, and values read back in snake case."""
 
     def __init__(self) -> None:
-        super().__init__(
-            device_iterations=1,
-            replication_factor=1,
-            output_mode=OutputMode.Default,
-            output_return_period=1,
-            execution_strategy=PipelinedExecution()._describe(),
-            auto_round_num_ipus=False,
-            random_seed=None,
-            broadcast_buffers=True,
-            anchored_tensors={},
-            updatable_named_buffers=[],
-            synthetic_data=False,
-            connection_type=ConnectionType.Always,
-            ipu_id=None,
-            use_model=None,
-            ipu_version=None,
-            cache_path=os.environ.get("POPTORCH_CACHE_DIR") or None,
-            available_memory_proportion={},
-            sync_pattern=SyncPattern.Full,
-            stable_norm=False,
-            profile_dir=None,
-            log_cycle_count=False,
-            log_dir=".",
-            max_repeat_logs=4,
-            model_name=None,
-            show_compilation_progress_bar=True,
-            relax_optimizer_checks=False,
-            module_namescope=True,
-            source_location_excludes=[],
-            Training=TrainingOptions(),
-            Precision=PrecisionOptions(),
-            TensorLocations=TensorLocationOptions(),
-            Distributed=DistributedOptions(),
-            Jit=JitOptions(),
-            _Popart=PopartOptions(),
-        )
+        super().__init__()
+        self.Distributed.setEnvVarNames("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK")
         try:
-            self._restore(json.loads(os.environ.get("POPTORCH_DEFAULT_OPTIONS") or "{}"))
-        except (AssertionError, AttributeError, KeyError, ValueError) as error:
+            self.from_json(os.environ.get("POPTORCH_DEFAULT_OPTIONS") or "{}")
+        except (AssertionError, AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(
-                f'POPTORCH_DEFAULT_OPTIONS must be JSON such as {{"device_iterations": 4}}: {error}'
+                f'POPTORCH_DEFAULT_OPTIONS must be JSON such as {{"deviceIterations": 4}}: {error}'
             ) from None
+
+    def _defaults(self) -> dict[str, Any]:
+        return {
+            "device_iterations": 1,
+            "replication_factor": 1,
+            "input_group_size": 1,
+            "input_group_type": CommGroupType.Consecutive,
+            "output_mode": OutputMode.Default,
+            "output_return_period": 1,
+            "execution_strategy": PipelinedExecution()._describe(),
+            "auto_round_num_ipus": False,
+            "random_seed": None,
+            "broadcast_buffers": True,
+            "anchored_tensors": {},
+            "updatable_named_buffers": [],
+            "synthetic_data": False,
+            "connection_type": ConnectionType.Always,
+            "ipu_id": None,
+            "use_model": None,
+            "ipu_version": None,
+            "cache_path": os.environ.get("POPTORCH_CACHE_DIR") or None,
+            "available_memory_proportion": {},
+            "sync_pattern": SyncPattern.Full,
+            "stable_norm": False,
+            "profile_dir": None,
+            "log_cycle_count": False,
+            "log_dir": ".",
+            "max_repeat_logs": 4,
+            "model_name": None,
+            "show_compilation_progress_bar": True,
+            "relax_optimizer_checks": False,
+            "module_namescope": True,
+            "source_location_excludes": [],
+            "Training": TrainingOptions(),
+            "Precision": PrecisionOptions(),
+            "TensorLocations": TensorLocationOptions(),
+            "Distributed": DistributedOptions(),
+            "Jit": JitOptions(),
+            "_Popart": PopartOptions(),
+        }
 
     @property
     def _popart(self) -> PopartOptions:
@@ -84,6 +93,11 @@ class Options(OptionNode):
 
     def loadFromFile(self, filepath: str) -> Options:
         apply_file(self, filepath)
+        return self
+
+    def from_json(self, string: str) -> Options:
+        """Call setters by name, as in '{"deviceIterations": 4, "Training.gradientAccumulation": 8}'."""
+        apply_json(self, string)
         return self
 
     def deviceIterations(self, device_iterations: int) -> Options:
@@ -125,7 +139,13 @@ class Options(OptionNode):
         return self._set("broadcast_buffers", broadcast_buffers, bool)
 
     def inputReplicaGrouping(self, input_group_size: int, input_group_type: CommGroupType) -> Options:
-        refuse("inputReplicaGrouping", "each replica gets its own piece of the batch.")
+        """Give the same piece of the batch to each group of this many replicas."""
+        if input_group_type not in (CommGroupType.Consecutive, CommGroupType.Orthogonal):
+            raise ValueError(
+                "input_group_type must be CommGroupType.Consecutive or CommGroupType.Orthogonal."
+            )
+        self._set("input_group_type", input_group_type, CommGroupType)
+        return self._set_count("input_group_size", input_group_size)
 
     def updatableNamedBuffers(self, buffers: list[str]) -> Options:
         return self._set("updatable_named_buffers", buffers, list)

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from poptorch._arguments.replica_groups import group_of_each
 from poptorch._arguments.signature import SHORT_BATCH
 from poptorch._arguments.structures import tensors_in
 from poptorch._errors import Error
@@ -19,21 +20,39 @@ class Batching:
     iterations: int
     accumulation: int
     replicas: int
+    # The group of each replica. Those of a group get the same input.
+    input_groups: list[int]
 
     @classmethod
     def of(cls, options: Options) -> Batching:
-        return cls(
-            options.device_iterations, options.Training.gradient_accumulation, options.replication_factor
-        )
+        replicas = options.replication_factor
+        groups = group_of_each(replicas, options.input_group_type, options.input_group_size)
+        return cls(options.device_iterations, options.Training.gradient_accumulation, replicas, groups)
+
+    @property
+    def runs(self) -> int:
+        """How many times one call runs forward, on all replicas together."""
+        return self.iterations * self.accumulation * self.replicas
+
+    @property
+    def _group_count(self) -> int:
+        return self.input_groups[-1] + 1
 
     @property
     def pieces(self) -> int:
-        return self.iterations * self.accumulation * self.replicas
+        """How many micro-batches one call takes."""
+        return self.iterations * self.accumulation * self._group_count
+
+    def piece_of(self, run: int) -> int:
+        step, replica = divmod(run, self.replicas)
+        return step * self._group_count + self.input_groups[replica]
 
     def spell_out(self, micro_batch: int) -> str:
+        takers = "replicas" if self._group_count == self.replicas else "groups of replicas"
         return (
             f"micro-batch {micro_batch} × gradient accumulation {self.accumulation} × "
-            f"replicas {self.replicas} × device iterations {self.iterations} = {micro_batch * self.pieces}"
+            f"{takers} {self._group_count} × device iterations {self.iterations} "
+            f"= {micro_batch * self.pieces}"
         )
 
     def check(self, named: dict[str, Any], compiled_micro_batch: int | None) -> None:
@@ -65,7 +84,7 @@ class Batching:
 
 
 class Collector:
-    """Keeps what an output mode returns of one tensor. Pieces are laid out as [D, G, R]."""
+    """Keeps what an output mode returns of one tensor. Runs are laid out as [D, G, R]."""
 
     def __init__(self, batching: Batching, mode: OutputMode, period: int) -> None:
         self._batching = batching
@@ -73,15 +92,15 @@ class Collector:
         self._period = period
         self._kept: list[torch.Tensor] = []
 
-    def add(self, piece: int, tensor: torch.Tensor) -> None:
+    def add(self, run: int, tensor: torch.Tensor) -> None:
         batching = self._batching
-        if self._mode == OutputMode.Final and piece < batching.pieces - batching.replicas:
+        if self._mode == OutputMode.Final and run < batching.runs - batching.replicas:
             return
-        iteration = piece // (batching.accumulation * batching.replicas)
+        iteration = run // (batching.accumulation * batching.replicas)
         if self._mode == OutputMode.EveryN and (iteration + 1) % self._period:
             return
-        if self._mode == OutputMode.Sum and piece >= batching.replicas:
-            replica = piece % batching.replicas
+        if self._mode == OutputMode.Sum and run >= batching.replicas:
+            replica = run % batching.replicas
             if self._kept[replica].dtype == torch.bool:  # adding bools would be an "or"
                 self._kept[replica] = self._kept[replica].int()
             self._kept[replica].add_(tensor.detach())

@@ -106,16 +106,21 @@ def layout_of(value: Any) -> Layout:
 
 
 def check_returnable(layout: Layout) -> None:
-    if "repr" in layout or "custom" in layout:
+    if "repr" in layout:
         raise Error(
             f"forward returned a {type_name(layout)}, which cannot leave the IPU. "
-            "Return tensors, alone or in tuples, lists and dicts."
+            "Return tensors, alone or in tuples, lists and dicts, or use registerCustomArgParser."
         )
     for item in layout.get("items", ()):
         check_returnable(item)
 
 
+def has_custom_type(layout: Layout) -> bool:
+    return "custom" in layout or any(map(has_custom_type, layout.get("items", ())))
+
+
 def build(layout: Layout, tensors: Iterator[torch.Tensor]) -> Any:
+    """Make a structure from its layout. A registered class, which needs an example, becomes a tuple."""
     if "shape" in layout:
         return next(tensors)
     if "items" not in layout:
@@ -126,6 +131,8 @@ def build(layout: Layout, tensors: Iterator[torch.Tensor]) -> Any:
 
 
 def _container_type(layout: Layout) -> type:
+    if "custom" in layout:
+        return tuple
     if layout["type"] in _seen_types:
         return _seen_types[layout["type"]]
     # The name comes from a file: import nothing, and accept only a container.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -86,3 +87,17 @@ def removeBlocks(module: nn.Module) -> None:
         hooks = layer._forward_pre_hooks
         for key in [key for key, hook in hooks.items() if isinstance(hook, _StartBlock)]:
             del hooks[key]
+
+
+def module_repr(module: nn.Module) -> str:
+    """What print(module) shows, with the block that begins at each layer."""
+    lines = module.extra_repr().splitlines()
+    lines += [
+        f"({name}): {module_repr(child)}" for name, child in module._modules.items() if child is not None
+    ]
+    inside = "".join(lines)
+    if module._modules or len(lines) > 1:
+        inside = "\n" + textwrap.indent("\n".join(lines), "  ") + "\n"
+    hooks = [hook for hook in module._forward_pre_hooks.values() if isinstance(hook, _StartBlock)]
+    blocks = "".join(f"BeginBlock(user_id={hook.user_id}, ipu_id={hook.ipu_id}) " for hook in hooks)
+    return f"{blocks}{module._get_name()}({inside})"

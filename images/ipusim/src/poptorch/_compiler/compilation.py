@@ -14,18 +14,20 @@ from ipusim import instances, memory, profiles
 from ipusim.executables import CacheEntry
 from poptorch._arguments.batching import Batching
 from poptorch._arguments.signature import Signature
+from poptorch._arguments.structures import has_custom_type
 from poptorch._compiler import placement
 from poptorch._compiler.executable import Executable
 from poptorch._compiler.graph import Graph, walk
 from poptorch._compiler.loss import find_loss
 from poptorch._compiler.memory import Estimator
-from poptorch._compiler.mistakes import check_not_lazy, check_not_scripted
+from poptorch._compiler.mistakes import check_not_lazy, check_not_scripted, check_not_torch_compiled
 from poptorch._compiler.profile import profile_of
 from poptorch._compiler.tracer import NORMS
 from poptorch._compiler.tracing import named_state, trace
-from poptorch._errors import BACK_END, Error, refuse
+from poptorch._errors import PYTHON, Error, refuse
 from poptorch._logging import advise, logger
 from poptorch._optimizers.config import OptimizerConfig
+from poptorch._refusals import findings
 from poptorch._runtime import hardware
 from poptorch.options import Options
 
@@ -55,14 +57,15 @@ def compile_model(
     if optimizer and options.Distributed.numProcesses not in (1, instance and instance.count):
         refuse("Training in several processes without poprun", "use popdist.poptorch.Options under poprun.")
     check_not_scripted(model)
+    check_not_torch_compiled(model)
     check_not_lazy(named_state(model))
-    batching = Batching.of(options)
     signature = Signature.of(model.forward, args, kwargs)
-    batching.check(signature.bind(args, kwargs), None)
-    graph, output_layout = trace(model, signature, args, kwargs, batching, training=optimizer is not None)
+    Batching.of(options).check(signature.bind(args, kwargs), None)
+    graph, layout, outputs = trace(model, signature, args, kwargs, options, training=optimizer is not None)
     optimizer = optimizer and optimizer.restricted_to(graph.state)
     trained = optimizer.names if optimizer else []
-    executable = Executable(graph, signature, output_layout, trained, None, [], memory.Estimate([]))
+    example = outputs if has_custom_type(layout) else None
+    executable = Executable(graph, signature, layout, trained, None, [], memory.Estimate([]), example)
 
     entry = _cache_entry(executable, options, optimizer)
     cached = entry and entry.load()
@@ -70,20 +73,29 @@ def compile_model(
         if options.show_compilation_progress_bar:
             print(f"Graph compilation: loaded from the cache, {entry.path}", file=sys.stderr)
         executable = Executable.restore(cached.document, iter(cached.arrays))
+        executable.output_example = example
         _write_profile(model, executable, options, optimizer)
         return executable
 
     with tqdm(desc="Graph compilation", total=100, disable=not options.show_compilation_progress_bar) as bar:
-        _check_graph(executable, model, options, optimizer)
+        if optimizer:
+            with findings.rejecting():
+                executable.loss = find_loss(graph)
+            if not trained:
+                advise("There is nothing to train: forward uses none of the optimizer's parameters.")
+        _check_buffers(graph, model, options)
+        _check_outputs(executable, options)
         bar.update(40)
         executable.stages = placement.place(graph, options.execution_strategy)
+        placement.check_stages(graph, executable.stages, options, trained)
         placement.check_pipeline_length(executable.stages, options, training=optimizer is not None)
         bar.update(20)
         estimator = Estimator(graph, executable.stages, options, optimizer)
         executable.memory = estimator.estimate()
         _write_profile(model, executable, options, optimizer)
         if not (hardware.uses_ipu_model(options) or memory.may_compile_without_fitting()):
-            memory.check(executable.memory, lambda: estimator.alternatives(executable.micro_batch))
+            with findings.rejecting():
+                memory.check(executable.memory, lambda: estimator.alternatives(executable.micro_batch))
         bar.update(40)
     logger.info(executable.memory)
     if entry and executable.memory.fits:
@@ -109,7 +121,7 @@ def _write_profile(
 def _cache_entry(
     traced: Executable, options: Options, optimizer: OptimizerConfig | None
 ) -> CacheEntry | None:
-    if options.cache_path is None:
+    if options.cache_path is None or findings.collecting():
         return None
     if hardware.uses_ipu_model(options):
         logger.warning("The executable cache is ignored on the IPU Model.")
@@ -122,22 +134,27 @@ def _cache_entry(
     return CacheEntry(options.cache_path, source)
 
 
-def _check_graph(
-    executable: Executable, model: nn.Module, options: Options, optimizer: OptimizerConfig | None
-) -> None:
-    graph = executable.graph
-    if optimizer:
-        executable.loss = find_loss(graph)
-        if not executable.trained:
-            raise Error("There is nothing to train: forward uses none of the optimizer's parameters.")
-    if options.replication_factor > 1 and options.broadcast_buffers:
-        _check_no_buffer_updates(graph)
+def _check_buffers(graph: Graph, model: nn.Module, options: Options) -> None:
     buffers = dict(model.named_buffers())
     for name in options.updatable_named_buffers:
         if name not in buffers:
-            raise Error(f"updatableNamedBuffers names {name!r}, but the model's buffers are {list(buffers)}.")
+            message = f"updatableNamedBuffers names {name!r}, but the model's buffers are {list(buffers)}."
+            findings.reject(message, kind=PYTHON)
+    if options.replication_factor == 1 or not options.broadcast_buffers:
+        return
+    written = {graph.storage(v) for node in walk(graph.nodes) if node.name not in NORMS for v in node.writes}
+    for name, value in graph.state.items():
+        if value in written and not name.endswith("num_batches_tracked"):
+            findings.reject(
+                f"forward updates {name} in place, and PopTorch does not support broadcasting buffers "
+                "between replicas. Call broadcastBuffers(False) to give each replica its own."
+            )
+
+
+def _check_outputs(executable: Executable, options: Options) -> None:
     batching = Batching.of(options)
-    batching.check_period(options.output_mode, options.output_return_period)
+    with findings.rejecting():
+        batching.check_period(options.output_mode, options.output_return_period)
     for name, mode, period in options.anchored_tensors.values():
         batching.check_period(mode, period)
         known = executable.tensor_names()
@@ -147,15 +164,4 @@ def _check_graph(
                 f"Cannot anchor {name!r}: the graph has no such tensor. The nearest names are {nearest}. "
                 "getTensorNames() lists them all.",
                 "popart_exception",
-            )
-
-
-def _check_no_buffer_updates(graph: Graph) -> None:
-    written = {graph.storage(v) for node in walk(graph.nodes) if node.name not in NORMS for v in node.writes}
-    for name, value in graph.state.items():
-        if value in written and not name.endswith("num_batches_tracked"):
-            raise Error(
-                f"forward updates {name} in place, and PopTorch does not support broadcasting buffers "
-                "between replicas. Call broadcastBuffers(False) to give each replica its own.",
-                BACK_END,
             )

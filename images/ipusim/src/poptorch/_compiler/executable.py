@@ -8,8 +8,11 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import torch
+
 from ipusim.executables import Archive
 from ipusim.memory import Estimate, Usage
+from poptorch._arguments import structures
 from poptorch._arguments.signature import Signature
 from poptorch._arguments.structures import Layout
 from poptorch._compiler.graph import Graph, to_bytes
@@ -29,18 +32,25 @@ class Executable:
     loss: int | None
     stages: list[PlacedStage]
     memory: Estimate
+    # What forward returned, if a registered class is in it. It is never saved.
+    output_example: Any = None
 
     @property
     def micro_batch(self) -> int:
         shapes = (self.graph.values[value].shape for value in self.graph.inputs)
         return next((shape[0] for shape in shapes if shape), 1)
 
+    def outputs_from(self, tensors: Iterator[torch.Tensor]) -> Any:
+        if self.output_example is None:
+            return structures.build(self.output_layout, tensors)
+        return structures.with_tensors(self.output_example, tensors)
+
     def activation_names(self) -> dict[str, int]:
         """Names such as "fc1/linear:0", where the number counts that operation's results in that module."""
         names = {}
         counts: Counter[str] = Counter()
         for node in self.graph.nodes:
-            stem = f"{node.scope}/{node.name}".lstrip("/")
+            stem = f"{node.scope if node.prefix is None else node.prefix}/{node.name}".lstrip("/")
             for value in node.outputs:
                 if value is not None:
                     names[f"{stem}:{counts[stem]}"] = value

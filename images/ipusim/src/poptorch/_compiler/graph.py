@@ -54,6 +54,8 @@ class Node:
     block: int = BEFORE_ANY_BLOCK
     scope: str = ""
     bodies: list[Body] = field(default_factory=list)
+    # What comes before the names of its results. None, in the first format of exports, means the scope.
+    prefix: str | None = None
 
     @property
     def name(self) -> str:
@@ -79,12 +81,16 @@ class Graph:
     constants: dict[int, torch.Tensor] = field(default_factory=dict)
     # The name and requested IPU of each block.
     blocks: list[tuple[str, int | None]] = field(default_factory=list)
+    # For a weight with a replicaGrouping, which entry along its first dimension each replica sees.
+    groups: dict[str, list[int]] = field(default_factory=dict)
 
     def storage(self, value: int) -> int:
         return self.values[value].storage
 
     def state_shapes(self) -> dict[str, list[int]]:
-        return {name: self.values[value].shape for name, value in self.state.items()}
+        """The shape of each parameter and buffer, as the host has it."""
+        shapes = {name: self.values[value].shape for name, value in self.state.items()}
+        return {**shapes, **{name: [max(each) + 1, *shapes[name]] for name, each in self.groups.items()}}
 
     def written_storages(self) -> set[int]:
         return {self.storage(value) for node in walk(self.nodes) for value in node.writes}

@@ -12,7 +12,8 @@ from torch import nn
 
 from poptorch._arguments.structures import map_tensors, tensors_in
 from poptorch._compiler.traced import Traced, reassigned
-from poptorch._compiler.tracer import Tracer
+from poptorch._compiler.tracer import CACHED, Tracer
+from poptorch._refusals import findings
 
 ABSENT = object()
 
@@ -39,7 +40,8 @@ def tidied(model: nn.Module, tracer: Tracer) -> Iterator[None]:
         for container, before in containers:
             (_tidy_dict if isinstance(container, dict) else _tidy_sequence)(container, before, tracer)
     if replaced:
-        raise reassigned(replaced[0])
+        with findings.rejecting():
+            raise reassigned(replaced[0])
 
 
 def _containers(model: nn.Module) -> list[tuple[Any, Any]]:
@@ -89,6 +91,10 @@ def _with_data(value: Any, tracer: Tracer) -> Any:
     """A cache of constants is kept, because forward may also have noted that it is filled."""
 
     def computed(tensor: torch.Tensor) -> torch.Tensor:
-        return tracer.constant_value(tensor, "a cache").clone() if isinstance(tensor, Traced) else tensor
+        if not isinstance(tensor, Traced):
+            return tensor
+        cached = tracer.constant_value(tensor, "a cache").clone()
+        setattr(cached, CACHED, True)
+        return cached
 
     return map_tensors(value, computed)

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import re
-import traceback
 from collections.abc import Iterator
 
 import torch
 from torch import nn
 
 from poptorch._compiler.tracer import Tracer
-from poptorch._errors import BACK_END, INDEX_TYPE, WRONG_INDEX_TYPE, Error
+from poptorch._errors import BACK_END, Error
+from poptorch._refusals.findings import finding_of
 
 EXPLANATIONS = {
     "does not require grad and does not have a grad_fn": (
@@ -47,25 +46,22 @@ def check_not_lazy(state: dict[str, torch.Tensor]) -> None:
             )
 
 
+def check_not_torch_compiled(model: nn.Module) -> None:
+    if any(type(module).__module__.startswith("torch._dynamo") for module in model.modules()):
+        raise Error("PopTorch does not support torch.compile, as it compiles the model itself. Leave it out.")
+
+
 @contextlib.contextmanager
 def explained(tracer: Tracer) -> Iterator[None]:
+    """Give the errors of a trace the user's line, and PyTorch's own a remedy too."""
     try:
-        yield
-    except Error as error:
-        if "`if tensor:`" not in error.message or not _raised_by_a_distribution(error):
+        try:
+            yield
+        except RuntimeError as error:
+            for fragment, explanation in EXPLANATIONS.items():
+                if fragment in str(error):
+                    raise Error(explanation, BACK_END).with_traceback(error.__traceback__) from error
             raise
-        hint = "torch.distributions checks its arguments that way: pass it validate_args=False."
-        plain = Error(f"{error.message} {hint}", error.type, error.location)
-        raise plain.with_traceback(error.__traceback__) from None
-    except RuntimeError as error:
-        if re.search(WRONG_INDEX_TYPE, str(error)):
-            raise Error(f"{error}. {INDEX_TYPE}", BACK_END, tracer.location) from error
-        for fragment, explanation in EXPLANATIONS.items():
-            if fragment in str(error):
-                raise Error(explanation, BACK_END, tracer.location) from error
+    except Error as error:
+        error.location = error.location or finding_of(error, tracer.location).location
         raise
-
-
-def _raised_by_a_distribution(error: Error) -> bool:
-    frames = traceback.walk_tb(error.__traceback__)
-    return any(frame.f_globals.get("__name__", "").startswith("torch.distributions") for frame, _ in frames)

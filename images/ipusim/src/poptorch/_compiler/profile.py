@@ -103,7 +103,7 @@ def _transfers(executable: Executable, options: Options, training: bool) -> Iter
         if mode == OutputMode.Default:
             mode, period = options.output_mode, options.output_return_period
         every = mode in (OutputMode.All, OutputMode.EveryN) or (mode == OutputMode.Default and not training)
-        return batching.pieces // period if every else batching.replicas
+        return batching.runs // period if every else batching.replicas
 
     if options.synthetic_data:
         return

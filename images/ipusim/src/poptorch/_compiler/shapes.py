@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import torch
@@ -13,6 +13,7 @@ META = torch.device("meta")
 LAYERS = frozenset(
     {"linear", "convolution", "_convolution", "_convolution_mode"}
     | {f"conv{kind}{dims}d" for kind in ("", "_transpose") for dims in (1, 2, 3)}
+    | {"group_norm", "layer_norm", "batch_norm", "instance_norm"}
 )
 # Operations whose tensors each keep their own type.
 NO_PROMOTION = frozenset(
@@ -24,6 +25,10 @@ NEED_DATA = frozenset(
     | {"nonzero", "nonzero_numpy", "argwhere", "masked_select", "bincount", "_pack_padded_sequence"}
     | {"_unique", "_unique2", "unique_dim", "unique_consecutive", "unique_dim_consecutive"}
 )
+
+
+# Arguments that PyTorch wants in 64 bits. The IPU has one type of index.
+INDICES = frozenset({"index", "indices", "offsets", "repeats", "target", "targets"})
 
 
 def map_arguments(value: Any, change: Callable[[Any], Any]) -> Any:
@@ -44,6 +49,21 @@ def tensor_arguments(args: Any, kwargs: dict[str, Any]) -> list[torch.Tensor]:
     return [leaf for leaf in flatten([args, list(kwargs.values())]) if isinstance(leaf, torch.Tensor)]
 
 
+def named_arguments(op: Any, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Every argument of a call, by its name in the schema."""
+    schema = op._schema.arguments
+    defaults = {argument.name: argument.default_value for argument in schema}
+    return {**defaults, **dict(zip(defaults, args)), **kwargs}
+
+
+def storage_of(meta: torch.Tensor) -> int:
+    return meta.untyped_storage()._cdata
+
+
+def is_random(op: Any) -> bool:
+    return torch.Tag.nondeterministic_seeded in op.tags
+
+
 def needs_data(op: Any, name: str, args: Any, kwargs: dict[str, Any]) -> bool:
     if name == "where":
         return len(args) == 1
@@ -57,7 +77,29 @@ def needs_data(op: Any, name: str, args: Any, kwargs: dict[str, Any]) -> bool:
 
 
 def infer(op: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    """Apply `op` to meta tensors, by the IPU's rules for mixing half and float."""
+    """Apply `op` to meta tensors, by the IPU's rules for types."""
+    if not any(tensor.dtype == torch.int32 for tensor in tensor_arguments(args, kwargs)):
+        return _infer(op, name, args, kwargs)
+
+    def widened(leaf: Any) -> Any:
+        return leaf.long() if isinstance(leaf, torch.Tensor) and leaf.dtype == torch.int32 else leaf
+
+    def with_wide(names: Container[str]) -> Any:
+        named = {**dict(zip(schema, args)), **kwargs}
+        named = {key: map_arguments(one, widened) if key in names else one for key, one in named.items()}
+        positional = [named.pop(key) for key in schema[: len(args)]]
+        return _infer(op, name, positional, named)
+
+    schema = [argument.name for argument in op._schema.arguments]
+    try:
+        return with_wide(INDICES)
+    except RuntimeError:  # PyTorch wants int64, or one type for all, and on the IPU the two are one
+        result = with_wide(schema)
+        return kwargs.get("out", args[0]) if op._schema.is_mutable else result
+
+
+def _infer(op: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """Apply `op` by the rules for mixing half and float."""
     floats = [tensor for tensor in tensor_arguments(args, kwargs) if tensor.is_floating_point()]
     mixed = len({tensor.dtype for tensor in floats}) > 1
     if not mixed or op._schema.is_mutable or name in NO_PROMOTION:

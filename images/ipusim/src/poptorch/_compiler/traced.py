@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections import OrderedDict
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils.hooks import RemovableHandle
 
 from poptorch._compiler.graph import Graph
@@ -22,6 +25,13 @@ thread = threading.local()
 
 def active() -> Tracer | None:
     return getattr(thread, "tracer", None)
+
+
+@contextlib.contextmanager
+def untraced() -> Iterator[None]:
+    """Let PyTorch run on the host, unseen by the tracer."""
+    with torch._C.DisableTorchFunction(), _disable_current_modes():
+        yield
 
 
 class Traced(torch.Tensor):

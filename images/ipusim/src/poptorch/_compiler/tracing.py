@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
 from torch import nn
 
-from poptorch._arguments import structures
+from poptorch._arguments import replica_groups, structures
 from poptorch._arguments.batching import Batching
 from poptorch._arguments.signature import Signature
 from poptorch._compiler.custom_gradients import advise_of_skipped
+from poptorch._compiler.dispatcher import recording
 from poptorch._compiler.graph import Graph
 from poptorch._compiler.leftovers import tidied
 from poptorch._compiler.mistakes import explained
 from poptorch._compiler.traced import Traced, active
 from poptorch._compiler.tracer import Tracer
+from poptorch.options import Options
 
 
 def named_state(model: nn.Module) -> dict[str, torch.Tensor]:
@@ -29,28 +31,71 @@ def trace(
     signature: Signature,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
-    batching: Batching,
+    options: Options,
     *,
     training: bool,
-) -> tuple[Graph, structures.Layout]:
-    """The graph of one micro-batch, and the layout of its outputs."""
-    tracer = Tracer(named_state(model), training=training)
+) -> tuple[Graph, structures.Layout, Any]:
+    """The graph of one micro-batch, the layout of its outputs, and those outputs, which have no data."""
+    batching = Batching.of(options)
+    groups = replica_groups.of_weights(model, batching.replicas)
 
     def micro_batch(tensor: torch.Tensor) -> Traced:
-        # The IPU has one type of index, where PyTorch's operations insist on int64.
-        dtype = torch.int64 if tensor.dtype == torch.int32 else tensor.dtype
-        return tracer.variable(batching.micro_shape(tensor), dtype)
+        if tensor.numel() == 0:
+            tracer.checker.report("an input of no elements", "Leave it out, or pad it.")
+        return tracer.variable(batching.micro_shape(tensor), tensor.dtype)
 
-    args, kwargs = structures.map_tensors((args, kwargs), micro_batch)
-    tracer.graph.inputs = [tracer.number_of(one) for one in signature.tensors(signature.bind(args, kwargs))]
-    with tidied(model, tracer), _scopes(model, tracer), explained(tracer), tracer.recording():
-        result = model(*args, **kwargs)
+    with _as_on_one_replica(model, groups):
+        tracer = Tracer(named_state(model), options, training=training)
+        args, kwargs = structures.map_tensors((args, kwargs), micro_batch)
+        graph = tracer.graph
+        graph.inputs = [tracer.number_of(one) for one in signature.tensors(signature.bind(args, kwargs))]
+        with (
+            tidied(model, tracer),
+            _scopes(model, tracer),
+            _unvalidated(),
+            explained(tracer),
+            recording(tracer),
+        ):
+            result = model(*args, **kwargs)
     if training:
         advise_of_skipped(model, tracer.skipped_in_backward)
     layout = structures.layout_of(result)
     structures.check_returnable(layout)
-    tracer.graph.outputs = [tracer.number_of(tensor) for tensor in structures.tensors_in(result)]
-    return tracer.graph, layout
+    graph.outputs = [tracer.number_of(tensor) for tensor in structures.tensors_in(result)]
+    graph.groups = {name: each for name, each in groups.items() if name in graph.state}
+    return graph, layout, result
+
+
+@contextlib.contextmanager
+def _as_on_one_replica(model: nn.Module, grouped: Iterable[str]) -> Iterator[None]:
+    """Show forward one entry of each weight that has a replicaGrouping."""
+    weights = [model.get_parameter(name) for name in grouped]
+    entries = {id(weight): nn.Parameter(weight.data[0], weight.requires_grad) for weight in weights}
+    places = [
+        (module._parameters, name, weight)
+        for module in model.modules()
+        for name, weight in module._parameters.items()
+        if id(weight) in entries
+    ]
+    for table, name, weight in places:
+        table[name] = entries[id(weight)]
+    try:
+        yield
+    finally:
+        for table, name, weight in places:
+            table[name] = weight
+
+
+@contextlib.contextmanager
+def _unvalidated() -> Iterator[None]:
+    """Turn off the checks of torch.distributions, which read data."""
+    distribution = torch.distributions.Distribution
+    before = distribution._validate_args
+    distribution.set_default_validate_args(False)
+    try:
+        yield
+    finally:
+        distribution.set_default_validate_args(before)
 
 
 @contextlib.contextmanager

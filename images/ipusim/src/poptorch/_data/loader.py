@@ -7,14 +7,14 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import torch
 from torch.utils import data
 
 from ipusim import pace
 from poptorch._arguments.batching import Batching
-from poptorch._arguments.structures import tensors_in, with_tensors
+from poptorch._data.accessor import through_buffers
 from poptorch._data.rebatching import Rebatcher
-from poptorch._errors import refuse, require
+from poptorch._data.shares import Dealer, Share
+from poptorch._errors import require
 from poptorch._logging import advise
 from poptorch.enums import DataLoaderMode
 from poptorch.options import Options
@@ -70,7 +70,9 @@ class DataLoader(data.DataLoader):
         )
 
         if auto_distributed_partitioning and options.Distributed.numProcesses > 1:
-            dataset = _own_share(dataset, options, bool(shuffle))
+            dataset = Share(dataset, options, drop_last)
+            if shuffle and batch_sampler is None and kwargs.get("sampler") is None:
+                kwargs["sampler"], shuffle = Dealer(dataset, options.random_seed), None
         if not iterable:
             # Tutorials ask for 40 workers, for a host with hundreds of cores. The batches are the same.
             num_workers = min(num_workers, MOST_WORKERS, os.cpu_count() or 1)
@@ -119,7 +121,7 @@ class DataLoader(data.DataLoader):
         if self._rebatcher:
             batches = self._rebatcher.batches(batches)
         elif self._mode == DataLoaderMode.Async:
-            batches = _through_buffers(batches, self._buffer_count)
+            batches = through_buffers(batches, self._buffer_count)
         try:
             return _Pass(batches, len(self))
         except TypeError:  # a data set of unknown length
@@ -151,24 +153,6 @@ def _paced(batches: Iterator[Any], steps: int) -> Iterator[Any]:
             advise(warning)
 
 
-def _own_share(dataset: data.Dataset, options: Options, shuffle: bool) -> data.Dataset:
-    if isinstance(dataset, data.IterableDataset):
-        refuse(
-            "Partitioning an IterableDataset", "split it yourself, with auto_distributed_partitioning=False."
-        )
-    require(
-        not shuffle or options.random_seed is not None, "Processes that shuffle need the same randomSeed()."
-    )
-    order = range(len(dataset))
-    if shuffle:
-        order = torch.randperm(
-            len(order), generator=torch.Generator().manual_seed(options.random_seed)
-        ).tolist()
-    share = len(order) // options.Distributed.numProcesses
-    first = share * options.Distributed.processId
-    return data.Subset(dataset, order[first : first + share])
-
-
 class _CombinedBatches:
     def __init__(self, micro_batches: Any, pieces: int, drop_last: bool) -> None:
         self._groups = data.BatchSampler(micro_batches, pieces, drop_last)
@@ -178,20 +162,3 @@ class _CombinedBatches:
 
     def __len__(self) -> int:
         return len(self._groups)
-
-
-def _through_buffers(batches: Iterator[Any], count: int) -> Iterator[Any]:
-    """As on the SDK, batches share a ring of buffers: one that is kept must be cloned."""
-    ring: dict[int, list[torch.Tensor]] = {}
-    for index, batch in enumerate(batches):
-        tensors, buffers = tensors_in(batch), ring.get(index % count, [])
-        if [(one.shape, one.dtype) for one in buffers] == [(one.shape, one.dtype) for one in tensors]:
-            tensors = [buffer.copy_(tensor) for buffer, tensor in zip(buffers, tensors)]
-        else:
-            tensors = ring[index % count] = [tensor.clone() for tensor in tensors]
-        yield with_tensors(batch, tensors)
-
-
-class AsynchronousDataAccessor:
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        refuse("AsynchronousDataAccessor", "use poptorch.DataLoader with mode=DataLoaderMode.Async.")

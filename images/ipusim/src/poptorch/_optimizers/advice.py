@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch import nn
 
+from poptorch import optim
 from poptorch._logging import advise, listed
-from poptorch._optimizers.config import OptimizerConfig
+from poptorch._optimizers.config import NATIVE, OptimizerConfig
 
 UNSENT = "The optimizer's settings changed, but the IPU keeps the old ones until setOptimizer(optimizer)."
 HOST_STATE = (
@@ -38,6 +39,28 @@ class StateDictWithWarning:
             self._warned = True
             advise(UNSAVED)
         return type(self._optimizer).state_dict(self._optimizer)
+
+
+def of_subclass(optimizer: torch.optim.Optimizer) -> str | None:
+    kind = type(optimizer)
+    if kind in NATIVE or kind.__module__ == optim.__name__:
+        return None
+    return f"{kind.__name__} is a subclass of an optimizer. The IPU runs the built-in one, with its settings."
+
+
+def of_group_settings(optimizer: torch.optim.Optimizer, config: OptimizerConfig) -> str | None:
+    """Name the settings that a parameter group has, but that only the whole optimizer can have."""
+    ignored = [
+        name
+        for name in config.shared
+        if any(
+            name in group and group[name] != getattr(optimizer, name, None)
+            for group in optimizer.param_groups
+        )
+    ]
+    if not ignored:
+        return None
+    return f"A parameter group's own {listed(ignored)} has no effect. Set it on the optimizer itself."
 
 
 def of_unregistered(optimizer: torch.optim.Optimizer, model: nn.Module, names: dict[int, str]) -> str | None:

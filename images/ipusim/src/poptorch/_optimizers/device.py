@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -22,11 +22,18 @@ CLEAN_UPDATES_TO_DOUBLE_SCALE = 100
 
 class DeviceOptimizer:
     def __init__(
-        self, config: OptimizerConfig, options: Options, half_weights: set[str], *, any_half: bool
+        self,
+        config: OptimizerConfig,
+        options: Options,
+        half_weights: set[str],
+        grouped_weights: set[str],
+        *,
+        any_half: bool,
     ) -> None:
         training = options.Training
         self.config = config
         self._half_weights = half_weights
+        self._grouped_weights = grouped_weights
         self._half_sums = config.shared["accum_type"] == HALF
         mean = training.accumulation_and_replication_reduction_type == ReductionType.Mean
         self._divisor = training.gradient_accumulation * options.replication_factor if mean else 1
@@ -56,10 +63,8 @@ class DeviceOptimizer:
 
     def backward(self, loss: torch.Tensor, weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         """Add a micro-batch's gradients to the totals. For anchors, also return them, still scaled."""
-        if not loss.requires_grad:
-            raise Error(
-                "The loss depends on none of the optimizer's parameters, so there is nothing to train."
-            )
+        if not loss.requires_grad:  # there is nothing to train
+            return {}
         loss.backward(torch.full_like(loss, 1 / self._divisor if self._by_autograd else self._loss_scale))
         if self._by_autograd:
             return {}
@@ -100,7 +105,7 @@ class DeviceOptimizer:
             gradients = self._sums
             scale = 1 / self._loss_scale / (1 if self._running_mean else self._divisor)
         self.discard_gradients(weights)
-        if self._instances > 1:
+        if self._instances > 1 and gradients:
             if not self._steps:
                 peers.check_same_start(weights.values(), self._instances)
             peers.sum_in_place(list(gradients.values()))
@@ -108,7 +113,7 @@ class DeviceOptimizer:
         if self._automatic and not self._adapt_scale(gradients):
             return
         limit = self.config.shared.get("max_grad_norm")
-        if limit is not None:
+        if limit is not None and gradients:
             norm = scale * float(torch.stack([gradient.norm() for gradient in gradients.values()]).norm())
             scale *= min(limit / (norm + 1e-6), 1.0)
         for name, gradient in gradients.items():
@@ -133,8 +138,10 @@ class DeviceOptimizer:
             state[slot] = torch.zeros_like(weight)
         step = self._steps[name] = self._steps.get(name, 0) + 1
         tensors = [weight, gradient, *(state[slot] for slot in types)]
-        # LAMB's trust ratio needs the whole tensor at once.
-        for piece, slope, *slots in [tensors] if self.config.kind == "LAMB" else zip(*map(chunks, tensors)):
+        parts: Iterable[Sequence[torch.Tensor]] = zip(*map(chunks, tensors))
+        if self.config.kind == "LAMB":  # its trust ratio needs all of a replica's tensor at once
+            parts = zip(*tensors) if name in self._grouped_weights else [tensors]
+        for piece, slope, *slots in parts:
             if scale != 1:
                 slope.mul_(scale)
             RULES[self.config.kind](piece, slope, dict(zip(types, slots)), settings, step)
@@ -150,7 +157,16 @@ class DeviceOptimizer:
             for name, slots in self._state.items()
         }
 
+    def initial_state(self, shapes: dict[str, list[int]]) -> dict[str, Any]:
+        """The state of the weights that have had no update yet."""
+        return {
+            name: {"step": 0, **{slot: torch.zeros(shapes[name]) for slot in self.config.state_types(name)}}
+            for name in self.config.names
+            if name not in self._state
+        }
+
     def load_state(self, saved: dict[str, Any], shapes: dict[str, list[int]]) -> None:
+        saved = {name: slots for name, slots in saved.items() if slots["step"]}
         state = {
             name: {slot: tensor.float().clone() for slot, tensor in slots.items() if slot != "step"}
             for name, slots in saved.items()

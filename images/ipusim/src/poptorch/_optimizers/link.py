@@ -36,8 +36,9 @@ class DeviceState:
 
 
 class OptimizerLink:
-    def __init__(self, model: nn.Module, optimizer: Any) -> None:
+    def __init__(self, model: nn.Module, optimizer: Any, *, relaxed: bool) -> None:
         self._model = model
+        self._relaxed = relaxed
         self._optimizer = optimizer
         self._state: DeviceState | None = None
         self._said: set[str] = set()
@@ -45,7 +46,14 @@ class OptimizerLink:
     def config(self) -> OptimizerConfig:
         """The settings to compile with."""
         self._say(advice.of_unregistered(self._optimizer, self._model, self._names()))
-        return OptimizerConfig.of(self._optimizer, self._names())
+        return self._config_of(self._optimizer, self._names())
+
+    def _config_of(self, optimizer: Any, names: dict[int, str]) -> OptimizerConfig:
+        config = OptimizerConfig.of(optimizer, names)
+        self._say(advice.of_subclass(optimizer))
+        if not self._relaxed:
+            self._say(advice.of_group_settings(optimizer, config))
+        return config
 
     def _names(self) -> dict[int, str]:
         compiled = self._state.parameters if self._state else {}
@@ -71,7 +79,7 @@ class OptimizerLink:
 
     def set_optimizer(self, optimizer: Any) -> None:
         names = self._names()
-        config = OptimizerConfig.of(optimizer, names)
+        config = self._config_of(optimizer, names)
         if state := self._state:
             state.device.config = state.device.config.updated_to(config)
             self._say(advice.of_other_members(state.device.config, config.restricted_to(state.shapes)))

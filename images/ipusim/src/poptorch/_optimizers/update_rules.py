@@ -47,7 +47,8 @@ def adam(weight: Tensor, gradient: Tensor, state: dict[str, Tensor], settings: S
 def adamw(weight: Tensor, gradient: Tensor, state: dict[str, Tensor], settings: Settings, step: int) -> None:
     if settings["weight_decay"]:
         weight.mul_(1 - settings["lr"] * settings["weight_decay"])
-    denominator, correction = _moments(gradient, state, settings, step)
+    # The SDK's AdamW accepts bias_correction=False, and corrects all the same.
+    denominator, correction = _moments(gradient, state, {**settings, "bias_correction": True}, step)
     weight.addcdiv_(state["first_moment"], denominator, value=-settings["lr"] / correction)
 
 

@@ -12,11 +12,14 @@ from poptorch._logging import logger
 from poptorch._options.node import OptionNode
 from poptorch.enums import HalfFloatCastingBehavior, MeanReductionStrategy, ReductionType
 
-POPART_HONOURED = frozenset({"autoRecomputation", "enableStochasticRounding"})
+POPART_HONOURED = frozenset(
+    {"autoRecomputation", "enableStochasticRounding", "groupNormStridedChannelGrouping"}
+)
 # Scheduling, layout and compiler tuning. A name here also covers its dotted fields.
 POPART_WITHOUT_EFFECT = frozenset(
     {
         "accumulateOuterFragmentSettings",
+        "batchSerializationSettings",
         "cachePath",
         "compileEngine",
         "constantWeights",
@@ -57,14 +60,14 @@ POPART_WITHOUT_EFFECT = frozenset(
 
 
 class TrainingOptions(OptionNode):
-    def __init__(self) -> None:
-        super().__init__(
-            gradient_accumulation=1,
-            accumulation_and_replication_reduction_type=ReductionType.Mean,
-            mean_reduction_strategy=None,
-            automatic_loss_scaling=False,
-            convolution_dithering=False,
-        )
+    def _defaults(self) -> dict[str, Any]:
+        return {
+            "gradient_accumulation": 1,
+            "accumulation_and_replication_reduction_type": ReductionType.Mean,
+            "mean_reduction_strategy": None,
+            "automatic_loss_scaling": False,
+            "convolution_dithering": False,
+        }
 
     def gradientAccumulation(self, gradient_accumulation: int) -> TrainingOptions:
         return self._set_count("gradient_accumulation", gradient_accumulation)
@@ -86,10 +89,12 @@ class TrainingOptions(OptionNode):
 
 
 class PrecisionOptions(OptionNode):
-    def __init__(self) -> None:
-        super().__init__(
-            stochastic_rounding=False, partials_type=torch.float32, floating_point_exceptions=False
-        )
+    def _defaults(self) -> dict[str, Any]:
+        return {
+            "stochastic_rounding": False,
+            "partials_type": torch.float32,
+            "floating_point_exceptions": False,
+        }
 
     def enableStochasticRounding(self, enabled: bool) -> PrecisionOptions:
         return self._set("stochastic_rounding", enabled, bool)
@@ -112,15 +117,15 @@ class PrecisionOptions(OptionNode):
 
 
 class TensorLocationSettings(OptionNode):
-    def __init__(self) -> None:
-        super().__init__(
-            on_chip=True,
-            replicated_tensor_sharding=False,
-            io_tiles_to_load=False,
-            io_tiles_to_store=False,
-            min_elements_for_off_chip=2,
-            min_elements_for_replicated_tensor_sharding=8192,
-        )
+    def _defaults(self) -> dict[str, Any]:
+        return {
+            "on_chip": True,
+            "replicated_tensor_sharding": False,
+            "io_tiles_to_load": False,
+            "io_tiles_to_store": False,
+            "min_elements_for_off_chip": 2,
+            "min_elements_for_replicated_tensor_sharding": 8192,
+        }
 
     def useOnChipStorage(self, use: bool = True) -> TensorLocationSettings:
         return self._set("on_chip", use, bool)
@@ -142,9 +147,9 @@ class TensorLocationSettings(OptionNode):
 
 
 class TensorLocationOptions(OptionNode):
-    def __init__(self) -> None:
+    def _defaults(self) -> dict[str, Any]:
         kinds = ("activation", "weight", "optimizer", "accumulator")
-        super().__init__(io_tiles=0, **{f"location_{kind}": TensorLocationSettings() for kind in kinds})
+        return {"io_tiles": 0, **{f"location_{kind}": TensorLocationSettings() for kind in kinds}}
 
     def _locate(self, kind: str, location: TensorLocationSettings) -> TensorLocationOptions:
         copy = location._clone() if isinstance(location, TensorLocationSettings) else location
@@ -170,8 +175,8 @@ class TensorLocationOptions(OptionNode):
 
 
 class DistributedOptions(OptionNode):
-    def __init__(self) -> None:
-        super().__init__(processId=0, numProcesses=1)
+    def _defaults(self) -> dict[str, Any]:
+        return {"processId": 0, "numProcesses": 1}
 
     def configureProcessId(self, process_id: int, num_processes: int) -> DistributedOptions:
         require(0 <= process_id < num_processes, f"There is no process {process_id} of {num_processes}.")
@@ -194,8 +199,8 @@ class JitOptions(OptionNode):
 
 
 class PopartOptions(OptionNode):
-    def __init__(self) -> None:
-        super().__init__(options={}, patterns={})
+    def _defaults(self) -> dict[str, Any]:
+        return {"options": {}, "patterns": {}}
 
     def set(self, key: str, value: Any) -> PopartOptions:
         if key not in POPART_HONOURED and key.partition(".")[0] not in POPART_WITHOUT_EFFECT:

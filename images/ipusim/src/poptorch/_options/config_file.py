@@ -1,10 +1,13 @@
-"""Options.loadFromFile: one setter call to a line. The file is read as data, and never executed."""
+"""Options from text: a file with one setter call to a line, or JSON. Neither is ever executed."""
 
 from __future__ import annotations
 
 import ast
 import codecs
 import contextlib
+import functools
+import inspect
+import json
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -12,6 +15,7 @@ from typing import Any
 import torch
 
 from poptorch import enums
+from poptorch._errors import require
 from poptorch._options import strategies
 from poptorch._options.branches import TensorLocationSettings
 from poptorch._options.node import OptionNode
@@ -43,6 +47,32 @@ def apply_file(options: OptionNode, path: str) -> None:
                 _evaluate(statement.value, options)
         except (AssertionError, AttributeError, SyntaxError, TypeError, ValueError) as error:
             raise ConfigFileError(f"{path}, line {number}: {line.strip()}: {error}") from None
+
+
+def apply_json(options: OptionNode, text: str) -> None:
+    """Apply an object whose keys are setters, dotted for branches, or the names of Options.toDict()."""
+    entries = json.loads(text)
+    require(isinstance(entries, dict), f"Expected an object of options, not {entries!r}.")
+    for name, value in entries.items():
+        if name in options._values:
+            options._restore({name: value})
+            continue
+        setter = functools.reduce(_public, name.split("."), options)
+        require(callable(setter), f"{name} is not a setter.")
+        setter(*(_argument(one, options) for one in _spread(value, setter)))  # type: ignore[operator]
+
+
+def _spread(value: Any, setter: Any) -> list[Any]:
+    """A setter's arguments. A list holds them all if it has several."""
+    count = len(inspect.signature(setter).parameters)
+    return value if count > 1 and isinstance(value, list) else [value][:count]
+
+
+def _argument(value: Any, options: OptionNode) -> Any:
+    """What JSON cannot hold is written as in a file: "poptorch.OutputMode.All"."""
+    if isinstance(value, str) and value.startswith(("poptorch.", "torch.")):
+        return _evaluate(ast.parse(value, mode="eval").body, options)
+    return value
 
 
 def _text_of(path: str) -> str:

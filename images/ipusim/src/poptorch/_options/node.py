@@ -18,8 +18,18 @@ class OptionNode:
     _values: dict[str, Any]
     _frozen: bool
 
-    def __init__(self, **defaults: Any) -> None:
-        self.__dict__.update(_values=defaults, _frozen=False)
+    def __init__(self) -> None:
+        self.__dict__.update(_values=self._defaults(), _frozen=False)
+
+    def _defaults(self) -> dict[str, Any]:
+        return {}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A copy is never frozen, and one from an older pickle gets the options that it lacks."""
+        self.__dict__.update(state, _values={**self._defaults(), **state["_values"]}, _frozen=False)
+
+    def __copy__(self: Self) -> Self:
+        return self._clone()
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -55,16 +65,14 @@ class OptionNode:
         )
         return self._set(name, value, int)
 
-    def _freeze(self, frozen: bool = True) -> None:
-        self.__dict__["_frozen"] = frozen
+    def _freeze(self) -> None:
+        self.__dict__["_frozen"] = True
         for value in self._values.values():
             if isinstance(value, OptionNode):
-                value._freeze(frozen)
+                value._freeze()
 
     def _clone(self: Self) -> Self:
-        clone = copy.deepcopy(self)
-        clone._freeze(False)
-        return clone
+        return copy.deepcopy(self)
 
     def _describe(self) -> dict[str, Any]:
         return {name: _as_data(value) for name, value in self._values.items()}

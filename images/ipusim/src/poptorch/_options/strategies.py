@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from poptorch._errors import require
+from poptorch._logging import advise
 from poptorch.enums import AutoStage, Liveness
 
 
@@ -32,15 +33,21 @@ def _as_stage(stage: Stage | str) -> Stage:
 
 
 class Phase:
-    """Stages whose weights are on the IPUs at the same time."""
+    """Stages whose weights are on the IPUs at the same time. Names alone make one stage together."""
 
-    def __init__(self, *stages: Stage | str) -> None:
-        self.stages = [_as_stage(stage) for stage in stages]
+    def __init__(self, *stages: Any) -> None:
+        only_names = stages and all(isinstance(stage, str) for stage in stages)
+        self.stages = [Stage(*stages)] if only_names else [_as_stage(stage) for stage in stages]
 
     def stage(self, idx: int) -> Stage:
         return self.stages[idx]
 
     def ipus(self, *ipus: int) -> Phase:
+        if len(self.stages) == 1 and len(ipus) == len(self.stages[0].blocks) > 1:
+            advise(
+                "The SDK may take a Phase of names as one stage, on one IPU. Give each name its own Stage."
+            )
+            self.stages = [Stage(name) for name in self.stages[0].blocks]
         require(len(ipus) == len(self.stages), f"This phase needs {len(self.stages)} IPU ids, one per stage.")
         for stage, ipu in zip(self.stages, ipus):
             stage.ipu(ipu)
@@ -74,7 +81,7 @@ class PipelinedExecution(Strategy):
     def __init__(self, *args: AutoStage | Stage | str) -> None:
         if len(args) == 1 and isinstance(args[0], AutoStage):
             self._auto, args = args[0], ()
-        self._phases = [Phase(*args)]  # type: ignore[arg-type]
+        self._phases = [Phase(*map(_as_stage, args))]  # type: ignore[arg-type]
 
 
 class ShardedExecution(PipelinedExecution):
@@ -84,7 +91,9 @@ class ShardedExecution(PipelinedExecution):
 class _PhasedExecution(Strategy):
     _kind = "phased"
 
-    def __init__(self, *phases: Phase | Stage | str | list[Stage | str]) -> None:
+    def __init__(self, *phases: Phase | Stage | str | list[Any]) -> None:
+        if len(phases) == 1 and isinstance(phases[0], list) and all(isinstance(p, Phase) for p in phases[0]):
+            phases = tuple(phases[0])
         self._phases = [
             phase if isinstance(phase, Phase) else Phase(*phase) if isinstance(phase, list) else Phase(phase)
             for phase in phases
@@ -98,7 +107,15 @@ class _PhasedExecution(Strategy):
 
 
 class ParallelPhasedExecution(_PhasedExecution):
-    pass
+    def _describe(self) -> dict[str, Any]:
+        described = super()._describe()
+        for name, block in described["blocks"].items():
+            if block["ipu"] is not None and block["ipu"] % 2 != block["phase"] % 2:
+                advise(
+                    f"The block {name!r} is in phase {block['phase']} and on IPU {block['ipu']}. It runs "
+                    "here, but the SDK's guide wants even phases on even IPUs, and odd phases on odd ones."
+                )
+        return described
 
 
 class SerialPhasedExecution(_PhasedExecution):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,16 @@ from torch import nn
 
 from ipusim import executables
 from poptorch import optim
-from poptorch._compiler.compilation import compiled_options
+from poptorch._compiler.compilation import RUN_TIME_OPTIONS, compiled_options
 from poptorch._compiler.executable import Executable
 from poptorch._compiler.graph import dtype_name, from_bytes, host_dtype, to_bytes
 from poptorch._compiler.tracing import named_state
 from poptorch._errors import Error
+from poptorch._logging import advise, listed
 from poptorch._optimizers.config import OptimizerConfig
+from poptorch._runtime import exported_modules
 from poptorch._runtime.session import Session
+from poptorch.enums import ConnectionType
 from poptorch.options import Options
 
 
@@ -29,37 +33,41 @@ class Export:
     optimizer: OptimizerConfig | None
     rng_state: torch.Tensor | None
     weights: dict[str, torch.Tensor] | None
+    modules: list[dict[str, Any]] | None
     optimizer_state: dict[str, Any]
 
     def check_matches(self, options: Options, *, training: bool) -> None:
         if training != (self.optimizer is not None):
             wrapper = "trainingModel" if self.optimizer else "inferenceModel"
             raise Error(f"{self.path} was compiled by {wrapper}. Load it into a wrapper of the same kind.")
-        compiled, given = compiled_options(self.options), compiled_options(options)
-        different = [name for name in compiled if compiled[name] != given[name]]
-        if different:
+        if different := self._different(options):
             raise Error(f"{self.path} was compiled with other options: {', '.join(different)}. Use the same.")
 
-    def bare_model(self) -> nn.Module:
-        """Modules that hold the weights under their names, and have no forward."""
+    def _different(self, options: Options) -> list[str]:
+        compiled, given = compiled_options(self.options), compiled_options(options)
+        return [name for name in compiled if compiled[name] != given[name]]
+
+    def model(self) -> nn.Module:
         if self.weights is None:
             raise Error(
                 f"{self.path} was saved with export_model=False, so it has no weights. "
                 "Wrap your model, and call loadExecutable() on the wrapper."
             )
-        model = nn.Module()
-        for name, tensor in self.weights.items():
-            *path, leaf = name.split(".")
-            module = model
-            for part in path:
-                if part not in module._modules:
-                    module.add_module(part, nn.Module())
-                module = module._modules[part]
-            if isinstance(tensor, nn.Parameter):
-                module.register_parameter(leaf, tensor)
-            else:
-                module.register_buffer(leaf, tensor)
-        return model
+        return exported_modules.restore(self.modules, self.weights)
+
+    def options_to_run(self, edit: Callable[[Options], object] | None) -> Options:
+        """The export's options, with those of the edits that are no part of an executable."""
+        options = self.options.clone()
+        if options.connection_type == ConnectionType.Never:
+            options.connectionType(ConnectionType.Always)
+        edited = options.clone()
+        if edit:
+            edit(edited)
+        if ignored := self._different(edited):
+            advise(f"{self.path} is already compiled, so these options stay as they were: {listed(ignored)}.")
+        for name in RUN_TIME_OPTIONS:
+            options._set(name, getattr(edited, name))
+        return options
 
     def optimizer_for(self, model: nn.Module) -> optim.Optimizer | None:
         config = self.optimizer
@@ -92,6 +100,7 @@ def write(
         "optimizer": session.optimizer and asdict(session.optimizer.config),
         "rng_state": session.rng_state.tolist() if with_rng_state else None,
         "weights": None if model is None else listing,
+        "modules": None if model is None else exported_modules.describe(model, weights),
         "optimizer_state": [[name, steps[name], list(slots)] for name, slots in state.items()],
     }
     archive.arrays += [to_bytes(tensor) for tensor in weights.values()]
@@ -131,5 +140,6 @@ def read(path: Path) -> Export:
         optimizer=extras["optimizer"] and OptimizerConfig(**extras["optimizer"]),
         rng_state=extras["rng_state"] and torch.tensor(extras["rng_state"], dtype=torch.uint8),
         weights=None if listing is None else {name: weight(*rest) for name, *rest in listing},
+        modules=extras.get("modules"),
         optimizer_state={entry[0]: state_of(*entry) for entry in extras.get("optimizer_state", ())},
     )

@@ -12,9 +12,11 @@ import torch
 
 from poptorch._compiler.graph import HALF, Body, Graph, Node, host_dtype
 from poptorch._compiler.shapes import flatten
-from poptorch._errors import INDEX_TYPE, WRONG_INDEX_TYPE, Error
+from poptorch._errors import Error
 from poptorch._optimizers.rounding import round_in_place, rounded
 from poptorch._runtime.ctc import beam_search
+from poptorch._runtime.point_clouds import farthest_points
+from poptorch._runtime.printing import print_tensor
 
 # One entry for each of the graph's values, and a last one for the loss.
 Slots = list[Any]
@@ -25,6 +27,14 @@ LOSS = -1
 EXACT = frozenset(
     {"relu", "relu_", "abs", "neg", "clone", "contiguous", "reshape", "flatten", "cat", "stack", "embedding"}
     | {"index", "index_select", "gather", "max_pool1d", "max_pool2d", "max_pool3d", "zeros", "ones"}
+)
+# Integers are held in 64 bits, as PyTorch's indices must be. The results of these wrap round at 32.
+INTEGERS = ("int32", "int64")
+MAY_OVERFLOW = frozenset(
+    {"add", "sub", "rsub", "subtract", "mul", "multiply", "neg", "abs", "pow", "square", "addcmul"}
+    | {"sum", "prod", "cumsum", "cumprod", "scatter_add", "scatter_reduce", "index_put", "index_reduce"}
+    | {"matmul", "mm", "bmm", "mv", "dot", "addmm", "baddbmm", "linear", "einsum", "tensordot", "outer"}
+    | {"__lshift__", "bitwise_left_shift", "arange", "_to_copy"}
 )
 # The strides of a real result can differ from those that the trace inferred.
 REPLAYED_AS = {"aten.view.default": "aten.reshape.default", "aten.view_as.default": "aten.reshape_as.default"}
@@ -38,7 +48,14 @@ host_calls: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary(
 
 
 def held_dtype(name: str) -> torch.dtype:
-    return torch.float32 if name == HALF else host_dtype(name)
+    """The type in which the device's tensors of a type are held and computed."""
+    return torch.float32 if name == HALF else torch.int64 if name in INTEGERS else host_dtype(name)
+
+
+def as_held(tensor: torch.Tensor, dtype: str, *, copy: bool = False) -> torch.Tensor:
+    """A tensor of the host, narrowed to the IPU's type, as the device holds it."""
+    narrowed = tensor.detach().to(torch.int32 if dtype in INTEGERS else host_dtype(dtype))
+    return narrowed.to(held_dtype(dtype), memory_format=torch.contiguous_format, copy=copy).contiguous()
 
 
 class Program:
@@ -88,6 +105,8 @@ class Program:
         inexact = node.name not in EXACT
         to_round = [n for _, n in outputs if inexact and values[n].dtype == HALF and values[n].storage == n]
         to_round_in_place = [n for n in node.writes if inexact and values[n].dtype == HALF]
+        overflows = node.name.removesuffix("_") in MAY_OVERFLOW or node.name in MAY_OVERFLOW
+        to_wrap = [n for n in node.results if overflows and values[n].dtype in INTEGERS]
 
         def step(slots: Slots) -> None:
             result = compute(slots)
@@ -98,6 +117,8 @@ class Program:
                 slots[value] = rounded(slots[value])
             for value in to_round_in_place:
                 round_in_place(slots[value])
+            for value in to_wrap:
+                slots[value].data.copy_(slots[value].int())
             if is_loss:  # a copy, so that whatever forward does to the loss next cannot reach the gradient
                 slots[LOSS] = slots[outputs[0][1]].clone()
 
@@ -110,6 +131,12 @@ class Program:
             bodies = [self._body(body) for body in node.bodies]
             control = _for_loop if node.name == "for_loop" else _cond
             return lambda slots: control(slots, bodies, *_decode(node.args, slots))
+        if node.op == "aten.view.dtype":  # the bits that it reads are those of the IPU's type
+            (source,), (result,) = node.reads, node.results
+            before, after = (self._graph.values[value].dtype for value in (source, result))
+            return lambda slots: (
+                slots[source].to(host_dtype(before)).view(host_dtype(after)).to(held_dtype(after))
+            )
         function = _resolve(node.op)
         if any(_has_value(argument) for argument in node.kwargs.values()):
             return lambda slots: function(
@@ -147,9 +174,7 @@ class Program:
 def _explain(error: Exception, node: Node) -> None:
     """A replay's traceback has none of the user's lines, so the message says where. The type stays."""
     text = str(error)
-    if re.search(WRONG_INDEX_TYPE, text):
-        remedy = f" {INDEX_TYPE}"
-    elif re.search("out of (range|bounds)", text):
+    if re.search("out of (range|bounds)", text):
         remedy = (
             " Every index or label must be less than the number of rows or classes there: check the data."
         )
@@ -209,11 +234,6 @@ def _cond(slots: Slots, bodies: list[Any], condition: torch.Tensor, *inputs: lis
     return bodies[branch](slots, inputs[branch])
 
 
-def _print(tensor: torch.Tensor, title: str) -> torch.Tensor:
-    print(f"{title}: {tensor.detach()}" if title else tensor.detach())
-    return tensor
-
-
 def _host_call(name: str, inputs: list[torch.Tensor], input_types: list[str], output_types: list[str]) -> Any:
     if name not in host_calls:
         raise Error(
@@ -227,7 +247,8 @@ def _host_call(name: str, inputs: list[torch.Tensor], input_types: list[str], ou
 OWN_OPERATIONS: dict[str, Callable[..., Any]] = {
     "ipu.checkpoint": lambda tensor: tensor,
     "ipu.identity_loss": lambda tensor: tensor,
-    "ipu.print": _print,
+    "ipu.print": print_tensor,
+    "ipu.farthest_points": farthest_points,
     "ipu.host_call": _host_call,
     "ipu.ctc_beam_search": beam_search,
 }

@@ -9,13 +9,12 @@ from typing import Any
 import torch
 from torch import nn
 
-from poptorch._arguments import structures
 from poptorch._arguments.batching import Batching, Collector
 from poptorch._compiler.executable import GRADIENT, UPDATED, Executable
 from poptorch._compiler.graph import HALF, host_dtype
 from poptorch._optimizers.config import OptimizerConfig
 from poptorch._optimizers.device import DeviceOptimizer
-from poptorch._runtime.program import LOSS, Program, Slots, held_dtype
+from poptorch._runtime.program import LOSS, Program, Slots, as_held
 from poptorch._runtime.weights import DeviceWeights
 from poptorch.enums import OutputMode
 from poptorch.options import Options
@@ -34,7 +33,7 @@ class Session:
         if optimizer:
             half = {name for name in executable.trained if graph.values[graph.state[name]].dtype == HALF}
             any_half = any(value.dtype == HALF for value in graph.values)
-            self.optimizer = DeviceOptimizer(optimizer, options, half, any_half=any_half)
+            self.optimizer = DeviceOptimizer(optimizer, options, half, set(graph.groups), any_half=any_half)
         seed = torch.initial_seed() if options.random_seed is None else options.random_seed
         seed = (seed + options.Distributed.processId) % 2**64  # each instance drops other units
         self.rng_state = torch.Generator().manual_seed(seed).get_state()
@@ -49,7 +48,7 @@ class Session:
         self._program = Program(
             graph,
             graph.nodes,
-            keep=[*graph.outputs, *self._anchor_values.values()],
+            keep=[*graph.outputs, *self._anchor_values.values(), *self._written.intersection(graph.inputs)],
             loss=executable.loss,
             trap_non_finite=options.Precision.floating_point_exceptions,
         )
@@ -66,8 +65,13 @@ class Session:
             torch.set_grad_enabled(self.optimizer is not None),
             self._device_rng(),
         ):
-            pieces = [self.batching.split(self._to_device(*pair)) for pair in zip(inputs, graph.inputs)]
-            self._loop(pieces, outputs, list(anchors.values()), check_attached)
+            sent = {value: self._to_device(tensor, value) for tensor, value in zip(inputs, graph.inputs)}
+            changed = {value: torch.empty_like(one) for value, one in sent.items() if value in self._written}
+            self._loop(sent, changed, outputs, list(anchors.values()), check_attached)
+        for tensor, value in zip(inputs, graph.inputs):
+            if value in changed and not options.synthetic_data:
+                with torch.inference_mode(tensor.is_inference()):
+                    tensor.data.copy_(changed[value])
         self.anchored = {
             short: self._to_host(collector.result(), self._anchor_values[name])
             for short, (name, collector) in anchors.items()
@@ -75,44 +79,51 @@ class Session:
         results = (
             self._to_host(collector.result(), value) for collector, value in zip(outputs, graph.outputs)
         )
-        return structures.build(self.executable.output_layout, results)
+        return self.executable.outputs_from(results)
 
     def _loop(
         self,
-        pieces: list[tuple[torch.Tensor, ...]],
+        sent: dict[int, torch.Tensor],
+        changed: dict[int, torch.Tensor],
         outputs: list[Collector],
         anchors: list[tuple[str, Collector]],
         check_attached: Callable[[], None],
     ) -> None:
-        optimizer, trained = self.optimizer, self.weights.trained
-        per_update = self.batching.accumulation * self.batching.replicas
+        """Run every micro-batch. `changed` receives the inputs that forward changes in place."""
+        optimizer, trained, batching = self.optimizer, self.weights.trained, self.batching
+        per_update = batching.accumulation * batching.replicas
         replica_slots = [self._slots_of(replica) for replica in self.weights.replicas]
+        pieces = {value: batching.split(tensor) for value, tensor in sent.items()}
+        changed_pieces = {value: batching.split(tensor) for value, tensor in changed.items()}
         if optimizer:
             optimizer.discard_gradients(trained)  # an interrupted call may have left some
-        for first in range(0, self.batching.pieces, per_update):
+        for first in range(0, batching.runs, per_update):
             update = range(first, first + per_update)
-            for piece in update:
+            for run in update:
                 check_attached()
-                slots = replica_slots[piece % self.batching.replicas].copy()
-                for value, split in zip(self._graph.inputs, pieces):
-                    slots[value] = split[piece].clone() if value in self._written else split[piece]
+                replica, piece = run % batching.replicas, batching.piece_of(run)
+                slots = replica_slots[replica].copy()
+                for name, groups in self._graph.groups.items():
+                    slots[self._graph.state[name]] = slots[self._graph.state[name]][groups[replica]]
+                for value, split in pieces.items():
+                    slots[value] = split[piece].clone() if value in changed else split[piece]
                 self._program.run(slots)
+                for value, split in changed_pieces.items():
+                    split[piece].copy_(slots[value].detach())
                 gradients = optimizer.backward(slots[LOSS], trained) if optimizer else {}
                 for collector, value in zip(outputs, self._graph.outputs):
-                    collector.add(piece, slots[value])
+                    collector.add(run, slots[value])
                 for name, collector in anchors:
-                    tensor = slots[self._anchor_values[name]]
                     if name.startswith(GRADIENT):
-                        collector.add(
-                            piece, gradients.get(name.removeprefix(GRADIENT), torch.zeros_like(tensor))
-                        )
+                        weight = name.removeprefix(GRADIENT)
+                        collector.add(run, gradients.get(weight, torch.zeros_like(trained[weight])))
                     elif not name.startswith(UPDATED):
-                        collector.add(piece, tensor)
+                        collector.add(run, slots[self._anchor_values[name]])
             if optimizer:
                 optimizer.update(trained)
             for name, collector in anchors:
-                for piece in update if name.startswith(UPDATED) else ():
-                    collector.add(piece, trained[name.removeprefix(UPDATED)])
+                for run in update if name.startswith(UPDATED) else ():
+                    collector.add(run, trained[name.removeprefix(UPDATED)])
 
     def _slots_of(self, replica: dict[str, torch.Tensor]) -> Slots:
         slots = self._program.new_slots()
@@ -133,11 +144,7 @@ class Session:
             # Random integers would be out of range as labels or indices.
             make = torch.randn if tensor.is_floating_point() else torch.zeros
             tensor = make(tensor.shape).to(host_dtype(dtype))
-        elif tensor.dtype == torch.int64:
-            tensor = tensor.int()
-        elif tensor.is_inference():
-            tensor = tensor.clone()
-        return tensor.detach().to(held_dtype(dtype)).contiguous()
+        return as_held(tensor, dtype, copy=tensor.is_inference())
 
     def _to_host(self, tensor: torch.Tensor, value: int) -> torch.Tensor:
         dtype = self._graph.values[value].dtype

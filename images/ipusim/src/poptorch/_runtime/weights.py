@@ -7,15 +7,17 @@ from collections.abc import Iterable
 import torch
 from torch import nn
 
-from poptorch._compiler.graph import Graph, host_dtype
+from poptorch._compiler.graph import Graph
 from poptorch._errors import Error
-from poptorch._runtime.program import held_dtype
+from poptorch._runtime.page_file import paged_out
+from poptorch._runtime.program import as_held
 
 
 class DeviceWeights:
     def __init__(self, model: nn.Module, graph: Graph, trained: list[str], replicas: int) -> None:
         self._model = model
         self._graph = graph
+        self._shapes = graph.state_shapes()
         self._trained = set(trained)
         written = graph.written_storages()
         self._per_replica = {name for name, value in graph.state.items() if value in written} - self._trained
@@ -23,6 +25,8 @@ class DeviceWeights:
         # Replicas share every tensor but those that forward itself updates.
         self.replicas: list[dict[str, torch.Tensor]] = [{} for _ in range(replicas)]
         self.trained: dict[str, torch.Tensor] = {}
+        # The host's tensors that have come back into memory since they were paged out.
+        self._resident: dict[str, torch.Tensor] = {}
 
     def host_tensor(self, name: str) -> torch.Tensor:
         """Found by name each time, because libraries replace a model's layers between calls."""
@@ -34,7 +38,7 @@ class DeviceWeights:
             tensor = module._parameters[leaf] if leaf in module._parameters else module._buffers[leaf]
         except (KeyError, AttributeError):
             tensor = None
-        shape = self._graph.values[self._graph.state[name]].shape
+        shape = self._shapes[name]
         if tensor is None or list(tensor.shape) != shape:
             raise Error(
                 f"The model no longer has the {name} of shape {shape} that it was compiled with. "
@@ -42,21 +46,34 @@ class DeviceWeights:
             )
         return tensor
 
+    def host_tensors(self, names: Iterable[str]) -> dict[str, torch.Tensor]:
+        return {name: self.host_tensor(name) for name in names}
+
     def copy_to_device(self, names: Iterable[str] | None = None) -> None:
+        hosts = self.host_tensors(self._graph.state if names is None else names)
         with torch.inference_mode(False):
-            for name in self._graph.state if names is None else names:
+            # The tensors come first, so that the last one is paged out too.
+            for host, name in zip(paged_out(hosts.values()) if self._trained else hosts.values(), hosts):
                 dtype = self._graph.values[self._graph.state[name]].dtype
-                tensor = self.host_tensor(name).detach().to(host_dtype(dtype))
-                tensor = tensor.to(held_dtype(dtype), memory_format=torch.contiguous_format, copy=True)
+                tensor = as_held(host, dtype, copy=True)
+                self._resident.pop(name, None)
                 if name in self._trained:
                     self.trained[name] = tensor.requires_grad_()
                 for replica in self.replicas:
                     replica[name] = tensor.clone() if name in self._per_replica else tensor
 
-    def copy_to_host(self, names: Iterable[str]) -> None:
-        for name in names:
-            self.host_tensor(name).data.copy_(self.replicas[0][name].data)
+    def copy_to_host(self, hosts: dict[str, torch.Tensor]) -> None:
+        for name, host in hosts.items():
+            host.data.copy_(self.replicas[0][name].data)
+        self._resident.update(hosts)
+
+    def page_out_host_copy(self) -> None:
+        """Make room for a training step."""
+        if self._resident:
+            with torch.inference_mode(False):
+                list(paged_out(self._resident.values()))
+            self._resident.clear()
 
     def free(self) -> None:
-        for tensors in (self.trained, *self.replicas):
+        for tensors in (self.trained, self._resident, *self.replicas):
             tensors.clear()

@@ -1,4 +1,4 @@
-"""scaled_dot_product_attention as its steps, so that inference drops its dropout and its scores count."""
+"""Operations that are traced as their steps. `record(op, *args, **kwargs)` traces one step."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import torch
 aten = torch.ops.aten
 
 
-def decompose(
+def attention(
     record: Callable[..., Any],
     query: torch.Tensor,
     key: torch.Tensor,
@@ -21,7 +21,7 @@ def decompose(
     is_causal: bool = False,
     scale: float | None = None,
 ) -> torch.Tensor:
-    """`record(op, *args, **kwargs)` traces one operation."""
+    """scaled_dot_product_attention, so that inference drops its dropout and its scores count as memory."""
     if attn_mask is not None and (is_causal or not (attn_mask.is_floating_point() or _is_bool(attn_mask))):
         raise RuntimeError(
             "scaled_dot_product_attention takes either is_causal=True, or an attn_mask of bools or floats."
@@ -44,3 +44,30 @@ def decompose(
 
 def _is_bool(mask: torch.Tensor) -> bool:
     return mask.dtype == torch.bool
+
+
+def bincount(
+    record: Callable[..., Any], values: torch.Tensor, weights: torch.Tensor | None, minlength: int
+) -> torch.Tensor:
+    """A count of fixed length: a value from `minlength` up is out of range."""
+    if weights is None:
+        weights = record(aten.ones.default, list(values.shape), dtype=torch.int64)
+    totals = record(aten.zeros.default, [minlength], dtype=weights.dtype)
+    return record(aten.scatter_add.default, totals, 0, values, weights)
+
+
+def strided_group_norm(
+    record: Callable[..., Any], record_whole: Callable[..., Any], x: torch.Tensor, groups: int, *rest: Any
+) -> torch.Tensor:
+    """PopART's faster group norm, in which channel c belongs to the group c % groups."""
+
+    def transposed(tensor: torch.Tensor, dim: int, columns: int) -> torch.Tensor:
+        shape = list(tensor.shape)
+        table = record(aten.reshape.default, tensor, [*shape[:dim], -1, columns, *shape[dim + 1 :]])
+        return record(aten.reshape.default, record(aten.transpose.int, table, dim, dim + 1), shape)
+
+    rest = tuple(transposed(one, 0, groups) if isinstance(one, torch.Tensor) else one for one in rest)
+    normal = record_whole(
+        aten.group_norm.default, "group_norm", [transposed(x, 1, groups), groups, *rest], {}
+    )
+    return transposed(normal, 1, x.shape[1] // groups)
