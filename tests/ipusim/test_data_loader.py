@@ -142,3 +142,46 @@ def test_rebatching_keeps_whatever_is_not_a_tensor_with_its_sample(make, collate
 
 def test_an_iterator_has_the_loaders_length():
     assert len(iter(DataLoader(options(2), range(9), batch_size=2))) == 2
+
+
+def loaders_of_processes(count, samples, **arguments):
+    for process in range(count):
+        opts = options().randomSeed(1)
+        opts.Distributed.configureProcessId(process, count)
+        yield DataLoader(opts, range(samples), **arguments)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_shuffling_deals_the_whole_data_set_afresh_each_epoch(workers):
+    loaders = list(loaders_of_processes(2, 20, batch_size=10, shuffle=True, num_workers=workers))
+    epochs = [[set(*contents(loader)) for loader in loaders] for _ in range(3)]
+    for loader in loaders:
+        loader.terminate()
+    assert all(first | second == set(range(20)) for first, second in epochs)
+    assert epochs[0] != epochs[1] != epochs[2]
+
+
+@pytest.mark.parametrize(
+    ("drop_last", "shares"), [(True, [[0, 1], [2, 3], [4, 5]]), (False, [[0, 1, 2], [3, 4], [5, 6]])]
+)
+def test_samples_that_are_left_over_are_dealt_unless_the_last_are_dropped(drop_last, shares):
+    loaders = loaders_of_processes(3, 7, drop_last=drop_last)
+    assert [[batch.item() for batch in loader] for loader in loaders] == shares
+
+
+def test_the_accessor_gives_any_iterable_again_and_again_in_shared_buffers():
+    items = [{"x": torch.tensor([n])} for n in range(3)]
+    accessor = poptorch.AsynchronousDataAccessor(items, buffer_size=2)
+    assert len(accessor) == 3
+    assert [item["x"].item() for item in accessor] == [0, 1, 2]
+    assert [item["x"].item() for item in list(accessor)] == [2, 1, 2]
+    assert items[0]["x"] == 0
+
+
+@pytest.mark.parametrize(("drop_last", "expected"), [(True, [[0, 1]]), (False, [[0, 1], [2]])])
+def test_the_accessor_rebatches_and_ends_the_workers(drop_last, expected):
+    loader = DataLoader(options(), range(3), drop_last=drop_last, num_workers=1)
+    accessor = poptorch.AsynchronousDataAccessor(loader, rebatched_size=2)
+    assert (contents(accessor), len(accessor)) == (expected, len(expected))
+    accessor.terminate()
+    assert not multiprocessing.active_children()

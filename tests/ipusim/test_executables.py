@@ -9,7 +9,7 @@ from models import Regression, batch, on_ipu, options
 
 import ipusim
 import poptorch
-from ipusim import executables
+from ipusim import devices, executables
 
 ONE = torch.ones(1)
 RELEASED = Path(__file__).with_name("released")
@@ -132,3 +132,25 @@ def test_a_file_that_is_no_executable(tmp_path):
         poptorch.load(tmp_path / "weights.pt")
     with pytest.raises(poptorch.Error, match="No such file"):
         poptorch.load(tmp_path / "absent")
+
+
+def test_load_restores_the_model_where_its_classes_are_known(tmp_path):
+    model, (x, target) = Regression((0, 0)), batch(2)
+    model.layers[1][0].weight = model.layers[0][0].weight
+    poptorch.trainingModel(model, options()).compileAndExport(tmp_path / "training", x, target)
+    poptorch.inferenceModel(model, options()).compileAndExport(tmp_path / "inference", x)
+    training = poptorch.load(tmp_path / "training")
+    assert poptorch.module_repr(training.model) == poptorch.module_repr(model)
+    inference = poptorch.inferenceModel(training)
+    inference.loadExecutable(tmp_path / "inference")
+    training(x, target)
+    assert torch.equal(inference(x), training.model(x))
+    assert not torch.equal(inference(x), model(x))
+
+
+def test_load_applies_only_run_time_options(tmp_path, capsys):
+    on_ipu(lambda self, x: x * 2, options(2)).compileAndExport(tmp_path / "model", torch.ones(2))
+    loaded = poptorch.load(tmp_path / "model", lambda opts: opts.useIpuId(5).deviceIterations(1))
+    assert loaded(torch.ones(2)).tolist() == [2, 2]
+    assert list(devices.holders()) == [5]
+    assert "stay as they were: device_iterations" in capsys.readouterr().err

@@ -3,6 +3,7 @@
 import enum
 import inspect
 import re
+import types
 from pathlib import Path
 
 import pytest
@@ -86,7 +87,6 @@ ARGUMENTS = {
     "setPartialsType": [torch.half],
     "traceModel": [False],
     "maxRepeatLogs": [1],
-    "disableModuleNamescope": [],
     "sourceLocationExcludes": [["a"]],
     "set_available_memory": [0.1],
     "set_overlap_for_input": [OVERLAP],
@@ -94,7 +94,7 @@ ARGUMENTS = {
     "nop": [],
     "MultiConv": [],
     "Attribute": [],
-    **{name: ["a"] for name in ("modelName", "logDir", "appendToLocationExcludes", "NameScope")},
+    **{name: ["a"] for name in ("modelName", "logDir", "appendToLocationExcludes")},
     **{name: [{"a": True}] for name in ("setPatterns", "setEngineOptions")},
 }
 
@@ -138,6 +138,7 @@ def trained_using(name):
 
 def test_names_without_effect_change_nothing():
     usual = trained_using("")
-    usable = [name for name in WITHOUT_EFFECT if not isinstance(vars(poptorch).get(name), enum.EnumMeta)]
+    inert = (enum.EnumMeta, types.ModuleType)
+    usable = [name for name in WITHOUT_EFFECT if not isinstance(vars(poptorch).get(name), inert)]
     assert [name for name in usable if trained_using(name) != usual] == []
     assert trained_using("Precision.enableStochasticRounding") != usual

@@ -84,3 +84,95 @@ def test_beam_search_agrees_with_trying_every_path():
     )
     assert tuple(labels[0, 0, : lengths[0, 0]].tolist()) == best
     assert scores.item() == pytest.approx(math.log(totals[best]), abs=1e-5)
+
+
+def test_a_slice_that_starts_at_a_tensor_wraps_round():
+    wrapped = on_ipu(lambda self, x, start: (x[start : start + 2], poptorch.dynamic_slice(x, 0, start, 2, 1)))
+    assert [one.tolist() for one in wrapped(torch.arange(4), torch.tensor(3))] == [[3, 0]] * 2
+
+
+def test_a_dynamic_update_along_an_inner_dimension():
+    x, rows, start = torch.zeros(2, 4, 3), torch.rand(2, 2, 3), torch.tensor([2])
+    result = on_ipu(lambda self, x, rows, start: poptorch.dynamic_update(x, rows, 1, start, 2))(
+        x, rows, start
+    )
+    assert torch.equal(result, torch.cat([x[:, :2], rows], 1))
+
+
+def test_a_print_takes_a_format_and_shows_the_gradient(capsys):
+    style = {
+        "digits": 1,
+        "float_format": "scientific",
+        "separator": ";",
+        "summarise_threshold": 3,
+        "edge_items": 1,
+    }
+
+    def loss(w, x):
+        shown = poptorch.ipu_print_tensor(w, "w", open_bracket="<", close_bracket=">", **style)
+        return poptorch.identity_loss(poptorch.ipu_print_tensor(shown[0] * 20, print_gradient=False), "sum")
+
+    poptorch.trainingModel(scalar_model(loss, size=5), options())(ONE)
+    assert capsys.readouterr().out.splitlines() == [
+        "w: tensor(<1.0e+00;...;1.0e+00>)",
+        "tensor(20.)",
+        "w_gradient: tensor(<2.0e+01;...;0.0e+00>)",
+    ]
+
+
+POINTS = torch.tensor([[0.0], [1], [9], [5], [20], [21], [30]])
+
+
+@pytest.mark.parametrize(
+    "run", [lambda function: function, lambda function: on_ipu(lambda _, x: function(x))]
+)
+def test_points_are_sampled_and_matched_within_their_clouds(run):
+    assert run(lambda x: poptorch.fps(x, [0, 4, 7], ratio=0.6))(POINTS).tolist() == [0, 2, 3, 4, 6]
+    assert run(lambda x: poptorch.nearest(x[:3], x[3:5]))(POINTS).tolist() == [0, 0, 0]
+    assert run(lambda x: poptorch.nearest(x[:3], x[3:5], [0, 0, 1], [0, 1]))(POINTS).tolist() == [0, 0, 1]
+
+
+def test_sampling_can_start_at_a_random_point():
+    wrapped = on_ipu(lambda self, x: poptorch.fps(x, [0, 7], 0.1, random_start=True))
+    assert len({wrapped(POINTS).item() for _ in range(20)}) > 1
+
+
+@pytest.mark.parametrize("module_scopes", [True, False])
+def test_name_scopes_come_before_the_names_of_tensors(module_scopes):
+    def forward(self, x):
+        with poptorch.NameScope("outer"):
+            torch.ops.poptorch.push_name_scope("inner")
+            x = self.layer(x)
+            torch.ops.poptorch.pop_name_scope()
+            x = x.exp()
+        return x.sin()
+
+    opts = options() if module_scopes else options().disableModuleNamescope()
+    wrapped = on_ipu(forward, opts, layer=torch.nn.ReLU())
+    assert wrapped(ONE) == wrapped.model(ONE)
+    first = "outer/inner/layer/relu:0" if module_scopes else "outer/inner/relu:0"
+    assert wrapped.getTensorNames() == [first, "outer/exp:0", "sin:0"]
+
+
+def test_hooks_run_round_each_compilation_until_they_are_removed():
+    events = []
+    with (
+        poptorch.registerPreCompileHook(lambda: events.append("before")),
+        poptorch.registerPostCompileHook(lambda: events.append("after")),
+    ):
+        wrapped = on_ipu(lambda self, x: events.append("forward") or x)
+        wrapped(ONE)
+        wrapped(ONE)
+    on_ipu(lambda self, x: x)(ONE)
+    assert events == ["before", "forward", "after"]
+    with pytest.raises(RuntimeError, match="must be callable"):
+        poptorch.registerPreCompileHook(3)
+
+
+def test_a_profiling_channel_leaves_what_it_traces_working():
+    channel, numbers = poptorch.profiling.Channel("mine"), []
+    with channel.tracepoint("filling"):
+        channel.instrument(numbers, "append").append(1)
+    assert numbers == [1]
+    with pytest.raises(AttributeError, match="apend"):
+        channel.instrument(numbers, "apend")

@@ -172,3 +172,30 @@ def test_a_plain_optimizers_state_is_refused():
     weights = list(Regression().parameters())
     with pytest.raises(RuntimeError, match="ipu_state"):
         optim.Adam(weights).load_state_dict(torch.optim.Adam(weights).state_dict())
+
+
+def test_a_subclass_and_a_groups_own_loss_scaling_are_pointed_out(capsys):
+    class Mine(optim.SGD):
+        pass
+
+    assert first_step(lambda p: Mine([{"params": p, "loss_scaling": 8}], lr=1)) == [3, 4]
+    said = capsys.readouterr().err
+    assert "Mine is a subclass" in said
+    assert "own loss_scaling has no effect" in said
+    model = scalar_model(linear_loss)
+    optimizer = optim.SGD([{"params": model.parameters(), "loss_scaling": 8}], lr=1)
+    poptorch.trainingModel(model, options().relaxOptimizerAttributesChecks(), optimizer)(ONE)
+    assert not capsys.readouterr().err
+
+
+def test_the_state_is_there_from_compilation_and_the_rate_is_always_variable():
+    model = scalar_model(linear_loss)
+    optimizer = optim.Adam(model.parameters())
+    wrapped = poptorch.trainingModel(model, options(), optimizer)
+    wrapped.compile(ONE)
+    assert optimizer.state_dict()["ipu_state"] == {"w": {"step": 0, "first_moment": 0, "second_moment": 0}}
+    optimizer.load_state_dict(optimizer.state_dict())
+    optimizer.param_groups[0]["lr"] = 0.5
+    wrapped.setOptimizer(optimizer)
+    wrapped(ONE)
+    assert model.w.item() == pytest.approx(0.5)

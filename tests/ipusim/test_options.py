@@ -1,4 +1,5 @@
 import copy
+import json
 import pickle
 
 import pytest
@@ -149,3 +150,42 @@ def test_a_file_in_windows_1252_is_read_and_one_that_is_not_text_refused(tmp_pat
     path.write_bytes(b"\x81\xff")
     with pytest.raises(poptorch.ConfigFileError, match="Save it as UTF-8"):
         poptorch.Options().loadFromFile(path)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda one: pickle.loads(pickle.dumps(one))])
+def test_a_copy_of_frozen_options_is_free_and_apart(duplicate):
+    opts = poptorch.Options()
+    poptorch.inferenceModel(Regression(), opts)
+    other = duplicate(opts).deviceIterations(2)
+    other.Training.gradientAccumulation(3)
+    assert (opts.device_iterations, opts.Training.gradient_accumulation) == (1, 1)
+    assert isinstance(other.Training, poptorch.options._TrainingOptions)
+
+
+def test_json_names_setters(monkeypatch):
+    setters = {
+        "Precision.setPartialsType": "torch.half",
+        "outputMode": ["poptorch.OutputMode.EveryN", 2],
+        "updatableNamedBuffers": ["a", "b"],
+        "disableModuleNamescope": None,
+        "_Popart.set": ["batchSerializationSettings.factor", 2],
+    }
+    monkeypatch.setenv("POPTORCH_DEFAULT_OPTIONS", json.dumps(setters))
+    opts = poptorch.Options().from_json('{"deviceIterations": 4}')
+    assert (opts.Precision.partials_type, opts.output_return_period) == (torch.half, 2)
+    assert (opts.updatable_named_buffers, opts.module_namescope, opts.device_iterations) == (
+        ["a", "b"],
+        False,
+        4,
+    )
+    for bad in ('{"Training.steps": 1}', '{"Training.__class__": 1}', '{"deviceIterations": "4"}'):
+        monkeypatch.setenv("POPTORCH_DEFAULT_OPTIONS", bad)
+        with pytest.raises(ValueError, match="POPTORCH_DEFAULT_OPTIONS must be JSON"):
+            poptorch.Options()
+
+
+def test_the_processes_of_mpirun_are_found_by_default(monkeypatch):
+    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "4")
+    monkeypatch.setenv("OMPI_COMM_WORLD_RANK", "3")
+    distributed = poptorch.Options().Distributed
+    assert (distributed.processId, distributed.numProcesses) == (3, 4)

@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import pytest
 import torch
 from models import Regression, batch, on_ipu, options
@@ -120,3 +123,40 @@ def test_a_block_on_a_module_that_cannot_be_called_is_pointed_out(capsys):
     assert not capsys.readouterr().err
     poptorch.BeginBlock(nn.ModuleList([nn.ReLU()]), ipu_id=1)
     assert "ModuleList places nothing" in capsys.readouterr().err
+
+
+def test_the_names_in_a_phase_are_one_stage_and_phases_may_come_in_a_list():
+    assert weights_by_ipu(poptorch.SerialPhasedExecution(poptorch.Phase("a", "b"))) == [12]
+    assert weights_by_ipu(poptorch.SerialPhasedExecution([poptorch.Phase("a"), poptorch.Phase("b")])) == [8]
+
+
+def test_a_parallel_phase_on_an_ipu_of_the_other_parity_warns(capsys):
+    first, second = poptorch.Stage("a").ipu(0), poptorch.Stage("b").ipu(1)
+    weights_by_ipu(poptorch.ParallelPhasedExecution([first], [second]))
+    assert not capsys.readouterr().err
+    weights_by_ipu(poptorch.ParallelPhasedExecution([first], [second.ipu(0)]))
+    assert "even phases on even IPUs" in capsys.readouterr().err
+
+
+def test_a_model_with_blocks_can_be_copied_and_printed():
+    model = Regression((0, 1))
+    for same in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        assert "(1): BeginBlock(user_id=None, ipu_id=1) Sequential(" in poptorch.module_repr(same)
+        poptorch.removeBlocks(same)
+        assert poptorch.module_repr(same) == repr(model)
+    assert held_by(poptorch.inferenceModel(model, options(2)), torch.ones(2, 4)) == 2
+
+
+@pytest.mark.parametrize(("hook_first", "ipu"), [(True, 0), (False, 1)])
+def test_an_operation_in_a_hook_is_placed_by_the_order_of_the_hooks(hook_first, ipu):
+    model = nn.Sequential(nn.ReLU(), nn.ReLU())
+    model.register_buffer("shift", torch.ones(1))
+    steps = [
+        lambda: model[1].register_forward_pre_hook(lambda _, inputs: inputs[0] + model.shift),
+        lambda: poptorch.BeginBlock(model[1], ipu_id=1),
+    ]
+    for step in steps if hook_first else reversed(steps):
+        step()
+    wrapped = poptorch.inferenceModel(model, options(2))
+    wrapped.compile(torch.ones(2))
+    assert ipusim.memory_estimate(wrapped).ipus[ipu].weights == 4

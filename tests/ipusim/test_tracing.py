@@ -125,6 +125,8 @@ def test_a_custom_argument_type():
     poptorch.registerCustomArgParser(Box, Parser())
     wrapped = on_ipu(lambda self, box: box.tensor * 2)
     assert [wrapped(Box(ONE * n)).item() for n in (1, 4)] == [2, 8]
+    returning = on_ipu(lambda self, x: {"boxed": Box(x * 2)}, options(2))
+    assert [returning(torch.ones(2) * n)["boxed"].tensor.tolist() for n in (1, 4)] == [[2, 2], [8, 8]]
 
 
 def test_reassigning_a_buffer_is_refused_and_leaves_it_whole():

@@ -13,13 +13,13 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from poptorch._compiler import dynamic_slices, shapes
+from poptorch._compiler.shapes import CPU
 from poptorch._compiler.traced import untraced
 
 if TYPE_CHECKING:
     from poptorch._compiler.tracer import Tracer
 
 IPU = torch.device("ipu", 0)
-CPU = torch.device("cpu")
 # What a tensor on the IPU answers.
 ANSWERS: dict[Any, Any] = {
     Tensor.device.__get__: IPU,

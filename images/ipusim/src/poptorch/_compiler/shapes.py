@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 META = torch.device("meta")
+CPU = torch.device("cpu")
 
 # Layers that accept weights of the other floating-point type, and return the type of their input.
 LAYERS = frozenset(
@@ -114,7 +115,7 @@ def _infer(op: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     except Exception:
         result = None
     if result is None:
-        result = _in_float32(op, args, kwargs, torch.device("cpu"))
+        result = _on_made_up_data(op, args, kwargs)
     if op._schema.is_mutable and isinstance(result, torch.Tensor):
         return kwargs.get("out", args[0])
 
@@ -128,11 +129,20 @@ def _infer(op: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     return tuple(changed) if isinstance(result, tuple) else changed
 
 
-def _in_float32(op: Any, args: list[Any], kwargs: dict[str, Any], device: torch.device) -> Any:
+def _on_made_up_data(op: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """Run the CPU's kernel. Zeros suit any index; lengths and probabilities need ones."""
+    with torch.random.fork_rng(devices=[]):
+        try:
+            return _in_float32(op, args, kwargs, CPU)
+        except RuntimeError:
+            return _in_float32(op, args, kwargs, CPU, fill=1)
+
+
+def _in_float32(op: Any, args: list[Any], kwargs: dict[str, Any], device: torch.device, fill: int = 0) -> Any:
     def stand_in(leaf: Any) -> Any:
         if isinstance(leaf, torch.Tensor):
             dtype = torch.float32 if leaf.is_floating_point() else leaf.dtype
-            return torch.zeros(leaf.shape, dtype=dtype, device=device)
+            return torch.full(leaf.shape, fill, dtype=dtype, device=device)
         return device if isinstance(leaf, torch.device) else leaf
 
     return op(*map_arguments(args, stand_in), **map_arguments(kwargs, stand_in))

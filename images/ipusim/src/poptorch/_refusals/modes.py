@@ -156,7 +156,9 @@ MODES = (
     ),
     Mode(
         ANY,
-        lambda call: any(_is_empty(one) and not call.is_constant(one) for one in call.reads + call.results),
+        lambda call: any(
+            _is_empty(one) and not call.is_constant(one) for one in call.reads + call.results[:1]
+        ),
         "an empty slice, or any tensor of no elements",
         "Skip the operation with a Python `if` on the shape.",
     ),

@@ -41,7 +41,7 @@ class LazyRefresh:
         for key, tensor in tensors.items():
             self._tensors.append((tensor, type(tensor)))
             _watchers[key] = self
-            tensor.__class__ = _watched(type(tensor))
+            tensor.__class__ = _watched(tensor.__class__)
         for module in model.modules():
             for name in ("_parameters", "_buffers"):
                 if vars(module)[name]:
