@@ -31,7 +31,7 @@ class Installation(models.Model):
 
     @classmethod
     def relabel(cls) -> None:
-        """Make it distinct from the one that it was copied from, or each would remove the other's sandboxes."""
+        """Make a copy distinct from its original, or each would remove the other's sandboxes."""
         cls.objects.update(label=_new_label())
 
     def is_being_swept(self, now: datetime) -> bool:
