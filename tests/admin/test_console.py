@@ -7,7 +7,7 @@ from django.urls import reverse
 
 from podbay.console.admin.urls import urlpatterns
 from tests.support.world import GIB, fresh
-from workspaces.lifecycle import gallery, hosts, sessions
+from workspaces.lifecycle import gallery, hosts, sessions, trash
 from workspaces.models import Host, Image, MachineType, Move, Quota
 
 MARKUP = "<script>alert(1)</script>"
@@ -27,7 +27,10 @@ def test_every_page_shows_peoples_text_as_text(world, console):
     world.settle()
     Image.objects.update(description=MARKUP)
     sessions.stop_as_admin(type(session).objects.all(), actor=None, why=MARKUP)
+    deleted = world.workspace(name=f"{MARKUP} again", start=False)
+    trash.delete(deleted, actor=world.user())
     arguments = {
+        "trash": deleted.id,
         "hosts": "pod16",
         "sessions": session.id,
         "users": session.user_id,

@@ -43,7 +43,7 @@ def test_what_was_purged_leaves_the_trash_with_its_logs_and_the_rest_stays(world
     waiting, due, purged = workspaces = [world.workspace(machine_type="IPUx1") for _ in range(3)]
     world.settle()
     for workspace in workspaces:
-        LogChunk.objects.create(session=workspace.sessions.get(), offset=0, text="Hello")
+        LogChunk.objects.create(session=workspace.sessions.get(), end=5, text="Hello")
         trash.delete(workspace, actor=world.user())
     chores.add(Chore.Kind.PURGE, fresh(waiting), not_before=timezone.now() + timedelta(days=1))
     chores.add(Chore.Kind.PURGE, fresh(due))
