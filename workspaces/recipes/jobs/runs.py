@@ -4,6 +4,7 @@ import ast
 import json
 import keyword
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import PurePosixPath
 
@@ -55,7 +56,9 @@ def read_parameters(lines: list[str], path: str) -> dict[str, object]:
 
 def _read_value(text: str) -> object:
     """As JSON, or as a Python constant, list or dictionary; all else is text."""
-    readers = [json.loads, ast.literal_eval] if _PYTHON_LITERAL.fullmatch(text) else [json.loads]
+    readers: list[Callable[[str], object]] = [json.loads]
+    if _PYTHON_LITERAL.fullmatch(text):
+        readers.append(ast.literal_eval)
     for read in readers:
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             json.dumps(value := read(text), allow_nan=False)
