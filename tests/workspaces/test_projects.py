@@ -74,6 +74,34 @@ def test_a_pasted_token_becomes_a_secret_and_replaces_no_other_repositorys(world
     assert check.session_id == waiting.sessions.get().id and len(check.git_credentials) == 2
 
 
+def test_a_pasted_token_reaches_only_its_persons_sessions_in_their_own_workspaces(world, host, team):
+    owner, editor, address = world.user(), world.user("editor"), "git.example.org/o/a"
+
+    def tokens_of(workspace, starter):
+        sessions.start(workspace, actor=starter)
+        spec = spec_of(host, workspace)
+        sessions.stop_all(workspace.sessions.all(), "user", "", actor=starter)
+        world.settle()
+        tokens = [each.token for each in spec.git_credentials]
+        assert sorted(tokens) == sorted(spec.secrets.values())
+        return tokens
+
+    secrets.store(team, "A_TEAM_TOKEN", "team-token", actor=owner, git_url=f"https://{address}")
+    ours, theirs = (
+        world.workspace(user, project="Team", repository=f"https://me:{token}@{address}", start=False)
+        for user, token in [(owner, "owners-token"), (editor, "editors-token")]
+    )
+    assert tokens_of(ours, owner) == ["owners-token", "team-token"]
+    assert tokens_of(theirs, editor) == ["editors-token", "team-token"]
+    secrets.store(team, "GIT_TOKEN_GIT_EXAMPLE_ORG_2", "renewed", actor=editor, git_url=f"https://{address}")
+    assert tokens_of(theirs, editor) == ["renewed", "team-token"]
+    assert tokens_of(ours, editor) == tokens_of(theirs, owner) == ["team-token"]
+
+    projects.remove_member(team.memberships.get(user=editor), actor=owner)
+    assert tokens_of(fresh(theirs), owner) == ["owners-token", "team-token"]
+    assert team.secrets.count() == 2
+
+
 def test_a_member_who_goes_takes_no_work_along_and_keeps_nothing_running(world, team):
     owner, editor = world.user(), world.user("editor")
     theirs, ours = world.workspace(editor, project="Team"), world.workspace(project=str(team.id))

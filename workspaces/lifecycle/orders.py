@@ -63,7 +63,7 @@ def _order(session: Session, disk_quota: int | None) -> protocol.SessionOrder:
 
 def _spec(session: Session) -> protocol.SessionSpec:
     workspace = session.workspace
-    hidden = secrets.opened(workspace.project_id)
+    hidden = secrets.opened(session)
     return protocol.SessionSpec(
         workspace_id=workspace.id,
         project_id=workspace.project_id,
@@ -105,7 +105,7 @@ def _checks(host: Host) -> list[protocol.CheckOrder]:
         protocol.CheckOrder(
             session_id=session.id,
             source=session.workspace.source,
-            git_credentials=secrets.opened(session.workspace.project_id).git_credentials,
+            git_credentials=secrets.opened(session).git_credentials,
         )
         for session in mine
     ]

@@ -87,6 +87,7 @@ def _hand_over(project: Project, user: User, actor: User) -> None:
     theirs = Session.objects.filter(workspace__project=project, user=user)
     sessions.stop_all(theirs, EndReason.USER, message, actor=actor)
     project.workspaces.filter(owner=user).update(owner=heir)
+    project.secrets.filter(only_for=user).delete()
 
 
 def _free_name(text: str, actor: User) -> str:

@@ -4,14 +4,14 @@ import re
 from dataclasses import dataclass, field
 from itertools import count
 from urllib.parse import urlsplit
-from uuid import UUID
 
+from django.db.models import F, Q
 from django.utils import timezone
 
 from workspaces.errors import Invalid
 from workspaces.lifecycle import access
 from workspaces.lifecycle.changes import exclusive, record
-from workspaces.models import Project, Secret
+from workspaces.models import Project, Secret, Session
 from workspaces.models.people import User
 from workspaces.protocol import GitCredential
 from workspaces.recipes.repository import TOKEN_USER, Credential, read_git_server
@@ -33,9 +33,16 @@ class Opened:
 
 @exclusive()
 def store(
-    project: Project, name: str, value: str, *, actor: User, git_url: str = "", git_username: str = ""
+    project: Project,
+    name: str,
+    value: str,
+    *,
+    actor: User,
+    git_url: str = "",
+    git_username: str = "",
+    is_personal: bool = False,
 ) -> Secret:
-    """Add one, or replace it. Sessions get it from their next start."""
+    """Add one, or replace it; the actor's own stays theirs. Sessions get it from their next start."""
     access.require(actor, project.id)
     name, value = _read_name(name), _read_value(value)
     git_url = git_url.strip() and read_git_server(git_url)
@@ -44,9 +51,11 @@ def store(
     if project.secrets.exclude(name=name).count() >= MAX_SECRETS:
         raise Invalid("too_many_secrets", f"The project has {MAX_SECRETS} secrets.", "Delete one first.")
     username = read_line(git_username, field="git_username", limit=1000) or TOKEN_USER
+    is_personal |= project.secrets.filter(name=name, only_for=actor).exists()
     fields = {
         "sealed": seal({"value": value, "username": username}),
         "git_url": git_url,
+        "only_for": actor if is_personal else None,
         "changed_at": timezone.now(),
     }
     record("secret.stored", actor=actor, project=project.name, name=name)
@@ -54,13 +63,15 @@ def store(
 
 
 def store_pasted(project: Project, address: str, credential: Credential, *, actor: User) -> None:
-    """For that one repository, so that it replaces no token that is good for another."""
+    """Keep a token for its person and that one repository, so that it replaces no other."""
     address = address.replace("git://", "https://", 1)
-    taken = dict(project.secrets.values_list("name", "git_url"))
+    taken = set(project.secrets.exclude(git_url=address, only_for=actor).values_list("name", flat=True))
     stem = "GIT_TOKEN_" + re.sub(r"\W", "_", urlsplit(address).hostname or "").upper()[:80]
     names = (stem if number == 1 else f"{stem}_{number}" for number in count(1))
-    name = next(each for each in names if taken.get(each, address) == address)
-    store(project, name, credential.token, actor=actor, git_url=address, git_username=credential.username)
+    name = next(each for each in names if each not in taken)
+    project.secrets.filter(git_url=address, only_for=actor).delete()
+    token, username = credential.token, credential.username
+    store(project, name, token, actor=actor, git_url=address, git_username=username, is_personal=True)
 
 
 @exclusive()
@@ -70,10 +81,16 @@ def delete(secret: Secret, *, actor: User) -> None:
     record("secret.deleted", actor=actor, project=secret.project.name, name=secret.name)
 
 
-def opened(project_id: UUID) -> Opened:
-    """For the orders to a host."""
-    found = Opened()
-    for secret in Secret.objects.filter(project=project_id):
+def opened(session: Session) -> Opened:
+    """What a session gets. A person's own token stays out of others' workspaces: they hold others' code."""
+    workspace, found = session.workspace, Opened()
+    allowed = Q(only_for=None)
+    if workspace.owner_id == session.user_id:
+        allowed |= Q(only_for=session.user_id)
+    secrets = Secret.objects.filter(allowed, project=workspace.project_id)
+    for secret in secrets.order_by(
+        F("only_for").asc(nulls_last=True), "name"
+    ):  # Git takes the first that fits
         if content := unseal(secret.sealed):
             found.variables[secret.name] = token = content["value"]
             if secret.git_url:

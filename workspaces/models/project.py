@@ -71,6 +71,8 @@ class Secret(models.Model):
     name = models.CharField(max_length=100)
     sealed = models.TextField()
     git_url = models.CharField(max_length=1100, default="")
+    # Whoever pasted it inside a repository's address, and so never chose to share it.
+    only_for = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")
     changed_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

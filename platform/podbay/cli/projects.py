@@ -87,8 +87,10 @@ def list_secrets(project: InProject = None, as_json: AsJson = False) -> None:
     """List the secrets' names."""
     client = Client.signed_in()
     page = client.list_all(f"{_path(client, project)}/secrets")
-    rows = ((each["name"], each["git_url"], age(each["changed_at"])) for each in page["items"])
-    show(page, table(["NAME", "GIT SERVER", "AGE"], rows), as_json)
+    rows = (
+        (each["name"], each["git_url"], each["only_for"], age(each["changed_at"])) for each in page["items"]
+    )
+    show(page, table(["NAME", "GIT SERVER", "ONLY FOR", "AGE"], rows), as_json)
 
 
 @secrets.command("set")

@@ -67,7 +67,7 @@ def detail(request: Request, id: UUID) -> HttpResponse:
     context = {
         "project": project,
         "members": project.memberships.select_related("user"),
-        "secrets": project.secrets.all(),
+        "secrets": project.secrets.select_related("only_for"),
     }
     return render(request, "console/project.html", context)
 

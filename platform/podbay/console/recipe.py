@@ -34,7 +34,7 @@ class RecipeForm(forms.Form):
     )
     repository = code_field(
         "Git repository",
-        "Or a link to a folder or notebook in one. A token in it becomes a secret of the project.",
+        "Or a link to a folder or notebook in one. A token in it is kept as a secret, for you alone.",
         "https://github.com/owner/name",
     )
     ref = code_field("Ref", "A branch, tag or commit.", "default branch")

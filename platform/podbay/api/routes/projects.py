@@ -34,6 +34,9 @@ class MemberOut(Schema):
 class SecretOut(Schema):
     name: str
     git_url: str
+    only_for: str | None = Field(
+        None, alias="only_for.username", description="Who alone gets it, having pasted it inside an address."
+    )
     changed_at: datetime
     readable: bool = Field(
         alias="is_readable", description="False if the installation's secret key has changed."
@@ -106,7 +109,7 @@ def remove_member(request: Request, id: str, username: str) -> Status[None]:
 @paginate(Pages)
 def list_secrets(request: Request, id: str) -> QuerySet[Secret]:
     """Their names. No route gives a value back."""
-    return _one(request, id).secrets.all()
+    return _one(request, id).secrets.select_related("only_for")
 
 
 @router.put("/projects/{id}/secrets/{name}", response=SecretOut)
