@@ -15,8 +15,9 @@ from ipusim.custom_ops import Equivalent, Identifier
 from poptorch._compiler.graph import dtype_name, traced_dtype
 from poptorch._compiler.traced import active
 from poptorch._custom_ops.equivalents import BUILT_INTO_THE_SDK, FROM_GRAPHCORES_EXAMPLES
-from poptorch._errors import Error, translated
+from poptorch._errors import PYTHON, Error, translated
 from poptorch._logging import advise
+from poptorch._refusals import findings
 from poptorch._runtime.program import OWN_OPERATIONS, held_dtype
 
 _advise_once = functools.cache(advise)
@@ -38,7 +39,7 @@ def custom_op(
             raise Error(f"The {what} of the custom operation {name} must be a list of tensors.")
     _check_attributes(attributes or {})
     if _equivalent(identifier) is None:
-        raise _no_equivalent(identifier)
+        findings.reject(_no_equivalent(identifier), kind=PYTHON)
     if identifier in FROM_GRAPHCORES_EXAMPLES and not custom_ops.registered(identifier):
         _advise_once(
             f"The custom operation {identifier} runs as the one of that name in Graphcore's examples, "
@@ -74,8 +75,8 @@ def _equivalent(identifier: Identifier) -> Equivalent | None:
     return own or BUILT_INTO_THE_SDK.get(identifier) or FROM_GRAPHCORES_EXAMPLES.get(identifier)
 
 
-def _no_equivalent(identifier: Identifier) -> Error:
-    return Error(
+def _no_equivalent(identifier: Identifier) -> str:
+    return (
         f"The custom operation {identifier} is not simulated: the simulator cannot run compiled Poplar code. "
         f"Write it as a Python function under @ipusim.register_custom_op{tuple(identifier)}, in the "
         "program or in a file that IPUSIM_CUSTOM_OPS names."
@@ -86,7 +87,7 @@ def _run(names: list[Any], inputs: list[Tensor], attributes: str, outputs: list[
     identifier = Identifier(*names)
     equivalent = _equivalent(identifier)
     if equivalent is None:  # a loaded executable may name one that this process lacks
-        raise _no_equivalent(identifier)
+        raise Error(_no_equivalent(identifier))
     returned = equivalent(*map(_as_argument, inputs), **json.loads(attributes))
     results = list(returned) if isinstance(returned, (list, tuple)) else [returned]
     found = [list(one.shape) if isinstance(one, Tensor) else type(one).__name__ for one in results]
