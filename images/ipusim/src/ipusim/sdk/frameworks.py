@@ -6,6 +6,14 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
+class Floor:
+    """The oldest version of a package that the framework works with, and what an older pin gets instead."""
+
+    oldest: str
+    instead: str
+
+
+@dataclass(frozen=True)
 class Framework:
     # The SDK's wheel for it, if any.
     wheel: str | None = None
@@ -17,6 +25,7 @@ class Framework:
     constraints: dict[str, str] = field(default_factory=dict)
     # Upper bounds that do not, because the framework breaks beyond them.
     limits: dict[str, str] = field(default_factory=dict)
+    floors: dict[str, Floor] = field(default_factory=dict)
     # Declared needs that the image does not meet, and works without. pip would report them at every install.
     waived: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
@@ -42,6 +51,8 @@ FRAMEWORKS = {
             "transformers": "<4.45",  # later ones go on to drop torch 2.0
         },
         limits={"numpy": "<2"},
+        # The image's torch was compiled against 1.22. Older programs use np.int, which 1.24 removed.
+        floors={"numpy": Floor(oldest="1.22", instead="1.23.5")},
         waived={"torch_geometric": ("scikit-learn",)},  # a few of its functions import it when called
     ),
     "tensorflow": Framework(

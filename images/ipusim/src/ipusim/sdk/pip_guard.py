@@ -68,6 +68,13 @@ def _beyond(specifier: Any, bound: str) -> bool:
     return any(not allowed.contains(floor, prereleases=True) for floor in floors)
 
 
+def _below(specifier: Any, oldest: str) -> bool:
+    """Whether a specifier allows only versions before `oldest`."""
+    up_to = _parse(f"any<={oldest}").specifier
+    ceilings = [clause for clause in specifier if clause.operator in ("==", "<=", "<", "~=")]
+    return any(up_to.contains(one.version.rstrip(".*")) and not one.contains(oldest) for one in ceilings)
+
+
 def _name(request: Any) -> str:
     if request.name:
         return _canonical(request.name)
@@ -156,6 +163,7 @@ class Guard:
 
     def _filter(self, requests: list[Any]) -> list[Any]:
         bounds = {**self.framework.constraints, **self.framework.limits}
+        floors = self.framework.floors
         result = []
         for request in requests:
             name = _name(request)
@@ -187,6 +195,13 @@ class Guard:
                 self._warn_kept(
                     f"You asked for {name}{request.specifier}", name, _installed(name) or bounds[name]
                 )
+            elif name in floors and _below(request.specifier, floors[name].oldest):
+                instead = f"{name}=={floors[name].instead}"
+                self.warn(
+                    f"You asked for {name}{request.specifier}, which is too old for the image's framework, "
+                    f"and get {instead}. {HOW_TO_SWITCH_OFF}"
+                )
+                result.append(_parse(instead, constraint=request.constraint))
             else:
                 if name in bounds and (request.link or _beyond(request.specifier, bounds[name])):
                     del bounds[name]
@@ -198,7 +213,9 @@ class Guard:
                 if name not in self.framework.provided
             }
         )
-        return [*result, *(_parse(f"{name}{bound}", constraint=True) for name, bound in bounds.items())]
+        constraints = [f"{name}{bound}" for name, bound in bounds.items()]
+        constraints += [f"{name}>={floor.oldest}" for name, floor in floors.items()]
+        return [*result, *(_parse(line, constraint=True) for line in constraints)]
 
 
 def _configured_index() -> str:
