@@ -21,6 +21,7 @@ def test_batches_are_combined_and_the_short_one_dropped(mode):
     loader = DataLoader(options(2, 3, 2), range(60), batch_size=2, mode=mode, num_workers=40 * (mode == 1))
     assert isinstance(loader, torch.utils.data.DataLoader)
     assert (loader.combinedBatchSize, len(loader)) == (24, 2)
+    assert loader._combined_batch_size == 24
     assert contents(loader) == contents(loader) == [list(range(24)), list(range(24, 48))]
     loader.terminate()
     assert not multiprocessing.active_children()

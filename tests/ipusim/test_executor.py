@@ -20,6 +20,16 @@ def counting_down(opts=None):
     )
 
 
+def test_the_private_executable_says_whether_the_model_is_compiled():
+    _, wrapped = counting_down()
+    assert not wrapped._executable
+    wrapped(ONE)
+    wrapped.detachFromDevice()
+    assert wrapped._executable
+    wrapped.destroy()
+    assert not wrapped._executable
+
+
 def test_host_edits_are_not_seen_until_they_are_sent():
     model, wrapped = counting_down()
     wrapped(ONE)

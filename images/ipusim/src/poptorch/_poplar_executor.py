@@ -122,6 +122,11 @@ class PoplarExecutor:
     def _memory_estimate(self) -> memory.Estimate | None:
         return self._session.executable.memory if self._session else None
 
+    @property
+    def _executable(self) -> Executable | None:
+        """Graphcore's vision applications read this in place of isCompiled()."""
+        return self._session.executable if self._session else None
+
     def _compiled(self) -> Session:
         if self._session is None:
             raise Error(

@@ -101,6 +101,8 @@ class DataLoader(data.DataLoader):
     def combinedBatchSize(self) -> int | None:
         return self._combined
 
+    _combined_batch_size = combinedBatchSize  # Graphcore's FastPitch reads it by this name
+
     @property
     def options(self) -> Options:
         return self._options
