@@ -56,6 +56,32 @@ def test_it_runs_on_the_ipu(reduce):
     torch.testing.assert_close(on_ipu(scatter)(*inputs), scatter(None, *inputs))
 
 
+@pytest.mark.parametrize(
+    ("name", "of_a_group", "of_none"),
+    [("scatter_logsumexp", torch.logsumexp, -math.inf), ("scatter_std", torch.std, 0.0)],
+)
+def test_a_composite_reduction_and_its_gradient(name, of_a_group, of_none):
+    def scatter(self, src, index):
+        return getattr(torch_scatter.composite, name)(src, index, dim=0, dim_size=3)
+
+    src, index = torch.randn(5, 2).mul(100).requires_grad_(), torch.tensor([2, 0, 0, 2, 2])
+    first, last = (of_a_group(src[index == group], 0) for group in (0, 2))
+    expected = torch.stack([first, torch.full((2,), of_none), last])
+    torch.testing.assert_close(on_ipu(scatter)(src, index), expected)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(one[::2].sum(), src) for one in (scatter(None, src, index), expected))
+    )
+
+
+def test_an_operation_of_the_compiled_package_is_traced_as_the_simulators():
+    # The real package takes minutes to build. This declares the operation as it does, with no kernel.
+    library = torch.library.Library("torch_scatter", "DEF")
+    library.define("scatter_max(Tensor _0, Tensor _1, int _2, Tensor? _3, int? _4) -> (Tensor _0, Tensor _1)")
+    wrapped = on_ipu(lambda self, src, index: torch.ops.torch_scatter.scatter_max(src, index, 0, None, 2))
+    values, positions = wrapped(torch.tensor([1.0, 5.0, 2.0]), torch.tensor([0, 0, 1]))
+    assert (values.tolist(), positions.tolist()) == ([5, 2], [1, 2])
+
+
 def test_pygs_functions_still_compile_to_torchscript():
     src, index = torch.tensor([1.0, 5.0, 2.0]), torch.tensor([0, 0, 1])
     assert torch.jit.script(torch_geometric.utils.scatter)(src, index, reduce="max").tolist() == [5, 2]

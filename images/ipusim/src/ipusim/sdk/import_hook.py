@@ -17,7 +17,9 @@ TENSORFLOW_PACKAGES = {
     "keras.ipu": "ipusim_tensorflow/keras_ipu",
 }
 # Kept apart, so that installing the simulator never overwrites the real packages.
-STAND_INS = {name: f"ipusim_stand_ins/{name}" for name in ("horovod", "mpi4py", "torch_scatter")}
+STAND_INS = {
+    name: f"ipusim_stand_ins/{name}" for name in ("horovod", "mpi4py", "torch_scatter", "torch_spline_conv")
+}
 FOLDERS = {**TENSORFLOW_PACKAGES, **STAND_INS}
 MISSING = {
     "horovod.keras": "Horovod works with PopTorch, as horovod.torch.",
