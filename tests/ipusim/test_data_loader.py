@@ -1,5 +1,7 @@
+import copy
 import itertools
 import multiprocessing
+import pickle
 import time
 
 import numpy as np
@@ -186,3 +188,12 @@ def test_the_accessor_rebatches_and_ends_the_workers(drop_last, expected):
     assert (contents(accessor), len(accessor)) == (expected, len(expected))
     accessor.terminate()
     assert not multiprocessing.active_children()
+
+
+@pytest.mark.parametrize("mode", DataLoaderMode)
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda one: pickle.loads(pickle.dumps(one))])
+def test_a_copy_of_a_used_loader_has_workers_of_its_own(mode, duplicate):
+    loader = DataLoader(options(2), list(range(6)), num_workers=1, mode=mode)
+    next(iter(loader))
+    pairs = [(a.tolist(), b.tolist()) for a, b in zip(loader, duplicate(loader))]
+    assert pairs == [([n, n + 1],) * 2 for n in (0, 2, 4)]

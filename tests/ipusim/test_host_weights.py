@@ -41,6 +41,15 @@ def test_sending_weights_that_were_never_read_undoes_the_training(size, capsys):
     assert (wrapped(ONE), model.w[-1]) == (2 * size, 1)
 
 
+def test_a_copy_to_the_host_is_needed_once_after_training():
+    model, wrapped, _ = counting_down()
+    earlier = model.state_dict()
+    assert not wrapped.copyWeightsToHostIfNeeded()
+    wrapped(ONE)
+    assert [wrapped.copyWeightsToHostIfNeeded(), wrapped.copyWeightsToHostIfNeeded()] == [True, False]
+    assert earlier["w"] == 2
+
+
 def saved(value):
     file = io.BytesIO()
     torch.save(value, file)

@@ -67,6 +67,32 @@ def test_a_cpu_function_runs_on_every_call():
     assert [wrapped(ONE * n).item() for n in (1, 100)] == [2.5, 4.5]
 
 
+@pytest.mark.parametrize("cached", [False, True])
+def test_each_model_keeps_its_own_cpu_function(cached, tmp_path):
+    def scaling_by(factor):
+        opts = options().enableExecutableCaching(tmp_path if cached else None)
+        return on_ipu(lambda self, x: poptorch.CPU(lambda x: x * factor, "scale")(x), opts)
+
+    double, triple = scaling_by(2), scaling_by(3)
+    assert [double(ONE), triple(ONE), double(ONE)] == [2, 3, 2]
+
+
+def test_one_id_cannot_name_two_cpu_functions_in_a_model():
+    first, same, other = (poptorch.CPU(function, "id") for function in (torch.neg, torch.neg, torch.exp))
+    assert on_ipu(lambda self, x: same(first(x)))(ONE) == 1
+    with pytest.raises(poptorch.Error, match="Give each its own"):
+        on_ipu(lambda self, x: other(first(x)))(ONE)
+
+
+def test_a_loaded_executable_finds_its_cpu_function_by_id(tmp_path):
+    on_ipu(lambda self, x: poptorch.CPU(torch.neg, "late")(x)).compileAndExport(tmp_path / "model", ONE)
+    loaded = poptorch.load(tmp_path / "model")
+    with pytest.raises(poptorch.Error, match="Create that object"):
+        loaded(ONE)
+    host = poptorch.CPU(torch.neg, "late")
+    assert loaded(ONE) == host(ONE)
+
+
 def test_a_tensor_is_printed_on_every_call(capsys):
     on_ipu(lambda self, x: poptorch.ipu_print_tensor(x, "seen"), options(2))(torch.tensor([1.0, 2.0]))
     assert capsys.readouterr().out == "seen: tensor([1.])\nseen: tensor([2.])\n"

@@ -1,5 +1,6 @@
 """What the SDK cannot compile is refused, with the user's line and a way round. What it may not, warns."""
 
+import copy
 import inspect
 
 import pytest
@@ -14,6 +15,7 @@ from poptorch._refusals.modes import MODES
 
 X = torch.linspace(-1, 1, 48).view(2, 4, 6)
 ON_THE_HOST = torch.ones(6)
+OVERLAP = poptorch.OverlapMode.OverlapDeviceIterationLoop
 
 
 def of(function):
@@ -60,6 +62,7 @@ REFUSED = [
     ("uneven or fractional", upsample(2, scale_factor=1.5, mode="bilinear")),
     ("uneven or fractional", upsample(2, size=(16, 18), mode="bilinear")),
     ("empty slice", of(lambda x: x[:, 2:2])),
+    ("no elements", of(lambda x: torch.cat([x, torch.zeros(0, 4, 6)]))),
     ("needs a tensor's data", of(lambda x: x[:: ids(x)[0]])),
     ("does not divide", of(lambda x: poptorch.dynamic_slice(x, 2, ids(x)[0], 4, 1))),
     ("slice that has a step", of(lambda x: x[:, ::2].add_(1))),
@@ -85,7 +88,12 @@ REFUSED = [
     ("Expected an IPU tensor.*ModuleList", of(nn.Linear(6, 2))),
 ]
 DOUBTED = [
-    ("constant of no elements", of(lambda x: torch.cat([x, torch.zeros(0, 4, 6)]))),
+    (
+        "a value for each true",
+        of(lambda x: x.index_put([x[:, 0, 0] > 0], -x[:1]).index_put([x > 0], x[1].ravel())),
+    ),
+    ("result is unused", of(lambda x: (poptorch.ipu_print_tensor(x[0, 0, 0]), x)[1])),
+    ("no I/O tiles", of(lambda x: poptorch.set_overlap_for_output(x, OVERLAP))),
     ("arithmetic on 8-bit", of(lambda x: x.char() + 1)),
     ("proj_size", through(nn.LSTM(6, 3, proj_size=2))),
     ("sorted=False", of(lambda x: x.topk(1, sorted=False).values)),
@@ -133,6 +141,59 @@ def test_any_operation_may_be_applied_to_constants():
         return x @ torch.eye(6).triu().nan_to_num().inverse() + torch.linspace(0, 1, 6).exp2()
 
     torch.testing.assert_close(poptorch.inferenceModel(of(forward), options())(X), forward(X))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        torch.ones_like,
+        lambda x: torch.full_like(x, -torch.inf),
+        lambda x: x.new_full([6, 6], 2, dtype=torch.int32),
+    ],
+)
+def test_a_tensor_that_takes_only_its_shape_from_an_activation_is_a_constant(make, capsys):
+    model = of(lambda x: [make(x).triu(1), make(x).tril(), torch.zeros_like(x).add_(x)])
+    wrapped = poptorch.inferenceModel(model, options())
+    torch.testing.assert_close([wrapped(X), wrapped(-X)], [model(X), model(-X)])
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda sparse: on_ipu(lambda self, x: x)(sparse),
+        lambda sparse: on_ipu(lambda self, x: self.links @ x, links=sparse)(X[0]),
+        lambda sparse: on_ipu(lambda self, x: sparse.to(x.device) @ x)(X[0]),
+        lambda sparse: on_ipu(lambda self, x: x.to_sparse())(X[0]),
+    ],
+)
+def test_a_sparse_tensor_is_refused(run):
+    with pytest.raises(poptorch.Error, match="no sparse tensors"):
+        run(torch.eye(4).to_sparse())
+
+
+def test_what_the_guide_asks_for_gets_no_warning(capsys):
+    def forward(self, x):
+        x = poptorch.ipu_print_tensor(poptorch.set_overlap_for_input(x, OVERLAP))
+        return x.index_put([x[:, 0, 0] > 0], x[0])
+
+    opts = options().setExecutionStrategy(poptorch.ShardedExecution())
+    opts.TensorLocations.numIOTiles(32)
+    assert torch.equal(on_ipu(forward, opts)(X), X[[0, 0]])
+    assert not capsys.readouterr().err
+
+
+def test_forward_may_copy_a_tensor_and_move_a_layer_that_it_makes():
+    def forward(x):
+        return nn.LayerNorm(6).to(x.device)(copy.deepcopy(x).mul_(2)) + x
+
+    torch.testing.assert_close(poptorch.inferenceModel(of(forward), options())(X), forward(X))
+
+
+@pytest.mark.filterwarnings("ignore:torch.cholesky is deprecated")
+def test_an_operation_is_refused_by_name_even_if_its_shape_cannot_be_found():
+    with pytest.raises(poptorch.Error, match="aten::cholesky"):
+        on_ipu(lambda self, x: x.cholesky())(torch.eye(2))
 
 
 def test_an_input_of_no_elements_is_refused():

@@ -293,6 +293,12 @@ class PoplarExecutor:
             self._host_copy.cancel()
             session.weights.copy_to_host(hosts)
 
+    def copyWeightsToHostIfNeeded(self) -> bool:
+        """Refresh the host's weights if training has changed them, and say whether it had."""
+        needed = self._host_copy.is_due
+        self._host_copy.refresh()
+        return needed
+
     def copyNamedBuffersToDevice(self) -> None:
         session = self._compiled()
         if not self._options.updatable_named_buffers:

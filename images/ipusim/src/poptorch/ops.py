@@ -16,6 +16,7 @@ from poptorch._compiler.graph import dtype_name, traced_dtype
 from poptorch._compiler.shapes import flatten
 from poptorch._compiler.traced import active
 from poptorch._errors import Error, require
+from poptorch._refusals import findings
 from poptorch._runtime.ctc import beam_search
 from poptorch._runtime.point_clouds import farthest_points, sample_counts
 from poptorch._runtime.printing import FLOAT_FORMATS
@@ -84,6 +85,14 @@ def set_available_memory(tensor: Tensor, available_memory_proportion: float) -> 
 
 def set_overlap_for_input(input_tensors: Any, mode: OverlapMode) -> Any:
     require(isinstance(mode, OverlapMode), f"Expected a poptorch.OverlapMode, not {mode!r}.")
+    if mode != OverlapMode.NoOverlap and (tracer := active()):
+        options = tracer.options
+        if not options.TensorLocations.io_tiles or options.execution_strategy["kind"] == "pipelined":
+            tracer.checker.report(
+                "overlapped I/O in a pipeline, or with no I/O tiles",
+                "Call TensorLocations.numIOTiles(), and choose ShardedExecution or a phased strategy.",
+                certain=False,
+            )
     return input_tensors
 
 
@@ -227,7 +236,12 @@ class CPU:
             return self._function(*inputs)
         if tracer.training:
             raise Error("poptorch.CPU works only in inference: no gradient passes through the host.")
-        host_calls[self._id] = self
+        if tracer.graph.host_functions.setdefault(self._id, self._function) != self._function:
+            findings.reject(
+                f"Two poptorch.CPU objects with different functions have the ID {self._id!r}. "
+                "Give each its own.",
+                tracer.location,
+            )
         with tracer.paused():
             sample = self._function(*(torch.zeros(tensor.shape, dtype=tensor.dtype) for tensor in inputs))
         like = flatten(sample)

@@ -74,6 +74,7 @@ def compile_model(
             print(f"Graph compilation: loaded from the cache, {entry.path}", file=sys.stderr)
         executable = Executable.restore(cached.document, iter(cached.arrays))
         executable.output_example = example
+        executable.graph.host_functions = graph.host_functions
         _write_profile(model, executable, options, optimizer)
         return executable
 
@@ -85,6 +86,7 @@ def compile_model(
                 advise("There is nothing to train: forward uses none of the optimizer's parameters.")
         _check_buffers(graph, model, options)
         _check_outputs(executable, options)
+        _check_prints(graph)
         bar.update(40)
         executable.stages = placement.place(graph, options.execution_strategy)
         placement.check_stages(graph, executable.stages, options, trained)
@@ -164,4 +166,16 @@ def _check_outputs(executable: Executable, options: Options) -> None:
                 f"Cannot anchor {name!r}: the graph has no such tensor. The nearest names are {nearest}. "
                 "getTensorNames() lists them all.",
                 "popart_exception",
+            )
+
+
+def _check_prints(graph: Graph) -> None:
+    nodes = list(walk(graph.nodes))
+    used = {*graph.outputs, *(value for node in nodes for value in node.reads)}
+    for node in nodes:
+        if node.op == "ipu.print" and used.isdisjoint(node.results):
+            findings.doubt(
+                "The SDK may not run an ipu_print_tensor whose result is unused, though it prints here. "
+                "Write x = poptorch.ipu_print_tensor(x).",
+                node.location,
             )

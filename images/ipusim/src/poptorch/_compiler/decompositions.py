@@ -10,6 +10,9 @@ import torch
 
 aten = torch.ops.aten
 
+# These take only a shape or a type from their tensor. None means that the value is an argument.
+FILLS = {"zeros_like": 0, "ones_like": 1, "full_like": None, "new_zeros": 0, "new_ones": 1, "new_full": None}
+
 
 def attention(
     record: Callable[..., Any],
@@ -44,6 +47,13 @@ def attention(
 
 def _is_bool(mask: torch.Tensor) -> bool:
     return mask.dtype == torch.bool
+
+
+def filled(record: Callable[..., Any], name: str, arguments: dict[str, Any]) -> torch.Tensor:
+    """One of FILLS as a constant, so that triu(ones_like(x)) is the mask that triu(ones(x.shape)) is."""
+    like = arguments["self"]
+    shape, value = arguments.get("size", like.shape), arguments.get("fill_value", FILLS[name])
+    return record(aten.full.default, list(shape), value, dtype=arguments["dtype"] or like.dtype)
 
 
 def bincount(

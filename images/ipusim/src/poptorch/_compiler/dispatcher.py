@@ -6,12 +6,13 @@ It listens below autograd, where `linear`, `dropout` and each loss are still sin
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ipusim_stand_ins import torch_scatter, torch_spline_conv
 from poptorch._compiler import decompositions, shapes
 from poptorch._compiler.custom_gradients import running_functions
 from poptorch._compiler.graph import traced_dtype
@@ -27,6 +28,14 @@ IN_PLACE_VIEWS = frozenset(
 )
 # These take no data from a second tensor, or take it as .to() does, so it may be the host's.
 READ_FROM_HOST = frozenset({"copy_", "expand_as", "view_as", "reshape_as", "result_type", "is_same_size"})
+# The operations of compiled extensions that the SDK lowers, for those who install the real packages.
+EXTENSIONS: dict[str, Callable[..., Any]] = {
+    "torch_scatter::scatter_max": torch_scatter.scatter_max,
+    "torch_scatter::scatter_min": torch_scatter.scatter_min,
+    "torch_scatter::scatter_mul": torch_scatter.scatter_mul,
+    "torch_spline_conv::spline_basis": torch_spline_conv.spline_basis,
+    "torch_spline_conv::spline_weighting": torch_spline_conv.spline_weighting,
+}
 
 
 @contextlib.contextmanager
@@ -75,6 +84,8 @@ class Dispatcher(TorchDispatchMode):
             args, kwargs = self._without_host_tensors(name, args, kwargs)
         if name == "scaled_dot_product_attention":
             return decompositions.attention(self._trace_step, *args, **kwargs)
+        if name in decompositions.FILLS:
+            return decompositions.filled(self._trace_step, name, shapes.named_arguments(op, args, kwargs))
         if name == "bincount" and len(args) == 3 and not self._tracer.is_constant(args[0]):
             return decompositions.bincount(self._trace_step, *args)
         if name == "group_norm" and self._strided_groups:
@@ -88,9 +99,9 @@ class Dispatcher(TorchDispatchMode):
         return self._tracer.apply(op, name, args, kwargs)
 
     def _decompose_foreign(self, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        """Trace the steps of another library's operation, if it is written with PyTorch's."""
+        """Trace the steps of another library's operation, if it can be written with PyTorch's."""
         with self:
-            result = op.decompose(*args, **kwargs)
+            result = EXTENSIONS.get(op._schema.name, op.decompose)(*args, **kwargs)
         if result is NotImplemented:
             raise Error(f"Unsupported op {op._schema.name}: it has no IPU version.", BACK_END)
         return result

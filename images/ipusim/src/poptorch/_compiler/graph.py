@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -83,6 +83,8 @@ class Graph:
     blocks: list[tuple[str, int | None]] = field(default_factory=list)
     # For a weight with a replicaGrouping, which entry along its first dimension each replica sees.
     groups: dict[str, list[int]] = field(default_factory=dict)
+    # The function of each poptorch.CPU that forward calls, by ID. They are code, and never saved.
+    host_functions: dict[str, Callable[..., Any]] = field(default_factory=dict)
 
     def storage(self, value: int) -> int:
         return self.values[value].storage
@@ -96,9 +98,9 @@ class Graph:
         return {self.storage(value) for node in walk(self.nodes) for value in node.writes}
 
     def describe(self) -> dict[str, Any]:
-        """Everything but the content of the constants."""
+        """Everything but the host's functions and the content of the constants."""
         return {
-            **vars(self),
+            **{name: part for name, part in vars(self).items() if name != "host_functions"},
             "values": [vars(value) for value in self.values],
             "nodes": _describe_nodes(self.nodes),
             "constants": list(self.constants),
@@ -157,6 +159,14 @@ def traced_dtype(dtype: torch.dtype) -> torch.dtype:
     if dtype == torch.bfloat16 or dtype.is_complex:
         raise Error(f"The IPU has no {dtype}. Use torch.float16 or torch.float32.")
     return torch.float32 if dtype == torch.float64 else dtype
+
+
+def check_dense(tensor: torch.Tensor) -> None:
+    if tensor.layout != torch.strided:
+        raise Error(
+            "The IPU has no sparse tensors. Call to_dense() on the host, or pass the indices and values "
+            "apart, and use index_select and scatter_add."
+        )
 
 
 def to_bytes(tensor: torch.Tensor) -> bytes:

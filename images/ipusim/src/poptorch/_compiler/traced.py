@@ -53,6 +53,9 @@ class Traced(torch.Tensor):
     def __format__(self, spec: str) -> str:
         return repr(self)
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
+        return self.detach().clone()
+
     def tolist(self) -> Any:
         return _on_host(self, "tolist").tolist()
 
@@ -72,6 +75,8 @@ class Traced(torch.Tensor):
 
     @data.setter
     def data(self, value: torch.Tensor) -> None:
+        if value is self:  # as in Module.to(), of a layer that forward makes
+            return
         raise Error(
             "forward assigns to the .data of an activation, which the IPU cannot do. To change the value "
             "of y and keep its gradient, write y = y + (new - y).detach()."

@@ -13,7 +13,16 @@ import torch
 
 from poptorch._compiler import shapes
 from poptorch._compiler.custom_gradients import in_autograd_function
-from poptorch._compiler.graph import BEFORE_ANY_BLOCK, Body, Graph, Node, Value, dtype_name, traced_dtype
+from poptorch._compiler.graph import (
+    BEFORE_ANY_BLOCK,
+    Body,
+    Graph,
+    Node,
+    Value,
+    check_dense,
+    dtype_name,
+    traced_dtype,
+)
 from poptorch._compiler.traced import Traced, escaped, thread, untraced
 from poptorch._errors import BACK_END, Error
 from poptorch._refusals import findings
@@ -91,6 +100,7 @@ class Tracer:
 
     def _upload(self, host: torch.Tensor) -> int:
         with untraced():
+            check_dense(host)
             data = host.detach().to(traced_dtype(host.dtype), copy=True).contiguous()
             earlier = self.graph.constants.get(self._uploads.get(id(host), -1))
             if earlier is None or earlier.dtype != data.dtype or not torch.equal(earlier, data):
@@ -105,6 +115,7 @@ class Tracer:
             return tensor.number
         if id(tensor) not in self._host_tensors:
             if id(tensor) in self.state_names:
+                check_dense(tensor)
                 number = self.variable(tensor.shape, tensor.dtype).number
                 self.graph.state[self.state_names[id(tensor)]] = number
             else:
@@ -167,7 +178,12 @@ class Tracer:
         meta_kwargs = shapes.map_arguments(kwargs, self._as_meta)
         if any(argument.name == "device" and argument.kwarg_only for argument in schema.arguments):
             meta_kwargs["device"] = shapes.META
-        result = shapes.infer(op, name, meta_args, meta_kwargs)
+        variables = [self._as_meta(one) for one in tensors.values() if not self.is_constant(one)]
+        try:
+            result = shapes.infer(op, name, meta_args, meta_kwargs)
+        except RuntimeError:  # made-up data may not suit an operation that is refused anyway
+            self.checker.check_lowered(op, name, meta_args, meta_kwargs, variables)
+            raise
 
         named = shapes.named_arguments(op, args, kwargs)
         written = [named[one.name] for one in schema.arguments if one.alias_info and one.alias_info.is_write]
@@ -190,7 +206,6 @@ class Tracer:
         made = [number for number in outputs if number is not None]
         if writes or made:
             random = shapes.is_random(op) or name in DROPOUTS
-            variables = [self._as_meta(one) for one in tensors.values() if not self.is_constant(one)]
             self._record(f"aten.{name}.{op._overloadname}", args, kwargs, outputs, writes, random=random)
             self.checker.note_views(name, named, [one for one in made if self.graph.storage(one) != one])
             if variables or random:
@@ -276,6 +291,7 @@ class Tracer:
         raise Error(f"An operation on the IPU cannot take a {type(leaf).__name__}.", BACK_END)
 
     def _add_value(self, meta: torch.Tensor) -> int:
+        check_dense(meta)
         number = len(self._metas)
         self._metas.append(meta)
         storage = self._storages.setdefault(shapes.storage_of(meta), number)

@@ -14,7 +14,7 @@ from poptorch._arguments.batching import Batching
 from poptorch._arguments.signature import Signature
 from poptorch._compiler.custom_gradients import advise_of_skipped
 from poptorch._compiler.dispatcher import recording
-from poptorch._compiler.graph import Graph
+from poptorch._compiler.graph import Graph, check_dense
 from poptorch._compiler.leftovers import tidied
 from poptorch._compiler.mistakes import explained
 from poptorch._compiler.traced import Traced, active
@@ -40,6 +40,7 @@ def trace(
     groups = replica_groups.of_weights(model, batching.replicas)
 
     def micro_batch(tensor: torch.Tensor) -> Traced:
+        check_dense(tensor)
         if tensor.numel() == 0:
             tracer.checker.report("an input of no elements", "Leave it out, or pad it.")
         return tracer.variable(batching.micro_shape(tensor), tensor.dtype)

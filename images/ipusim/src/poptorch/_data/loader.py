@@ -113,6 +113,10 @@ class DataLoader(data.DataLoader):
             self._iterator._shutdown_workers()
         self._iterator = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy starts workers of its own."""
+        return {**vars(self), "_iterator": None}
+
     def __len__(self) -> int:
         if self._rebatches and self._drop_short and self._combined:
             return len(self.dataset) // self._combined

@@ -47,10 +47,6 @@ POOLS_WITH_INDICES = ("max_pool1d_with_indices", "max_pool2d_with_indices", "max
 NO_REDUCTION = 0
 
 
-def _is_empty(tensor: torch.Tensor) -> bool:
-    return tensor.numel() == 0
-
-
 def _in_8_bits(call: Call) -> bool:
     return all(tensor.dtype in (torch.int8, torch.uint8) for tensor in (*call.reads, *call.results))
 
@@ -59,6 +55,14 @@ def _not_one_whole_factor(call: Call) -> bool:
     measured = [after / before for after, before in zip(call.results[0].shape[2:], call.reads[0].shape[2:])]
     factors = call["scale_factors"] or measured
     return len(set(factors)) > 1 or factors[0] % 1 != 0
+
+
+def _assigns_a_row_to_each_true(call: Call) -> bool:
+    indices = [index for index in call["indices"] if index is not None]
+    masks = [index for index in indices if index.dtype == torch.bool]
+    unindexed = call["self"].dim() - len(indices) - sum(mask.dim() - 1 for mask in masks)
+    rows = call["values"].shape[: max(call["values"].dim() - unindexed, 0)]
+    return rows.numel() > 1 and not all(map(call.is_constant, masks))
 
 
 MODES = (
@@ -156,18 +160,9 @@ MODES = (
     ),
     Mode(
         ANY,
-        lambda call: any(
-            _is_empty(one) and not call.is_constant(one) for one in call.reads + call.results[:1]
-        ),
+        lambda call: any(one.numel() == 0 for one in call.reads + call.results[:1]),
         "an empty slice, or any tensor of no elements",
         "Skip the operation with a Python `if` on the shape.",
-    ),
-    Mode(
-        ANY,
-        lambda call: any(_is_empty(one) and call.is_constant(one) for one in call.reads),
-        "a constant of no elements",
-        "Leave it out of the operation.",
-        certain=False,
     ),
     Mode(
         ARITHMETIC,
@@ -181,6 +176,13 @@ MODES = (
         lambda call: call["hx"][0].shape[-1] != call["hx"][1].shape[-1],
         "an LSTM with proj_size",
         "Put an nn.Linear after a plain LSTM.",
+        certain=False,
+    ),
+    Mode(
+        ("index_put",),
+        _assigns_a_row_to_each_true,
+        "tensor[mask] = values, with a value for each true element",
+        "Use torch.where, with values of the full shape.",
         certain=False,
     ),
     Mode(("topk",), lambda call: not call["sorted"], "topk with sorted=False", "Let it sort.", certain=False),

@@ -43,7 +43,7 @@ LAYOUTS = {
     for name in ("strided", "contiguous_format", "preserve_format", "channels_last", "channels_last_3d")
 }
 
-# The poptorch.CPU objects that a graph can call, by ID.
+# The newest poptorch.CPU object of each ID, for graphs that were loaded from a file.
 host_calls: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 
 
@@ -137,6 +137,8 @@ class Program:
             return lambda slots: (
                 slots[source].to(host_dtype(before)).view(host_dtype(after)).to(held_dtype(after))
             )
+        if node.op == "ipu.host_call":
+            return lambda slots: _host_call(self._graph, *_decode(node.args, slots))
         function = _resolve(node.op)
         if any(_has_value(argument) for argument in node.kwargs.values()):
             return lambda slots: function(
@@ -234,13 +236,17 @@ def _cond(slots: Slots, bodies: list[Any], condition: torch.Tensor, *inputs: lis
     return bodies[branch](slots, inputs[branch])
 
 
-def _host_call(name: str, inputs: list[torch.Tensor], input_types: list[str], output_types: list[str]) -> Any:
-    if name not in host_calls:
-        raise Error(
-            f"The executable calls poptorch.CPU(..., {name!r}). Create that object before running it."
-        )
+def _host_call(
+    graph: Graph, name: str, inputs: list[torch.Tensor], input_types: list[str], output_types: list[str]
+) -> Any:
+    if name not in graph.host_functions:
+        if name not in host_calls:
+            raise Error(
+                f"The executable calls poptorch.CPU(..., {name!r}). Create that object before running it."
+            )
+        graph.host_functions[name] = host_calls[name]._function
     arguments = [tensor.to(host_dtype(dtype), copy=True) for tensor, dtype in zip(inputs, input_types)]
-    results = flatten(host_calls[name]._function(*arguments))
+    results = flatten(graph.host_functions[name](*arguments))
     return [tensor.to(held_dtype(dtype), copy=True) for tensor, dtype in zip(results, output_types)]
 
 
@@ -249,6 +255,5 @@ OWN_OPERATIONS: dict[str, Callable[..., Any]] = {
     "ipu.identity_loss": lambda tensor: tensor,
     "ipu.print": print_tensor,
     "ipu.farthest_points": farthest_points,
-    "ipu.host_call": _host_call,
     "ipu.ctc_beam_search": beam_search,
 }
