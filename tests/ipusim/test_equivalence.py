@@ -167,3 +167,42 @@ def test_layers_train_as_in_pytorch(name, dtype, tolerance):
         optimizer.zero_grad()
         torch.testing.assert_close(wrapped(x).float(), expected, atol=tolerance, rtol=0)
     assert_same_weights(model.float(), plain, tolerance)
+
+
+def result_changed_through_a_view(hidden):
+    result = hidden.exp()
+    result[:, 0] = 0
+    return result
+
+
+def input_changed_afterwards(hidden):
+    result = hidden.sin()
+    return hidden.add_(1) * result
+
+
+@pytest.mark.parametrize(
+    ("overwriting", "plain_function"),
+    [
+        (lambda h: h.tanh().mul_(2), lambda h: h.tanh() * 2),
+        (lambda h: h.relu_().sub_(1), lambda h: h.relu() - 1),
+        (lambda h: h.mul_(h), lambda h: h * h),
+        (result_changed_through_a_view, lambda h: h.exp() * torch.tensor([0, 1, 1, 1])),
+        (input_changed_afterwards, lambda h: (h + 1) * h.sin()),
+    ],
+)
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.float16, 1e-2)])
+def test_overwriting_what_the_backward_pass_needs_keeps_the_gradient(
+    overwriting, plain_function, dtype, tolerance
+):
+    def build(function):
+        torch.manual_seed(0)
+        return Function(
+            lambda self, x: poptorch.identity_loss(function(self.layer(x)).sin(), "mean"),
+            layer=nn.Linear(4, 4),
+        )
+
+    model, plain, x = build(overwriting).to(dtype), build(plain_function), torch.randn(3, 4)
+    poptorch.trainingModel(model, options(), poptorch.optim.SGD(model.parameters(), lr=1))(x.to(dtype))
+    plain(x).backward()
+    torch.optim.SGD(plain.parameters(), lr=1).step()
+    assert_same_weights(model.float(), plain, tolerance)

@@ -17,6 +17,7 @@ from poptorch._optimizers.rounding import round_in_place, rounded
 from poptorch._runtime.ctc import beam_search
 from poptorch._runtime.point_clouds import farthest_points
 from poptorch._runtime.printing import print_tensor
+from poptorch._runtime.saved_tensors import protecting
 
 # One entry for each of the graph's values, and a last one for the loss.
 Slots = list[Any]
@@ -77,9 +78,10 @@ class Program:
         dead: list[list[int]] = [[] for _ in nodes]
         for value in last_use.keys() - set(keep):
             dead[last_use[value]].append(value)
-        self._steps = [
-            (node, self._step(node, position == loss), dead[position]) for position, node in enumerate(nodes)
-        ]
+        steps = [self._step(node, position == loss) for position, node in enumerate(nodes)]
+        if loss is not None:
+            steps = protecting(graph, nodes, steps)
+        self._steps = list(zip(nodes, steps, dead))
 
     def new_slots(self) -> Slots:
         slots: Slots = [None] * (len(self._graph.values) + 1)
