@@ -126,6 +126,10 @@ def test_a_model_options_and_an_optimizer_pickled_by_the_first_release_still_wor
     assert saved["optimizer"].state_dict()["ipu_state"]["out.bias"]["step"] == 3
 
 
+def test_a_loader_pickled_by_the_first_release_still_works():
+    assert [one.tolist() for one in torch.load(RELEASED / "loader.pt")] == [[0, 1, 2, 3, 4, 5]]
+
+
 def test_a_file_that_is_no_executable(tmp_path):
     torch.save(Regression().state_dict(), tmp_path / "weights.pt")
     with pytest.raises(poptorch.Error, match="not one of the simulator's executables"):

@@ -94,7 +94,7 @@ def test_an_index_or_a_label_out_of_range_names_its_layer():
 @pytest.mark.parametrize("make", [lambda: nn.LazyLinear(4), lambda: nn.LazyBatchNorm1d(affine=False)])
 def test_a_lazy_module_is_refused_until_it_has_its_sizes(wrap, make):
     model = nn.Sequential(make(), nn.Linear(4, 2))
-    with pytest.raises(poptorch.Error, match=r"0\.\w+ has no shape yet.*once on the CPU"):
+    with pytest.raises(poptorch.Error, match=r"module 0 has no shape yet.*once on the CPU"):
         wrap(model)(X)
     expected = model.eval()(X)
     torch.testing.assert_close(poptorch.inferenceModel(model)(X), expected)

@@ -143,10 +143,15 @@ def test_errors_keep_their_parts_through_a_pickle():
     assert (error.message, error.type, error.location) == ("what", "kind", "where")
 
 
-def test_a_file_in_windows_1252_is_read_and_one_that_is_not_text_refused(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["café", "€5", "ÀÉÎÕÜ"])
+def test_a_name_in_a_file_keeps_its_accents(tmp_path, encoding, name):
+    (tmp_path / "conf").write_bytes(f'modelName("{name}")'.encode(encoding))
+    assert poptorch.Options().loadFromFile(tmp_path / "conf").model_name == name
+
+
+def test_a_file_that_is_not_text_is_refused(tmp_path):
     path = tmp_path / "options.conf"
-    path.write_bytes('modelName("café")'.encode("cp1252"))
-    assert poptorch.Options().loadFromFile(path).model_name == "café"
     path.write_bytes(b"\x81\xff")
     with pytest.raises(poptorch.ConfigFileError, match="Save it as UTF-8"):
         poptorch.Options().loadFromFile(path)

@@ -43,3 +43,4 @@ ids, labels = torch.tensor([0, 1, 2, 3, 4, 0], dtype=torch.int32), torch.tensor(
 export(folder / "training", poptorch.trainingModel(model, options, optimizer), ids, labels)
 export(folder / "inference", poptorch.inferenceModel(Powers()), torch.tensor([0.5, 3.0]))
 torch.save({"layer": model.out, "options": options, "optimizer": optimizer}, folder / "checkpoint.pt")
+torch.save(poptorch.DataLoader(options, range(7), batch_size=2), folder / "loader.pt")

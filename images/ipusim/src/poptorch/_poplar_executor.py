@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import functools
 import time
 import weakref
 from pathlib import Path
@@ -27,6 +26,7 @@ from poptorch._optimizers.config import OptimizerConfig, kind_of
 from poptorch._optimizers.link import OptimizerLink
 from poptorch._runtime import exports, hardware, lazy_refresh, wrapped_model
 from poptorch._runtime.session import Session
+from poptorch._runtime.weight_sync import WeightSync, outdate_inference_models
 from poptorch.enums import ConnectionType
 from poptorch.options import Options
 
@@ -73,8 +73,8 @@ class PoplarExecutor:
         self._training = self._owns_training = training
         self._shallow_copy = wrapped_model.ShallowCopy(model)
         self._link = OptimizerLink(model, optimizer, relaxed=options.relax_optimizer_checks)
-        self._host_copy = lazy_refresh.LazyRefresh()
-        weakref.finalize(self, self._host_copy.refresh).atexit = False
+        self._sync = WeightSync(training=training)
+        weakref.finalize(self, self._sync.host.refresh).atexit = False
         self._forget_executable()
         _executors.add(self)
 
@@ -82,12 +82,10 @@ class PoplarExecutor:
         self._session: Session | None = None
         self._lease: Lease | None = None
         self._attached = False
-        self._stale = False
         self._last_ran = 0.0
         self._ipus = 0
         self._compilation_time = datetime.timedelta()
         self._executable_inputs: SimpleNamespace | None = None
-        self._host_ids: set[int] = set()
         self._link.disconnect()
 
     def __getattr__(self, name: str) -> Any:
@@ -227,7 +225,7 @@ class PoplarExecutor:
                 lease = hardware.attach(self._ipus, self._options, name, session.executable.memory)
         if not self._attached:  # after gc-reset the device's weights are still here
             try:
-                self._send_weights()
+                self._sync.to_device(session.weights)
             except BaseException:
                 if lease:
                     lease.release()
@@ -238,7 +236,7 @@ class PoplarExecutor:
         session = self._compiled()
         if not self._attached:
             raise Error("Device is not attached. isAttachedToDevice() tells whether it is.")
-        self._host_copy.refresh()
+        self._sync.host.refresh()
         if self._lease:
             self._lease.release()
         self._lease, self._attached = None, False
@@ -265,38 +263,22 @@ class PoplarExecutor:
 
     # Weights
 
-    def _send_weights(self) -> None:
-        session = self._compiled()
-        self._host_copy.refresh()
-        session.weights.copy_to_device()
-        self._host_ids = {id(session.weights.host_tensor(name)) for name in session.executable.graph.state}
-        self._stale = False
-
     def copyWeightsToDevice(self) -> None:
         """Send the host's weights. Unless they have been read since training, that undoes it."""
-        self._compiled()
-        if self._host_copy.is_due:
-            self._host_copy.cancel()
-            _outdate_inference_models(self._host_ids)
-            advise(
-                "copyWeightsToDevice() has undone the training since the model's weights were last read, as "
-                "it does on the SDK. To keep it, call copyWeightsToHost() first."
-            )
+        session = self._compiled()
+        self._sync.discard_unread_training()
         if self._attached:  # otherwise attaching will
-            self._send_weights()
+            self._sync.to_device(session.weights)
 
     def copyWeightsToHost(self) -> None:
         session = self._compiled()
         if self._attached:
-            with lazy_refresh.unnoticed():
-                hosts = session.weights.host_tensors(session.executable.graph.state)
-            self._host_copy.cancel()
-            session.weights.copy_to_host(hosts)
+            self._sync.to_host(session.weights)
 
     def copyWeightsToHostIfNeeded(self) -> bool:
         """Refresh the host's weights if training has changed them, and say whether it had."""
-        needed = self._host_copy.is_due
-        self._host_copy.refresh()
+        needed = self._sync.host.is_due
+        self._sync.host.refresh()
         return needed
 
     def copyNamedBuffersToDevice(self) -> None:
@@ -314,16 +296,10 @@ class PoplarExecutor:
     def load_state_dict(self, state_dict: dict[str, torch.Tensor], strict: bool = True) -> Any:
         result = self._user_model.load_state_dict(state_dict, strict)
         if self._attached:
-            self._send_weights()
+            self._sync.to_device(self._compiled().weights)
         if self._training:
-            _outdate_inference_models({id(one) for one in named_state(self._user_model).values()})
+            outdate_inference_models(named_state(self._user_model).values())
         return result
-
-    def _outdate_host_copy(self, session: Session) -> None:
-        if not self._host_copy.is_due:
-            hosts = session.weights.host_tensors(session.weights.changing)
-            self._host_copy.watch(self._user_model, functools.partial(session.weights.copy_to_host, hosts))
-        _outdate_inference_models(self._host_ids)
 
     def setOptimizer(self, optimizer: torch.optim.Optimizer) -> None:
         """Copy an optimizer's settings, such as a scheduler's new rate, to the device."""
@@ -353,8 +329,8 @@ class PoplarExecutor:
             if self._lease and self._lease.reset_at and self._lease.reset_at - self._last_ran < BUSY_SECONDS:
                 self._check_not_reset()
             self.attachToDevice()
-        if self._stale:
-            self._send_weights()
+        if self._sync.device_is_stale:
+            self._sync.to_device(session.weights)
         if self._training:
             self._link.before_call()
             session.weights.page_out_host_copy()
@@ -362,7 +338,7 @@ class PoplarExecutor:
             return session.run(inputs, self._check_not_reset)
         finally:
             if self._training:
-                self._outdate_host_copy(session)
+                self._sync.after_training(self._user_model, session.weights)
             self._last_ran = time.monotonic()
 
     @property
@@ -392,12 +368,6 @@ class PoplarExecutor:
 
     cycleCount = getPerfCounters = getLatency = _no_timing
     getComputeLatency = getHostIpuLatency = getIpuHostLatency = _no_timing
-
-
-def _outdate_inference_models(changed_ids: set[int]) -> None:
-    for executor in list(_executors):
-        if not executor._training and not changed_ids.isdisjoint(executor._host_ids):
-            executor._stale = True
 
 
 def _destroy_training_model(model: nn.Module) -> None:

@@ -20,14 +20,14 @@ from poptorch._compiler.executable import Executable
 from poptorch._compiler.graph import Graph, walk
 from poptorch._compiler.loss import find_loss
 from poptorch._compiler.memory import Estimator
-from poptorch._compiler.mistakes import check_not_lazy, check_not_scripted, check_not_torch_compiled
 from poptorch._compiler.profile import profile_of
 from poptorch._compiler.tracer import NORMS
-from poptorch._compiler.tracing import named_state, trace
+from poptorch._compiler.tracing import trace
 from poptorch._errors import PYTHON, Error, refuse
 from poptorch._logging import advise, logger
 from poptorch._optimizers.config import OptimizerConfig
 from poptorch._refusals import findings
+from poptorch._refusals.modules import check_modules
 from poptorch._runtime import hardware
 from poptorch.options import Options
 
@@ -56,9 +56,7 @@ def compile_model(
     instance = instances.current()
     if optimizer and options.Distributed.numProcesses not in (1, instance and instance.count):
         refuse("Training in several processes without poprun", "use popdist.poptorch.Options under poprun.")
-    check_not_scripted(model)
-    check_not_torch_compiled(model)
-    check_not_lazy(named_state(model))
+    check_modules(model)
     signature = Signature.of(model.forward, args, kwargs)
     Batching.of(options).check(signature.bind(args, kwargs), None)
     graph, layout, outputs = trace(model, signature, args, kwargs, options, training=optimizer is not None)

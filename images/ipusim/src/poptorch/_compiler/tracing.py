@@ -12,11 +12,11 @@ from torch import nn
 from poptorch._arguments import replica_groups, structures
 from poptorch._arguments.batching import Batching
 from poptorch._arguments.signature import Signature
+from poptorch._compiler.cleanup import cleaned_up
 from poptorch._compiler.custom_gradients import advise_of_skipped
 from poptorch._compiler.dispatcher import recording
+from poptorch._compiler.explanations import explained
 from poptorch._compiler.graph import Graph, check_dense
-from poptorch._compiler.leftovers import tidied
-from poptorch._compiler.mistakes import explained
 from poptorch._compiler.traced import Traced, active
 from poptorch._compiler.tracer import Tracer
 from poptorch.options import Options
@@ -51,7 +51,7 @@ def trace(
         graph = tracer.graph
         graph.inputs = [tracer.number_of(one) for one in signature.tensors(signature.bind(args, kwargs))]
         with (
-            tidied(model, tracer),
+            cleaned_up(model, tracer),
             _scopes(model, tracer),
             _unvalidated(),
             explained(tracer),

@@ -13,7 +13,7 @@ from ipusim import pace
 from poptorch._arguments.batching import Batching
 from poptorch._data.accessor import through_buffers
 from poptorch._data.rebatching import Rebatcher
-from poptorch._data.shares import Dealer, Share
+from poptorch._data.shards import Shard, ShardSampler
 from poptorch._errors import require
 from poptorch._logging import advise
 from poptorch.enums import DataLoaderMode
@@ -70,9 +70,9 @@ class DataLoader(data.DataLoader):
         )
 
         if auto_distributed_partitioning and options.Distributed.numProcesses > 1:
-            dataset = Share(dataset, options, drop_last)
+            dataset = Shard(dataset, options, drop_last)
             if shuffle and batch_sampler is None and kwargs.get("sampler") is None:
-                kwargs["sampler"], shuffle = Dealer(dataset, options.random_seed), None
+                kwargs["sampler"], shuffle = ShardSampler(dataset, options.random_seed), None
         if not iterable:
             # Tutorials ask for 40 workers, for a host with hundreds of cores. The batches are the same.
             num_workers = min(num_workers, MOST_WORKERS, os.cpu_count() or 1)

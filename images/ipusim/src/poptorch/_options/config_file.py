@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import ast
-import codecs
-import contextlib
 import functools
 import inspect
 import json
-from pathlib import Path
+import math
 from types import SimpleNamespace
 from typing import Any
 
+import charset_normalizer
 import torch
 
 from poptorch import enums
@@ -20,6 +19,7 @@ from poptorch._options import strategies
 from poptorch._options.branches import TensorLocationSettings
 from poptorch._options.node import OptionNode
 
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 NAMES = {
     "torch": SimpleNamespace(half=torch.half, float=torch.float, float16=torch.half, float32=torch.float),
     "poptorch": SimpleNamespace(
@@ -76,12 +76,14 @@ def _argument(value: Any, options: OptionNode) -> Any:
 
 
 def _text_of(path: str) -> str:
-    raw = Path(path).read_bytes()
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if wide else ["utf-8-sig", "cp1252"]:
-        with contextlib.suppress(UnicodeDecodeError):
-            return raw.decode(encoding)
-    raise ConfigFileError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    # Judged as prose, a line of code in UTF-8 can pass for Windows-1252. With next to no sample to
+    # judge and no limit on its mess, the first encoding that fits the whole file wins.
+    text = charset_normalizer.from_path(
+        path, cp_isolation=ENCODINGS, steps=1, chunk_size=1, threshold=math.inf
+    ).best()
+    if text is None:
+        raise ConfigFileError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(text)
 
 
 def _evaluate(node: ast.expr, options: OptionNode) -> Any:

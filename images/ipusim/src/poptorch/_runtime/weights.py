@@ -46,11 +46,12 @@ class DeviceWeights:
             )
         return tensor
 
-    def host_tensors(self, names: Iterable[str]) -> dict[str, torch.Tensor]:
-        return {name: self.host_tensor(name) for name in names}
+    def host_tensors(self, names: Iterable[str] | None = None) -> dict[str, torch.Tensor]:
+        """Those of the names, or all that the graph uses."""
+        return {name: self.host_tensor(name) for name in (self._graph.state if names is None else names)}
 
     def copy_to_device(self, names: Iterable[str] | None = None) -> None:
-        hosts = self.host_tensors(self._graph.state if names is None else names)
+        hosts = self.host_tensors(names)
         with torch.inference_mode(False):
             # The tensors come first, so that the last one is paged out too.
             for host, name in zip(paged_out(hosts.values()) if self._trained else hosts.values(), hosts):

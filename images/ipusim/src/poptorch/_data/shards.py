@@ -1,4 +1,4 @@
-"""Deals a data set among the processes of a distributed run."""
+"""Shards a data set among the processes of a distributed run."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ from poptorch._errors import refuse, require
 from poptorch.options import Options
 
 
-class Dealt(NamedTuple):
-    """A position in the whole data set, as opposed to one in a share."""
+class GlobalIndex(NamedTuple):
+    """A position in the whole data set, as opposed to one in a shard."""
 
     position: int
 
 
-class Share(data.Dataset):
+class Shard(data.Dataset):
     """One process's part. Without `drop_last`, the first processes take the samples that are left over."""
 
     def __init__(self, whole: data.Dataset, options: Options, drop_last: bool) -> None:
@@ -35,28 +35,28 @@ class Share(data.Dataset):
     def __len__(self) -> int:
         return len(self.positions)
 
-    def __getitem__(self, index: int | Dealt) -> Any:
-        return self.dataset[index.position if isinstance(index, Dealt) else self.positions[index]]
+    def __getitem__(self, index: int | GlobalIndex) -> Any:
+        return self.dataset[index.position if isinstance(index, GlobalIndex) else self.positions[index]]
 
 
-class Dealer(data.Sampler):
+class ShardSampler(data.Sampler):
     """Shuffles the whole data set each epoch, alike in every process, and gives this one's part.
 
     It is a sampler because persistent workers keep their first copy of the data set.
     """
 
-    def __init__(self, share: Share, seed: int | None) -> None:
+    def __init__(self, shard: Shard, seed: int | None) -> None:
         require(seed is not None, "Processes that shuffle need the same randomSeed().")
-        self._share = share
+        self._shard = shard
         self._seed = seed or 0
         self._epoch = 0
 
     def __len__(self) -> int:
-        return len(self._share)
+        return len(self._shard)
 
-    def __iter__(self) -> Iterator[Dealt]:
+    def __iter__(self) -> Iterator[GlobalIndex]:
         generator = torch.Generator().manual_seed((self._seed + self._epoch) % 2**64)
         self._epoch += 1
-        order = torch.randperm(len(self._share.dataset), generator=generator)
-        positions = self._share.positions
-        yield from map(Dealt, order[positions.start : positions.stop].tolist())
+        order = torch.randperm(len(self._shard.dataset), generator=generator)
+        positions = self._shard.positions
+        yield from map(GlobalIndex, order[positions.start : positions.stop].tolist())

@@ -19,7 +19,7 @@ ABSENT = object()
 
 
 @contextlib.contextmanager
-def tidied(model: nn.Module, tracer: Tracer) -> Iterator[None]:
+def cleaned_up(model: nn.Module, tracer: Tracer) -> Iterator[None]:
     """Undo what forward stores on the model, and refuse if it replaced a parameter or a buffer."""
     registered = [
         (f"{prefix}.{name}".lstrip("."), table, name, tensor)
@@ -38,7 +38,7 @@ def tidied(model: nn.Module, tracer: Tracer) -> Iterator[None]:
                 table[name] = tensor
                 replaced.append(path)
         for container, before in containers:
-            (_tidy_dict if isinstance(container, dict) else _tidy_sequence)(container, before, tracer)
+            (_clean_dict if isinstance(container, dict) else _clean_sequence)(container, before, tracer)
     if replaced:
         with findings.rejecting():
             raise reassigned(replaced[0])
@@ -58,7 +58,7 @@ def _containers(model: nn.Module) -> list[tuple[Any, Any]]:
     return list(found.values())
 
 
-def _tidy_dict(entries: dict[Any, Any], before: dict[Any, Any], tracer: Tracer) -> None:
+def _clean_dict(entries: dict[Any, Any], before: dict[Any, Any], tracer: Tracer) -> None:
     for key, value in list(entries.items()):
         old = before.get(key, ABSENT)
         if value is old or not _traced_in(value):
@@ -71,7 +71,7 @@ def _tidy_dict(entries: dict[Any, Any], before: dict[Any, Any], tracer: Tracer) 
             entries[key] = old
 
 
-def _tidy_sequence(items: list[Any] | deque[Any], before: list[Any], tracer: Tracer) -> None:
+def _clean_sequence(items: list[Any] | deque[Any], before: list[Any], tracer: Tracer) -> None:
     known = set(map(id, before))
     traced = _traced_in([item for item in items if id(item) not in known])
     if not traced:
