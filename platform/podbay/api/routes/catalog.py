@@ -16,10 +16,13 @@ class MachineTypeOut(Schema):
     ipus: int
     cores: float
     memory_bytes: int
-    usable_cores: float = Field(description="Less than `cores` if no host really has as many.")
-    usable_memory_bytes: int = Field(description="Less than `memory_bytes` if no host can spare as much.")
     time_limit_seconds: int
     enabled: bool
+
+
+class OfferedMachineType(MachineTypeOut):
+    usable_cores: float = Field(description="Less than `cores` if no host really has as many.")
+    usable_memory_bytes: int = Field(description="Less than `memory_bytes` if no host can spare as much.")
 
 
 class ImageOut(Schema):
@@ -38,7 +41,7 @@ class TemplateOut(Schema):
     machine_type: str
 
 
-@router.get("/machine-types", response=list[MachineTypeOut])
+@router.get("/machine-types", response=list[OfferedMachineType])
 @paginate(Pages)
 def list_machine_types(request: Request) -> QuerySet[MachineType]:
     return MachineType.objects.filter(enabled=True)
