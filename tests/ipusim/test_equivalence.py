@@ -206,3 +206,22 @@ def test_overwriting_what_the_backward_pass_needs_keeps_the_gradient(
     plain(x).backward()
     torch.optim.SGD(plain.parameters(), lr=1).step()
     assert_same_weights(model.float(), plain, tolerance)
+
+
+def test_no_gradient_passes_through_a_buffer_from_one_micro_batch_to_the_next():
+    def remember(self, x):
+        self.memory.copy_((self.layer(x) + self.memory).tanh())
+        return poptorch.identity_loss(self.memory.square(), "mean")
+
+    model, inputs = Function(remember, layer=nn.Linear(4, 4)), torch.randn(3, 1, 4)
+    model.register_buffer("memory", torch.zeros(1, 4))
+    plain = copy.deepcopy(model)
+    optimizer = torch.optim.SGD(plain.parameters(), lr=1)
+    for x in inputs:
+        plain(x).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        plain.memory.detach_()
+    poptorch.trainingModel(model, options(3), poptorch.optim.SGD(model.parameters(), lr=1))(inputs[:, 0])
+    assert_same_weights(model, plain)
+    assert not model.memory.requires_grad

@@ -40,6 +40,8 @@ class Session:
         self._options = options
         self._graph = graph
         self._written = graph.written_storages()
+        untrained = (value for name, value in graph.state.items() if name not in executable.trained)
+        self._written_buffers = self._written.intersection(untrained)
         self._anchors = {
             short: (executable.current_name(name), mode, period)
             for short, (name, mode, period) in options.anchored_tensors.items()
@@ -105,6 +107,8 @@ class Session:
                 slots = replica_slots[replica].copy()
                 for name, groups in self._graph.groups.items():
                     slots[self._graph.state[name]] = slots[self._graph.state[name]][groups[replica]]
+                for value in self._written_buffers:  # the next micro-batch gets the data, and no gradient
+                    slots[value] = slots[value].detach()
                 for value, split in pieces.items():
                     slots[value] = split[piece].clone() if value in changed else split[piece]
                 self._program.run(slots)
