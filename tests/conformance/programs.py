@@ -1,68 +1,11 @@
-"""Graphcore's programs: where each is, how much data it gets, and what it must print."""
+"""Graphcore's tutorials and feature examples: where each is, how much data it gets, and what it prints."""
 
 from __future__ import annotations
 
-import math
-import re
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
-# A check reads a program's output, and returns what it found or raises Mismatch.
-Check = Callable[[str], str]
+from checks import WITH_DATA, Program, falls, number, prints
 
-
-class Mismatch(Exception):
-    pass
-
-
-@dataclass(frozen=True)
-class Program:
-    folder: str
-    command: str
-    checks: tuple[Check, ...]
-    # How many images of each kind its data set is cut down to.
-    train: int = 0
-    test: int = 0
-    writes: tuple[str, ...] = ()
-    # Why the program cannot pass. The command and checks then confirm how far it gets.
-    cannot_pass: str = ""
-    exit_status: int = 0
-    image: str = "pytorch"
-
-
-def number(label: str, above: float, below: float = math.inf) -> Check:
-    def check(output: str) -> str:
-        found = re.findall(rf"{re.escape(label)}\s*(-?[\d.]+|nan|inf)", output)
-        if not found or not above < float(found[-1]) < below:
-            raise Mismatch(f"expected {label} between {above} and {below}, and found {found[-1:]}")
-        return f"{label} {float(found[-1]):.4g}"
-
-    return check
-
-
-def prints(pattern: str) -> Check:
-    def check(output: str) -> str:
-        if not re.search(pattern, output, re.DOTALL):
-            raise Mismatch(f"expected output that matches {pattern}")
-        return ""
-
-    return check
-
-
-def falls(label: str, to: float) -> Check:
-    """The last number after a label must be at most the share `to` of the first."""
-
-    def check(output: str) -> str:
-        found = [float(one) for one in re.findall(rf"{label}(\d[\d.]*(?:e-\d+)?|nan|inf)", output)]
-        if len(found) < 2 or not found[-1] <= to * found[0]:
-            raise Mismatch(f"expected {label} to fall to {to:.0%}, and found {found[:1]} to {found[-1:]}")
-        return f"loss {found[0]:.3g} to {found[-1]:.3g}"
-
-    return check
-
-
-WITH_DATA = "python ../with_data.py"
 SAME_CHECKPOINTS = (
     "python -c \"import torch; a, b = (torch.load(f'checkpoint-instance-{n}.pt') for n in (0, 1)); "
     "print('Same weights:', all(a[k].equal(b[k]) for k in a if k.endswith(('weight', 'bias'))))\""
@@ -119,6 +62,20 @@ def _other_programs() -> list[Program]:
             ),
             train=512,
             test=256,
+        ),
+        Program(
+            "feature_examples/pytorch/octconv",
+            f"{WITH_DATA} cifar-10 octconv_example.py --conv-mode octave --epochs 3 --batches-per-step 10",
+            (number("Accuracy on test set:", 50),),
+            train=1600,
+            test=800,
+        ),
+        Program(
+            "feature_examples/pytorch/custom_op",
+            '. "$IPUSIM_SDK_DIR/enable.sh" && make -C leaky_relu_example && python poptorch_custom_op.py',
+            (falls("Loss: ", 0.9), number("Accuracy:", 50)),
+            train=4800,
+            test=10,
         ),
         Program(
             "feature_examples/popart/callbacks",

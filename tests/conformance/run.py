@@ -1,6 +1,6 @@
-"""Runs Graphcore's tutorials, unchanged, in Podbay workspaces, and checks what they print.
+"""Runs Graphcore's tutorials and applications, unchanged, in Podbay workspaces, and checks what they print.
 
-PODBAY_URL and PODBAY_TOKEN name the server. Each tutorial gets a new workspace, which is deleted after.
+PODBAY_URL and PODBAY_TOKEN name the server. Each folder gets a new workspace, which is deleted after.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import gzip
 import io
 import math
 import os
+import re
 import struct
 import sys
 import tarfile
@@ -18,11 +19,15 @@ import uuid
 from pathlib import Path
 
 import httpx
-from programs import Mismatch, Program, find_root, programs
+from applications import applications
+from checks import Mismatch, Program
+from programs import find_root, programs
 from workspace import Workspace, WorkspaceError, new_workspace
 
 # These networks are too small to gain from threads, which spin on a busy machine.
 VARIABLES = "MPLBACKEND=agg OMP_NUM_THREADS=1 MKL_NUM_THREADS=1"
+# Requirements that name a Git commit, and the release that stands in, so that a package index is enough.
+RELEASES = {r"git\+https://github.com/lilohuang/PyTurboJPEG\S*": "PyTurboJPEG==1.6.7"}
 DATA_FILES = [
     f"{split}-{kind}-ubyte" for split in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")
 ]
@@ -70,6 +75,10 @@ def install(workspace: Workspace, folder: Path) -> None:
     workspace.upload("with_data.py", Path(__file__).with_name("with_data.py").read_bytes())
     must(workspace, "python -m tarfile -e program.tgz")
     if (folder / "requirements.txt").exists():
+        requirements = (folder / "requirements.txt").read_text()
+        for address, release in RELEASES.items():
+            requirements = re.sub(address, release, requirements)
+        workspace.upload("program/requirements.txt", requirements.encode())
         must(workspace, "cd program && pip install -r requirements.txt")
 
 
@@ -96,13 +105,22 @@ def report(workspace: Workspace, program: Program, data: Path) -> bool:
     return verdict != "FAIL"
 
 
+def known_programs(checkout: Path) -> list[tuple[Path, Program]]:
+    """The programs that a checkout has, each with its folder."""
+    root = find_root(checkout)
+    tutorials = [(root / one.folder, one) for one in programs(root)] if root else []
+    return tutorials + [(checkout / one.folder, one) for one in applications(checkout)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "checkout", type=Path, help="of graphcore/examples, or of a release of graphcore/tutorials"
+        "checkout",
+        type=Path,
+        help="of graphcore/examples, graphcore/tutorials or huggingface/optimum-graphcore",
     )
     parser.add_argument(
-        "--only", default="", help="run only the programs whose folder or command has this in it"
+        "--only", default="", help="run only the programs whose folder or command matches this pattern"
     )
     parser.add_argument(
         "--data",
@@ -112,28 +130,32 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     server, token = os.environ.get("PODBAY_URL"), os.environ.get("PODBAY_TOKEN")
-    root = find_root(arguments.checkout)
+    known = known_programs(arguments.checkout)
     if not server or not token:
         parser.error("Set PODBAY_URL and PODBAY_TOKEN. `podbay up` writes a token to DIR/admin-token.")
-    if root is None:
+    if not known:
         parser.error(
-            f"{arguments.checkout} has no tutorials. In graphcore/tutorials, check out sdk-release-3.1."
+            f"{arguments.checkout} has no known programs. In graphcore/tutorials, check out sdk-release-3.1."
         )
     if not all((arguments.data / f"{name}.gz").exists() for name in DATA_FILES):
         parser.error(
             f"{arguments.data} lacks the data. Install Debian's dataset-fashion-mnist, or pass --data."
         )
-    chosen = [one for one in programs(root) if arguments.only in f"{one.folder} {one.command}"]
+    chosen = [
+        (folder, one) for folder, one in known if re.search(arguments.only, f"{one.folder} {one.command}")
+    ]
     if not chosen:
         parser.error(f"No program has {arguments.only!r} in its folder or command.")
 
     passed = []
-    for folder, image in dict.fromkeys((program.folder, program.image) for program in chosen):
-        print(folder, flush=True)
+    for folder in dict(chosen):
+        in_folder = [one for place, one in chosen if place == folder]
+        print(in_folder[0].folder, flush=True)
+        name, ipus = f"Conformance {uuid.uuid4().hex[:8]}", max(one.ipus for one in in_folder)
         try:
-            with new_workspace(server, token, f"Conformance {uuid.uuid4().hex[:8]}", image) as workspace:
-                install(workspace, root / folder)
-                passed += [report(workspace, one, arguments.data) for one in chosen if one.folder == folder]
+            with new_workspace(server, token, name, in_folder[0].image, ipus) as workspace:
+                install(workspace, folder)
+                passed += [report(workspace, one, arguments.data) for one in in_folder]
         except (Mismatch, WorkspaceError, OSError, httpx.HTTPError) as error:
             print(f"  FAIL   {error}", flush=True)
             passed.append(False)

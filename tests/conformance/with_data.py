@@ -1,8 +1,9 @@
-"""Runs a program unchanged, on a stand-in for a data set whose loader would refuse other files.
+"""Runs a program unchanged, on a stand-in for a data set that it would download or whose hash it checks.
 
-Usage, in a workspace: python with_data.py keras-mnist|cifar-10|mutag PROGRAM [ARGUMENTS]
+Usage, in a workspace: python with_data.py DATA_SET PROGRAM [ARGUMENTS]
 """
 
+import gzip
 import os
 import random
 import runpy
@@ -60,8 +61,90 @@ def mutag():
         (folder / f"MUTAG_{name}.txt").write_text("".join(f"{line}\n" for line in lines))
 
 
+def reddit():
+    """12,000 posts in rings of eight. A ring has one of five classes, which its features hint at."""
+    from scipy import sparse
+
+    chance, posts = np.random.default_rng(0), np.arange(12_000)
+    labels = chance.integers(5, size=len(posts) // 8).repeat(8)
+    features = np.eye(5)[labels] + chance.normal(size=(len(posts), 5)) * 0.7
+    following = posts - posts % 8 + (posts + 1) % 8
+    links = sparse.coo_matrix((np.ones(len(posts)), (posts, following)))
+    folder = Path(os.environ["DATASETS_DIR"], "Reddit/raw")
+    folder.mkdir(parents=True, exist_ok=True)
+    splits = chance.choice([1, 2, 3], len(posts), p=[0.8, 0.1, 0.1])
+    np.savez(folder / "reddit_data.npz", feature=features, label=labels, node_types=splits)
+    sparse.save_npz(folder / "reddit_graph.npz", (links + links.T).tocoo())
+
+
+def fb15k():
+    """Two knowledge graphs of entities on a circle, where relation n leads n + 1 places on."""
+    chance, relations = random.Random(0), range(3)
+    files = {"relations.dict": [(n, f"r{n}") for n in relations]}
+    for names in (("train.txt", "valid.txt"), ("train_ind.txt", "test_ind.txt")):
+        facts = [(f"e{at}", f"r{n}", f"e{(at + n + 1) % 32}") for at in range(32) for n in relations]
+        chance.shuffle(facts)
+        files.update(zip(names, (facts[16:], facts[:16])))
+    folder = Path("data/FB15k-237/v1/raw")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, rows in files.items():
+        (folder / name).write_text("".join("\t".join(map(str, row)) + "\n" for row in rows))
+
+
+def captions():
+    """Fashion-MNIST's images with their classes' names, and a vocabulary of single letters."""
+    from PIL import Image
+    from torchvision.datasets import FashionMNIST
+
+    folder = Path("data/cc3m/images")
+    folder.mkdir(parents=True, exist_ok=True)
+    images, labels = fashion("train")
+    for number, image in enumerate(images):
+        Image.fromarray(image).save(folder / f"{number}.png")
+    lines = [f"{number}.png\t{FashionMNIST.classes[label]}\n" for number, label in enumerate(labels)]
+    (folder.parent / "img_cap.csv").write_text("".join(lines))
+    Path("data/bpe.gz").write_bytes(gzip.compress(b"#version: 0.2"))
+
+
+def deberta():
+    """Lines that count up, with a tokenizer and the configurations of a narrow DeBERTa on two IPUs."""
+    from optimum.graphcore import IPUConfig
+    from transformers import BertTokenizerFast, DebertaConfig
+
+    folder, words = Path("deberta"), [str(number) for number in range(7)]
+    folder.mkdir(exist_ok=True)
+    (folder / "train.txt").write_text(f"{' '.join(words * 2)}\n" * 800)
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
+    (folder / "vocab.txt").write_text("\n".join(vocabulary))
+    BertTokenizerFast(folder / "vocab.txt").save_pretrained(folder)
+    DebertaConfig(
+        vocab_size=len(vocabulary),
+        hidden_size=32,
+        intermediate_size=64,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        max_position_embeddings=16,
+        # This is what calls the SDK's custom operation.
+        relative_attention=True,
+        pos_att_type=["c2p", "p2c"],
+    ).save_pretrained(folder)
+    IPUConfig(ipus_per_replica=2, layers_per_ipu=[1, 1], gradient_accumulation_steps=5).save_pretrained(
+        folder
+    )
+
+
+DATA_SETS = {
+    "captions": captions,
+    "cifar-10": cifar_10,
+    "deberta": deberta,
+    "fb15k": fb15k,
+    "keras-mnist": keras_mnist,
+    "mutag": mutag,
+    "reddit": reddit,
+}
+
 if __name__ == "__main__":
-    {"keras-mnist": keras_mnist, "cifar-10": cifar_10, "mutag": mutag}[sys.argv[1]]()
+    DATA_SETS[sys.argv[1]]()
     del sys.argv[:2]
     sys.path[0] = str(Path(sys.argv[0]).parent.resolve())
     runpy.run_path(sys.argv[0], run_name="__main__")

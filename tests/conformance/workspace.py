@@ -85,10 +85,10 @@ class Workspace:
 
 
 @contextlib.contextmanager
-def new_workspace(server: str, token: str, name: str, image: str) -> Iterator[Workspace]:
+def new_workspace(server: str, token: str, name: str, image: str, ipus: int) -> Iterator[Workspace]:
     api = f"{server.rstrip('/')}/api/v1"
     with httpx.Client(headers={"Authorization": f"Bearer {token}"}, timeout=120) as client:
-        recipe = {"name": name, "image": image, "machine_type": "IPUx4"}
+        recipe = {"name": name, "image": image, "machine_type": f"IPUx{ipus}"}
         made = _answer(client.post(f"{api}/workspaces", json=recipe))
         try:
             session, give_up = made["session"], time.monotonic() + START_SECONDS
