@@ -55,6 +55,7 @@ REFUSED = [
     ("bag with padding_idx", through(nn.EmbeddingBag(6, 2, padding_idx=0), lambda x: [x.argmax(2)])),
     ("offsets are not constant", through(nn.EmbeddingBag(6, 2), lambda x: [ids(x), ids(x) * 0])),
     ("Pass num_classes", of(lambda x: F.one_hot(ids(x)))),
+    ("resizing a tensor", of(lambda x: x.clone().resize_(2))),
     ("triu of anything but", of(torch.triu)),
     ("linear or trilinear", upsample(1, scale_factor=2, mode="linear")),
     ("linear or trilinear", upsample(3, scale_factor=2, mode="trilinear")),

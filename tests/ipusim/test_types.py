@@ -66,6 +66,24 @@ def test_an_input_that_is_changed_through_a_slice_reaches_the_caller(dtype, cont
     assert x.tolist() == [[0, 0], [0, 2], [0, 4], [0, 6]]
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        torch.Tensor.t_,
+        lambda y: y.unsqueeze_(0),
+        lambda y: y.swapaxes_(0, 1),
+        lambda y: y.as_strided_([3], [2]),
+    ],
+)
+def test_forward_sees_a_shape_that_it_changed_in_place(change):
+    def forward(self, x):
+        change(y := x.clone())
+        return y * len(y)
+
+    x = torch.arange(6.0).view(2, 3)
+    assert torch.equal(on_ipu(forward)(x), forward(None, x))
+
+
 def test_training_writes_an_input_back_too_and_compiling_does_not():
     model, x = scalar_model(lambda w, x: linear_loss(w, x.mul_(2))), torch.ones(1)
     wrapped = poptorch.trainingModel(model, options(), poptorch.optim.SGD(model.parameters(), lr=1))

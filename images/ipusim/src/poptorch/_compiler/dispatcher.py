@@ -24,7 +24,7 @@ from poptorch._errors import BACK_END, Error
 aten = torch.ops.aten
 
 IN_PLACE_VIEWS = frozenset(
-    {"detach_", "squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "swapdims_"}
+    {"detach_", "squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "swapdims_", "as_strided_"}
 )
 # These take no data from a second tensor, or take it as .to() does, so it may be the host's.
 READ_FROM_HOST = frozenset({"copy_", "expand_as", "view_as", "reshape_as", "result_type", "is_same_size"})

@@ -127,6 +127,9 @@ MODES = (
         "an embedding bag whose offsets are not constant",
         "Pass bags of one length, as a 2-D input with no offsets.",
     ),
+    Mode(
+        ("resize", "resize_as"), lambda call: True, "resizing a tensor in place", "Use reshape, or a slice."
+    ),
     Mode(("triu",), lambda call: True, "triu of anything but a constant", BY_MASK.format("triu")),
     Mode(
         ("upsample_linear1d", "upsample_trilinear3d"),
