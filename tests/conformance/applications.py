@@ -78,7 +78,8 @@ APPLICATIONS = [
         f" {WITH_DATA} deberta run_mlm.py --config_name deberta --tokenizer_name deberta"
         " --ipu_config_name deberta --train_file deberta/train.txt --validation_file deberta/train.txt"
         " --do_train --n_ipu 2 --max_seq_length 16 --per_device_train_batch_size 8 --num_train_epochs 3"
-        " --learning_rate 0.003 --dataloader_drop_last --logging_steps 10 --report_to none --output_dir tuned",
+        " --learning_rate 0.003 --dataloader_drop_last --logging_steps 10 --report_to none"
+        " --output_dir tuned",
         (falls("'loss': ", 0.8),),
         writes=("tuned/pytorch_model.bin",),
     ),
