@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import select
 import sys
 from contextlib import ExitStack, closing, suppress
 from urllib.parse import urlsplit
@@ -84,15 +85,24 @@ def test_a_script_follows_a_thousand_streams_and_past_the_bound_only_it_is_refus
 
 def test_bodies_that_are_never_finished_are_bounded_together(podbay, held):
     piece = bytes(7 * 2**20)
-    for _ in range(shares.MAX_BODY_BYTES // len(piece)):
+
+    def unfinished():
         connection = connect(held, podbay.url)
         headers = bearer(podbay.api.token) | {"Content-Length": len(piece) + 1}
         connection.request("POST", "/api/v1/workspaces", piece, headers)
+        return connection.sock
 
     def code_for(api):
         return api.http.post("/workspaces", content=bytes(2 * 2**20)).json()["code"]
 
-    eventually(lambda: code_for(podbay.api) == "too_much_at_once", "a refusal")
+    def one_more_is_refused():
+        # The request can overtake a body that is still on its way, which is then refused in its place.
+        answered, _, _ = select.select(bodies, [], [], 0)
+        bodies[:] = [unfinished() if body in answered else body for body in bodies]
+        return code_for(podbay.api) == "too_much_at_once"
+
+    bodies = [unfinished() for _ in range(shares.MAX_BODY_BYTES // len(piece))]
+    eventually(one_more_is_refused, "a refusal")
     assert code_for(podbay.neighbour) == "invalid_json"
     assert podbay.api("GET", "/me")["username"] == "admin"
     held.close()

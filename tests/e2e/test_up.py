@@ -38,7 +38,7 @@ def test_the_first_run_makes_an_administrator_and_says_what_it_cannot_isolate(po
     assert httpx.get(f"{podbay.url}/readyz").status_code == 200
     host = {"state": "ready", "ipus_total": 16, "ipus_free": 16, "simulated": True}
     assert podbay.api("GET", "/admin/hosts")["items"][0].items() >= host.items()
-    assert "listens on loopback only" in podbay.output
+    assert "only administrators start sessions" in podbay.output
 
 
 def test_a_second_up_a_taken_port_and_a_wrong_setting_get_clear_messages(podbay, tmp_path):
