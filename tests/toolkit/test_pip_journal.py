@@ -13,7 +13,8 @@ from workspaces.host.builds.environments import image_folder
 
 # Sends its own process a signal just before the nth change below a folder.
 CUTTER = """
-import os, sys
+import os, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits it ignored
 left, folder = int(os.environ.pop("CUT_AT", 0)), os.environ["HOME"]
 def count(event, args):
     global left

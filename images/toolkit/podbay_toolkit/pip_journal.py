@@ -25,7 +25,7 @@ from typing import Any
 FOLDER = "podbay-pip-journal"
 # A variable, so that a pip inside a pip joins the journal, and does not wait for its lock.
 OPEN_JOURNAL = "PODBAY_PIP_JOURNAL"
-COMMANDS = ("pip._internal.commands.install", "pip._internal.commands.uninstall")
+INSTALL, UNINSTALL = "pip._internal.commands.install", "pip._internal.commands.uninstall"
 
 Function = Callable[..., Any]
 
@@ -206,7 +206,9 @@ def _journal_install(install: Function, wheel: str | None, journal: Journal) -> 
     return wrapper
 
 
-def _journal_removal(remove: Function) -> Function:
+def _journal_removal(remove: Function, *, for_good: bool) -> Function:
+    """Journal a removal. `for_good` deletes the old files at once; an upgrade may need them back."""
+
     def wrapper(old: Any, auto_confirm: bool = False, verbose: bool = False) -> None:
         if not getattr(old, "_paths", None):
             remove(old, auto_confirm, verbose)
@@ -215,9 +217,12 @@ def _journal_removal(remove: Function) -> Function:
                 remove(old, True, verbose)  # to uninstall is how a full disk is freed
                 return
             journal = Journal(os.environ.get(OPEN_JOURNAL) or Path(__file__).parent)
-            with journal.begun([]), _undone_on_failure(old.rollback):
-                journal.note(old._paths)
-                remove(old, True, verbose)
+            with journal.begun([]):
+                with _undone_on_failure(old.rollback):
+                    journal.note(old._paths)
+                    remove(old, True, verbose)
+                if for_good:  # pip would delete them only after the journal has closed
+                    old.commit()
 
     return wrapper
 
@@ -229,7 +234,7 @@ def _has_room(journal: Journal) -> bool:
 def _wrap(command: Any) -> None:
     with suppress(KeyError, AttributeError):
         removal = sys.modules["pip._internal.req.req_uninstall"].UninstallPathSet
-        removal.remove = _journal_removal(removal.remove)
+        removal.remove = _journal_removal(removal.remove, for_good=command.__name__ == UNINSTALL)
         command.install_given_reqs = _journal_batch(command.install_given_reqs)
 
 
@@ -237,7 +242,7 @@ class _CommandFinder:
     """Waits for pip's command to be imported. Other programs have an `install` too, and must not get pip."""
 
     def find_spec(self, name: str, path: Any = None, target: object = None) -> ModuleSpec | None:
-        if name not in COMMANDS or not (spec := PathFinder.find_spec(name, path)):
+        if name not in (INSTALL, UNINSTALL) or not (spec := PathFinder.find_spec(name, path)):
             return None
         sys.meta_path.remove(self)
         loader: Any = spec.loader
