@@ -3,9 +3,10 @@
 import threading
 import time
 from collections import defaultdict
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from uuid import uuid4
 
+from tests.support.handler import QuietHandler
 from workspaces.protocol import SYNC_PATH, Orders, Report
 
 TOKEN = "a-host-token"
@@ -64,7 +65,7 @@ class ControlPlane:
         self._server.server_close()
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(QuietHandler):
     def do_POST(self):
         plane = self.server.plane
         body = self.rfile.read(int(self.headers["Content-Length"]))
@@ -86,12 +87,3 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         content = self.server.plane.transfers.get(self.path)
         self.answer(404) if content is None else self.answer(200, content)
-
-    def answer(self, status, body=b""):
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *args):
-        pass

@@ -4,10 +4,10 @@ import json
 import socketserver
 import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler
 
 import docker
 
+from tests.support.handler import QuietHandler
 from workspaces.host.runtimes.engine import Engine
 
 
@@ -68,7 +68,7 @@ class NoMemoryController(Ordinary):
         request["HostConfig"] |= {"Memory": 0, "MemorySwap": 0}
 
 
-class Relay(BaseHTTPRequestHandler):
+class Relay(QuietHandler):
     def relay(self):
         kind, route = self.server.kind, self.path.partition("?")[0]
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -88,15 +88,6 @@ class Relay(BaseHTTPRequestHandler):
         return self.answer(answer.status_code, answer.content)
 
     do_GET = do_POST = do_DELETE = relay
-
-    def answer(self, status, body):
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *args):
-        pass
 
 
 @contextmanager

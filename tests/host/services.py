@@ -8,7 +8,9 @@ import os
 import subprocess
 import threading
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
+
+from tests.support.handler import QuietHandler
 
 GIT_VARIABLES = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
 
@@ -83,7 +85,7 @@ class Services:
         self._server.server_close()
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(QuietHandler):
     def do_GET(self):
         services = self.server.services
         services.requests.append(self.path)
@@ -153,13 +155,3 @@ class Handler(BaseHTTPRequestHandler):
         head, _, content = reply.partition(b"\r\n\r\n")
         headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
         self.answer(int(headers.pop("Status", "200")[:3]), content, headers)
-
-    def answer(self, status, body=b"", headers=None):
-        self.send_response(status)
-        for name, value in {**(headers or {}), "Content-Length": len(body)}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *args):
-        pass

@@ -10,12 +10,13 @@ import re
 import subprocess
 import tarfile
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from uuid import uuid4
 
 import pytest
 
 from tests.host.harness import CHECKOUT, engine, require
+from tests.support.handler import QuietHandler
 from workspaces.host.builds import debian, debian_archive, dockerfiles
 from workspaces.host.builds.mirror import mirror_in, own_debian_mirror
 from workspaces.host.config import HostConfig
@@ -33,20 +34,13 @@ def from_debian(path):
         return answer.status_code, answer.content
 
 
-class Relay(BaseHTTPRequestHandler):
+class Relay(QuietHandler):
     def do_GET(self):
         signed_in = (
             self.headers["Authorization"] == f"Basic {base64.b64encode(f'me:{PASSWORD}'.encode()).decode()}"
         )
         status, body = from_debian(self.path) if signed_in else (401, b"")
-        body = self.server.replaced.get(self.path, body)
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *args):
-        pass
+        self.answer(status, self.server.replaced.get(self.path, body))
 
 
 @pytest.fixture
