@@ -100,3 +100,4 @@ def new_workspace(server: str, token: str, name: str, image: str, ipus: int) -> 
             yield Workspace(client, session["url"])
         finally:
             client.delete(f"{api}/workspaces/{made['id']}")
+            client.delete(f"{api}/trash/{made['id']}")
