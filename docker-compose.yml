@@ -28,7 +28,7 @@ x-common-settings: &common-settings
   PODBAY_DEFAULT_IMAGE:
   PODBAY_LOG_FORMAT:
   # These three are reached over Compose's own networks, within this machine.
-  PODBAY_PLAINTEXT_HOSTS: web postgres redis ${PODBAY_PLAINTEXT_HOSTS:-}
+  PODBAY_PLAINTEXT_HOSTS: proxy web postgres redis ${PODBAY_PLAINTEXT_HOSTS:-}
   PODBAY_CONDA_CHANNEL:
   HTTPS_PROXY:
   NO_PROXY:
