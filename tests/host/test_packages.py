@@ -163,6 +163,15 @@ def test_the_simulators_word_on_a_pinned_package_is_a_warning_at_every_start(hos
 
 
 @pytest.mark.full
+@pytest.mark.parametrize("mode", ["docker", PLAIN])
+def test_ipusim_check_sees_the_workspaces_packages(host, services):
+    program = "import alpha, poptorch, torch\npoptorch.inferenceModel(torch.nn.ReLU())(torch.ones(1))\n"
+    files = {"alpha-1.0-py3-none-any.whl": wheel("alpha"), "program.py": program}
+    session = host.start(**recipe(services, files), pip_packages=["./alpha-1.0-py3-none-any.whl"])
+    assert session.jupyter.run("!ipusim check program.py; echo status $?").endswith("status 0")
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("mode", [BUBBLEWRAP])
 def test_what_pip_installs_by_hand_follows_the_workspace_to_another_host(host, services):
     first = host.start(**recipe(services, {"alpha-1.0-py3-none-any.whl": wheel("alpha")}))

@@ -7,6 +7,7 @@ import importlib.util
 import json
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -18,6 +19,7 @@ from ipusim_check.report import EXIT_STATUSES, as_json, as_text
 DESCRIPTION = """Will this run on IPUs? Runs a PopTorch script or notebook, and compiles each model that it
 calls, but computes nothing on them. The exit status is 0 if nothing is refused, 1 if something is, and 2 if
 the check could not tell."""
+SHARES_PACKAGES = "include-system-site-packages = true"
 
 
 def _positive(text: str) -> int:
@@ -59,7 +61,22 @@ def _reserve_stdout() -> TextIO:
     return reserved
 
 
+def _enter_virtual_environment() -> None:
+    """Start again in the active environment if it extends this Python, as a workspace's does.
+
+    The command belongs to the image, and would otherwise miss every package that the user has installed.
+    """
+    if sys.prefix != sys.base_prefix or "VIRTUAL_ENV" not in os.environ:
+        return
+    venv = Path(os.environ["VIRTUAL_ENV"])
+    python = venv / "bin/python"
+    with suppress(OSError):
+        if python.samefile(sys.executable) and SHARES_PACKAGES in (venv / "pyvenv.cfg").read_text():
+            os.execv(python, [python, *sys.argv])
+
+
 def main() -> None:
+    _enter_virtual_environment()
     parser = _parser()
     arguments = parser.parse_args()
     try:
