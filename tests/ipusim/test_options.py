@@ -194,3 +194,9 @@ def test_the_processes_of_mpirun_are_found_by_default(monkeypatch):
     monkeypatch.setenv("OMPI_COMM_WORLD_RANK", "3")
     distributed = poptorch.Options().Distributed
     assert (distributed.processId, distributed.numProcesses) == (3, 4)
+
+
+@pytest.mark.parametrize("mode, is_on", [("RandomNormal", True), ("Off", False)])
+def test_synthetic_data_takes_the_number_of_a_popart_mode(mode, is_on):
+    opts = poptorch.Options().enableSyntheticData(int(getattr(popart.SyntheticDataMode, mode)))
+    assert opts.synthetic_data is is_on

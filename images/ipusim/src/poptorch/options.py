@@ -150,8 +150,9 @@ class Options(OptionNode):
     def updatableNamedBuffers(self, buffers: list[str]) -> Options:
         return self._set("updatable_named_buffers", buffers, list)
 
-    def enableSyntheticData(self, enabled: bool) -> Options:
-        return self._set("synthetic_data", enabled, bool)
+    def enableSyntheticData(self, enabled: bool | int) -> Options:
+        # Graphcore's applications pass the number of a popart.SyntheticDataMode.
+        return self._set("synthetic_data", bool(enabled) if isinstance(enabled, int) else enabled, bool)
 
     def connectionType(self, connection_type: ConnectionType) -> Options:
         return self._set("connection_type", connection_type, ConnectionType)
