@@ -72,7 +72,7 @@ def _enter_virtual_environment() -> None:
     python = venv / "bin/python"
     with suppress(OSError):
         if python.samefile(sys.executable) and SHARES_PACKAGES in (venv / "pyvenv.cfg").read_text():
-            os.execv(python, [python, *sys.argv])
+            os.execv(python, [str(python), *sys.argv])
 
 
 def main() -> None:
