@@ -99,6 +99,12 @@ FLOODS = {
 }
 
 
+def server_process(host, session):
+    processes = host.first_process(session.endpoint.sandbox).children()
+    [server] = (each for each in processes if "podbay_toolkit.server" in each.cmdline())
+    return server
+
+
 def peak_memory(process):
     with open(f"/proc/{process.pid}/status") as status:
         return next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM"))
@@ -111,8 +117,7 @@ def peak_memory(process):
 def test_a_flood_of_output_leaves_the_server_small_and_the_kernel_alive(host, flood):
     session = host.start(memory_bytes=512 * 2**20)
     tab = Tab(session, ["evaluate()"])
-    processes = host.first_process(session.endpoint.sandbox).children()
-    [server] = (each for each in processes if "podbay_toolkit.server" in each.cmdline())
+    server = server_process(host, session)
     before = peak_memory(server)
     tab.kernel.send("evaluate()", cellId="a")
     request = tab.kernel.send(f"import time\n{FLOODS[flood]}\nprint('the end')", cellId="b")
@@ -120,7 +125,6 @@ def test_a_flood_of_output_leaves_the_server_small_and_the_kernel_alive(host, fl
     tab.go()
     file = session.files / NOTEBOOK
     eventually(lambda: time.sleep(1) or b'the end\\n"' in file.read_bytes(), "the last line", seconds=300)
-    print("MEASURED", flood, before >> 20, peak_memory(server) >> 20)
     assert peak_memory(server) - before < 120 * 2**20 and file.stat().st_size < 12_000_000
     assert tab.jupyter.status()["out_of_memory_kills"] == 0
 
@@ -133,3 +137,36 @@ def test_a_flood_of_output_leaves_the_server_small_and_the_kernel_alive(host, fl
         if is_idle and message["parent_header"].get("msg_id") == request:
             break
     assert replayed.startswith("fresh\n[Output is left out here") and replayed.endswith("the end\n")
+
+
+COUNT = "for n in range(5000): print(n, flush=True)"
+NUMBERS = [str(n) for n in range(5000)]
+
+
+@pytest.mark.parametrize("mode", ["docker"])
+def test_a_kernel_waits_for_a_server_that_falls_behind(host):
+    session = host.start()
+    tab, server = Tab(session, ["evaluate()"]), server_process(host, session)
+    tab.kernel.send(f"{WAIT}{COUNT}", cellId="a")
+    tab.close()
+    server.suspend()
+    tab.go()
+    time.sleep(3)
+    server.resume()
+    eventually(lambda: tab.cells[-1][1].endswith("4999\n"), "the last line")
+    assert tab.cells[-1][1].splitlines() == NUMBERS
+
+
+@pytest.mark.full
+def test_a_listener_that_never_reads_does_not_stop_the_kernel(host):
+    listen = (
+        "import ipykernel, jupyter_client, time\n"
+        "client = jupyter_client.BlockingKernelClient(connection_file=ipykernel.get_connection_file())\n"
+        "client.load_connection_file(); deaf = client.connect_iopub(); time.sleep(1)\n"
+    )
+    tab = Tab(host.start(), ["evaluate()"])
+    tab.kernel.send(f"{WAIT}{listen}{COUNT}", cellId="a")
+    tab.close()
+    tab.go()
+    eventually(lambda: tab.cells[-1][1].endswith("4999\n"), "the last line")
+    assert tab.cells[-1][1].splitlines() == NUMBERS

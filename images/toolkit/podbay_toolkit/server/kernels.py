@@ -15,6 +15,9 @@ from podbay_toolkit.server import spare_process
 from podbay_toolkit.server.outputs.connection import recorders
 
 RECONNECT_MILLISECONDS = 10  # ZeroMQ's own 100 would be waited out at every kernel's start
+# The server listens to a kernel on several sockets, and each would queue a copy of 1,000 messages of any
+# size. What it has not yet read then waits in the kernel, where there is one copy.
+MOST_UNREAD_MESSAGES = 4
 
 
 class SessionProvisioner(LocalProvisioner):
@@ -37,6 +40,7 @@ class SessionKernelManager(ServerKernelManager):
 
     async def start_kernel(self, *args: Any, **kwargs: Any) -> None:
         self.context.setsockopt(zmq.RECONNECT_IVL, RECONNECT_MILLISECONDS)
+        self.context.setsockopt(zmq.RCVHWM, MOST_UNREAD_MESSAGES)
         if self.provisioner is None:
             self.provisioner = SessionProvisioner(
                 kernel_id=kwargs.get("kernel_id"), kernel_spec=self.kernel_spec, parent=self

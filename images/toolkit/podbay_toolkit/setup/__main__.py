@@ -51,6 +51,7 @@ def set_up(session: control.Facts, progress: Progress) -> None:
         environment.prepare(venv, Path(control.sandbox()["image_python"]))
     with attempt(progress, vital=False):
         half_installed.keep_pip_journal(venv)
+        environment.configure_kernels(venv)
     with attempt(progress, vital=vital):
         if control.sandbox()["custom_site_packages"] is not None:
             custom_image.complete(

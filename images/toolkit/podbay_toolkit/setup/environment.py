@@ -34,6 +34,15 @@ def reset_if_due(epoch: int, state: Path, home: Path) -> bool:
     return True
 
 
+def configure_kernels(venv: Path) -> None:
+    """The source is read, not imported, because it is for the image's Python."""
+    content = Path(__file__).parents[1].joinpath("kernel_config.py").read_bytes()
+    file = venv / "etc/ipython/ipython_kernel_config.py"
+    if not file.exists() or file.read_bytes() != content:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        replace_content(file, content)
+
+
 def link_executables(precompiled: Path, cache: Path) -> None:
     """The SDK looks in one folder. A link that leads nowhere is only a miss, and is replaced."""
     for file in precompiled.iterdir():
