@@ -29,6 +29,8 @@ class Program:
     exit_status: int = 0
     image: str = "pytorch"
     ipus: int = 4
+    # A folder inside its own, without which a checkout's copy is left out.
+    needs: str = ""
 
 
 def number(label: str, above: float, below: float = math.inf) -> Check:

@@ -25,7 +25,8 @@ def find_root(checkout: Path) -> Path | None:
 def programs(root: Path) -> list[Program]:
     sdk_2 = (root / "tutorials/pytorch/tut1_basics").is_dir()
     others = [] if sdk_2 else [*_keras_programs(), *_other_programs()]
-    return [*_pytorch_programs(sdk_2), *(one for one in others if (root / one.folder).is_dir())]
+    present = [one for one in others if (root / one.folder / one.needs).is_dir()]
+    return [*_pytorch_programs(sdk_2), *present]
 
 
 def _keras_programs() -> list[Program]:
@@ -76,6 +77,8 @@ def _other_programs() -> list[Program]:
             (falls("Loss: ", 0.9), number("Accuracy:", 50)),
             train=4800,
             test=10,
+            # The tutorials keep it outside the program's folder, which is all that a workspace gets.
+            needs="leaky_relu_example",
         ),
         Program(
             "feature_examples/popart/callbacks",
