@@ -75,9 +75,11 @@ def test_while_nothing_can_be_written_sessions_are_still_watched_and_later_recor
         shutil.rmtree(reserve)
         reserve.mkdir()
     filler = fill(host.folder)
-    ending.change(idle_limit_seconds=1)
-    extended.change(time_limit_seconds=7777)
-    assert ending.gone().end_reason is EndReason.IDLE
+    for session in (ending, extended):
+        session.change(time_limit_seconds=7777)
+    eventually(lambda: f"{ending.id} could not be checked" in host.log, "the failure to tell the sandbox")
+    host.first_process(ending.endpoint.sandbox).kill()
+    assert ending.gone().end_reason is EndReason.EXITED
     filler.unlink()
     record = host.folder / f"sessions/{extended.id}.json"
     eventually(lambda: '"time_limit_seconds":7777' in record.read_text(), "the record")
@@ -89,7 +91,8 @@ def test_on_a_disk_with_no_byte_free_a_workspace_opens_and_deleting_frees_it(hos
     first.jupyter.terminal().run("mkdir big; head -c 60M /dev/zero > big/file")
     first.stop()
     fill(host.folder)
-    eventually(lambda: host.facts.disk_full and shutil.disk_usage(host.folder).free, "the reserve")
+    # The stop's tidying may yet free a few blocks, which are not the reserve.
+    eventually(lambda: host.facts.disk_full and shutil.disk_usage(host.folder).free > MIB, "the reserve")
     assert any("is full" in notice for notice in host.facts.notices)
 
     again = host.start(workspace_id=first.workspace_id, files_only=True)

@@ -66,6 +66,7 @@ def configuration() -> Config:
 
 def main() -> None:
     server = ServerApp.instance(config=configuration())
+    server.no_browser_open_file = True  # on a full disk, failing to write it would end the server
     server.initialize(argv=[])
     gc.freeze()
     gc.enable()
