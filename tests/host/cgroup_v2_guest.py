@@ -32,7 +32,7 @@ def main(image):
     engine().import_image_from_file(image, "podbay/small", "1")
     host = Host("docker", PODBAY_SANDBOX_TOTAL_MEMORY_GIB="0.375", PODBAY_SANDBOX_TOTAL_PROCESSES="500")
     host.start_agent(USE_SMALL_IMAGE)
-    [group] = Path("/sys/fs/cgroup").glob("podbay*")
+    [group] = Path("/sys/fs/cgroup").glob("podbay_384m*")
     seen = {
         "engine": [engine().info()[name] for name in ("CgroupVersion", "CgroupDriver")],
         "notices": host.facts.notices,

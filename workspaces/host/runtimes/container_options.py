@@ -34,7 +34,10 @@ class ContainerOptions:
     @property
     def parent_cgroup(self) -> str:
         """Named after its limits, so that the agents of one machine share it unless their settings differ."""
-        name = f"podbay_{self.capacity.memory_bytes >> 20}m_{self.capacity.processes}p"
+        return self.cgroup(f"podbay_{self.capacity.memory_bytes >> 20}m_{self.capacity.processes}p")
+
+    def cgroup(self, name: str) -> str:
+        """As the engine wants it written."""
         return f"{name}.slice" if self._engine.info().get("CgroupDriver") == "systemd" else f"/{name}"
 
     def confined(self, mounts: Sequence[Mount]) -> Options:

@@ -128,7 +128,7 @@ class DockerRuntime:
         self._network.release(identity)
 
     def _limit_totals(self) -> list[str]:
-        """Done again and again, since systemd forgets these limits when it reloads."""
+        """Done again and again, since an empty cgroup may be removed, and its limits with it."""
         with self._engine.api() as api:
             try:
                 parent_cgroup.set_limits(api, self._config, self._options)

@@ -23,6 +23,15 @@ else
     [ ! -e "$with_swap" ] || echo "$MEMORY" > "$with_swap"
 fi
 """
+# Whenever a slice fills or empties, systemd sets its limits back to those of its unit file.
+UNIT_SCRIPT = """
+set -e
+[ ! -e "/units/$GROUP" ] || exit 0
+draft=$(mktemp -p /units)
+printf '[Slice]\\nMemoryMax=%s\\nTasksMax=%s\\n' "$MEMORY" "$PROCESSES" > "$draft"
+chmod 644 "$draft"
+mv "$draft" "/units/$GROUP"
+"""
 
 
 def set_limits(api: docker.APIClient, config: HostConfig, options: ContainerOptions) -> None:
@@ -32,6 +41,9 @@ def set_limits(api: docker.APIClient, config: HostConfig, options: ContainerOpti
         "MEMORY": str(options.capacity.memory_bytes),
         "PROCESSES": str(options.capacity.processes),
     }
+    if options.parent_cgroup.endswith(".slice"):
+        units = [Mount("/units", "/run/systemd/system", "bind")]
+        run_host_script(api, config, "cgroup", UNIT_SCRIPT, variables, network_mode="none", mounts=units)
     run_host_script(
         api,
         config,

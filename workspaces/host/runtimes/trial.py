@@ -149,6 +149,8 @@ class _Trial:
 
     def _start(self, script: str, mounts: list[Mount], **variables: str) -> str:
         options = self._options.for_sandbox(mounts, self._network, 1, MEMORY_BYTES)
+        # Not the sessions' own: systemd reads a slice's limits at its first use, and they are not yet set.
+        options["cgroup_parent"] = self._options.cgroup("podbay_trial")
         container: str = self._api.create_container(
             self._image,
             entrypoint=["/bin/sh", "-c", script],
