@@ -74,20 +74,20 @@ def test_a_reader_finds_only_whole_versions_and_modes_and_links_are_kept(host):
 def test_on_a_full_disk_a_save_is_refused_and_the_file_is_as_it_was(host, folder):
     session = host.start()
     http, text = session.jupyter.http, "new" * 9000
-    session.jupyter.write("kept", "old")
+    session.jupyter.write("100%25", "old")
     http.put(THEME, json={"raw": '{"theme": "old"}'}).raise_for_status()
     [settings] = session.files.parent.rglob("themes.jupyterlab-settings")
     with small_disk(folder, mib=4):
         folder.chmod(0o777)
-        for file in (session.files / "kept", settings):
+        for file in (session.files / "100%", settings):
             shutil.move(file, folder / file.name).chmod(0o666)
             file.symlink_to(folder / file.name)
         fill(folder)
         answers = [
-            http.put("api/contents/kept", json={"type": "file", "format": "text", "content": text}),
-            http.put("api/contents/kept", json=chunk(1, text.encode())),
+            http.put("api/contents/100%25", json={"type": "file", "format": "text", "content": text}),
+            http.put("api/contents/100%25", json=chunk(1, text.encode())),
             http.put(THEME, json={"raw": json.dumps({"theme": text})}),
         ]
         assert [answer.status_code for answer in answers] == [507] * 3
-        assert "The disk is full, so kept is as it was" in answers[0].json()["message"]
-        assert ((folder / "kept").read_text(), settings.read_text()) == ("old", '{"theme": "old"}')
+        assert "The disk is full, so 100% is as it was" in answers[0].json()["message"]
+        assert ((folder / "100%").read_text(), settings.read_text()) == ("old", '{"theme": "old"}')

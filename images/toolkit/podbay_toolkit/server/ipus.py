@@ -10,6 +10,7 @@ from jupyter_server.base.handlers import APIHandler
 from tornado import web
 
 from podbay_toolkit import control, enter
+from podbay_toolkit.server.errors import ShownError
 
 TOOL_SECONDS = 30  # gc-reset waits up to 15 for a holder to go
 
@@ -60,7 +61,7 @@ class FreeIpuHandler(_IpuHandler):
     async def post(self, ipu: str) -> None:
         # Higher device ids name groups of IPUs.
         if int(ipu) >= control.session().get("ipu_count", 0):
-            raise web.HTTPError(404, f"This session has no IPU {ipu}.")
+            raise ShownError(404, f"This session has no IPU {ipu}.")
         await self.run("gc-reset", "--device-id", ipu)
         self.finish(await self.report())
 
@@ -78,5 +79,5 @@ def _describe(ipu: dict[str, Any]) -> control.Facts:
     }
 
 
-def _failure(tool: str, cause: str) -> web.HTTPError:
-    return web.HTTPError(500, f"{tool} failed: {cause.rstrip('.')}. Run it in a terminal to see more.")
+def _failure(tool: str, cause: str) -> ShownError:
+    return ShownError(500, f"{tool} failed: {cause.rstrip('.')}. Run it in a terminal to see more.")

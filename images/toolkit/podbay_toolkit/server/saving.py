@@ -14,9 +14,9 @@ from typing import IO, Any
 from jupyter_server.services.contents.filecheckpoints import FileCheckpoints
 from jupyter_server.services.contents.filemanager import FileContentsManager
 from jupyterlab_server import settings_handler
-from tornado.web import HTTPError
 
 from podbay_toolkit.drafts import Draft, draft_name, replace_content
+from podbay_toolkit.server.errors import ShownError
 from podbay_toolkit.server.uploads import LAST_CHUNK, Uploads
 
 INSUFFICIENT_STORAGE = 507
@@ -31,14 +31,12 @@ def _writing_to(file: str) -> Iterator[None]:
             raise PermissionError
         yield
     except PermissionError as error:
-        raise HTTPError(403, "%s", f"Permission denied: {name} or its folder is read-only.") from error
+        raise ShownError(403, f"Permission denied: {name} or its folder is read-only.") from error
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             problem = f"The disk is full, so {name} is as it was. Delete some files, then save again."
-            raise HTTPError(INSUFFICIENT_STORAGE, "%s", problem) from error
-        raise HTTPError(
-            500, "%s", f"{name} could not be written, and is as it was: {error.strerror}."
-        ) from error
+            raise ShownError(INSUFFICIENT_STORAGE, problem) from error
+        raise ShownError(500, f"{name} could not be written, and is as it was: {error.strerror}.") from error
 
 
 class AtomicCheckpoints(FileCheckpoints):
@@ -84,7 +82,7 @@ class AtomicContents(FileContentsManager):
     def _copy_dir(self, from_path: str, to_path_original: str, to_name: str, to_path: str) -> Any:
         source, target = (self._get_os_path(path.strip("/")) for path in (from_path, to_path))
         if Path(target).is_relative_to(source):
-            raise HTTPError(400, "A folder cannot be copied into itself. Choose another place.")
+            raise ShownError(400, "A folder cannot be copied into itself. Choose another place.")
         draft = draft_name(Path(target).parent)
         try:
             with _writing_to(target):
@@ -116,8 +114,8 @@ def _content_of_chunk(model: dict[str, Any]) -> bytes:
         or not isinstance(content, str)
         or model.get("format") not in ("text", "base64")
     ):
-        raise HTTPError(400, "A chunk needs the type file, and content in the format text or base64.")
+        raise ShownError(400, "A chunk needs the type file, and content in the format text or base64.")
     try:
         return content.encode() if model["format"] == "text" else b64decode(content)
     except ValueError as error:
-        raise HTTPError(400, "%s", f"The chunk's content cannot be decoded: {error}.") from error
+        raise ShownError(400, f"The chunk's content cannot be decoded: {error}.") from error
