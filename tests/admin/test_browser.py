@@ -47,7 +47,6 @@ def world(threaded_world, live_server, page, configure, monkeypatch):
     people.register(User(username="newcomer", email="newcomer@example.org"), needs_approval=True)
     page.goto(link_for(world.admin()))
     page.get_by_role("button", name="Sign in as admin").click()
-    page.get_by_role("heading", name="Choose a password").wait_for()
     page.get_by_role("link", name="Admin").click()
     return world
 
