@@ -70,8 +70,8 @@ def outbox() -> Path:
     return path("run") / "outbox"
 
 
-def publish(name: str, facts: Facts) -> None:
-    """Replace a file of the outbox. A full disk must not take the caller down."""
+def publish(name: str, facts: Facts) -> bool:
+    """Replace a file of the outbox, and say whether that worked. A full disk must not end the caller."""
     draft = outbox() / f".{name}.{os.urandom(4).hex()}"
     try:
         with draft.open("x", encoding="utf-8", errors="replace") as file:
@@ -80,6 +80,8 @@ def publish(name: str, facts: Facts) -> None:
     except OSError:
         with suppress(OSError):
             draft.unlink()
+        return False
+    return True
 
 
 def log(line: str) -> None:

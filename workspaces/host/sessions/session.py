@@ -14,7 +14,7 @@ from workspaces.host.sessions import jobs
 from workspaces.host.sessions.disk_guard import DiskGuard
 from workspaces.host.sessions.guard import Guard
 from workspaces.host.sessions.starting import Start
-from workspaces.host.sessions.state import Ended, SessionState
+from workspaces.host.sessions.state import Ended, SessionState, no_room
 from workspaces.protocol import EndReason, Phase, SessionOrder, SessionReport, SessionSpec
 
 logger = logging.getLogger(__name__)
@@ -121,8 +121,7 @@ class Session:
         logger.error("Session %s failed: %s", self.id, error, exc_info=not expected)
         reason = EndReason.EXITED if self.state.record.report.ready_at else EndReason.SETUP_FAILED
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            remedy = "Delete a workspace and empty the trash, or tell the operator."
-            return Ended(EndReason.DISK_FULL, f"Disk full: its host has no room for it. {remedy}")
+            return no_room()
         cause = str(error).rstrip(".")[:700] if expected else "an error in Podbay"
         return Ended(
             reason,

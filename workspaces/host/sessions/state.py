@@ -1,5 +1,6 @@
 """What a session's thread and the reconcile loop share."""
 
+import errno
 import logging
 import threading
 from typing import Any
@@ -22,6 +23,11 @@ class Ended(Exception):
     ) -> None:
         super().__init__(message)
         self.reason, self.message, self.place_again = reason, printable(message)[:1000], place_again
+
+
+def no_room() -> Ended:
+    remedy = "Delete a workspace and empty the trash, or tell the operator."
+    return Ended(EndReason.DISK_FULL, f"Disk full: its host has no room for it. {remedy}")
 
 
 class SessionState:
@@ -60,6 +66,10 @@ class SessionState:
         if (what, error.errno) not in self._complaints:
             self._complaints.add((what, error.errno))
             logger.error("Session %s %s: %s", self.record.order.id, what, error)
+
+    @property
+    def met_full_disk(self) -> bool:
+        return any(number in (errno.ENOSPC, errno.EDQUOT) for _, number in self._complaints)
 
     def amend(self, *, also: dict[str, Any] | None = None, **changes: Any) -> bool:
         """Change the report, and with it the rest of the record by `also`. Says whether that is news."""

@@ -87,3 +87,4 @@ if __name__ == "__main__":
     except Failed as failure:
         progress.log(str(failure))
         progress.update(problem=str(failure))
+    progress.insist()

@@ -49,6 +49,11 @@ class Progress:
         self._facts |= facts
         control.publish("setup", self._facts)
 
+    def insist(self) -> None:
+        """Publish until it works. The agent waits for the last news, which a full disk may have lost."""
+        while not control.publish("setup", self._facts):
+            time.sleep(0.5)
+
     def log(self, line: str) -> None:
         control.log(line)
 
