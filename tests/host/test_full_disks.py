@@ -1,6 +1,7 @@
 """The floor of free space, on a small disk that holds the host's folder."""
 
 import shutil
+import time
 from contextlib import closing
 from uuid import uuid4
 
@@ -141,3 +142,28 @@ def test_who_is_blamed_below_the_floor():
     assert is_blamed(at(900), at(800, own=100))
     assert is_blamed(at(900, written=1), at(800, shared=100, written=101))
     assert not is_blamed(at(900, written=1), at(800, shared=100, written=2)), "another wrote to /storage"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("is_killed", [False, True])
+@pytest.mark.parametrize("mode", [BUBBLEWRAP])
+def test_a_start_that_meets_a_full_disk_goes_on_or_names_it(host, is_killed):
+    sandboxes = host.folder / "sandboxes"
+    session = host.order()
+    [order] = eventually(lambda: list(sandboxes.glob("*/control/session.json")), "the sandbox's order")
+    sandbox = order.parents[1].name
+    eventually(lambda: sandbox in host.sandboxes(), "its start")
+    for reserve in host.folder.glob("reserve-*"):
+        shutil.rmtree(reserve)
+        reserve.mkdir()
+    filler = fill(host.folder)
+    session.change(time_limit_seconds=7777)
+    eventually(lambda: "could not be recorded" in host.log, "the agent to meet the full disk")
+    if is_killed:
+        host.first_process(sandbox).kill()
+        assert session.gone().end_reason is EndReason.DISK_FULL
+    else:
+        time.sleep(3)  # for the set-up to end meanwhile
+        filler.unlink()
+        report = session.until(lambda report: report.phase in (Phase.READY, Phase.GONE))
+        assert report.phase is Phase.READY or report.end_reason is EndReason.DISK_FULL

@@ -8,7 +8,7 @@ from workspaces.host.limits import duration, idle_seconds, size
 from workspaces.host.runtimes.base import Observation, Seen
 from workspaces.host.sessions import jobs
 from workspaces.host.sessions.disk_guard import DiskGuard
-from workspaces.host.sessions.state import Ended, SessionState, no_room
+from workspaces.host.sessions.state import NO_SPACE, Ended, SessionState, no_room
 from workspaces.protocol import EndReason, Usage
 
 LOOK_SECONDS = 0.75
@@ -39,7 +39,7 @@ def why_it_exited(state: SessionState, seen: Observation) -> Ended:
         )
     if record.report.ready_at is None:
         state.log.append(seen.output)
-        if state.met_full_disk or "No space left on device" in seen.output:
+        if state.met_full_disk or NO_SPACE in seen.output:
             return no_room()
         return Ended(
             EndReason.SETUP_FAILED,

@@ -20,7 +20,7 @@ from workspaces.host.public_folders import PublicFolders
 from workspaces.host.runtimes.base import Observation, Sandbox, Seen
 from workspaces.host.sessions.disk_guard import DiskGuard
 from workspaces.host.sessions.guard import look, why_it_exited
-from workspaces.host.sessions.state import Ended, SessionState
+from workspaces.host.sessions.state import NO_SPACE, Ended, SessionState
 from workspaces.protocol import Endpoint, EndReason, Phase, Step
 
 logger = logging.getLogger(__name__)
@@ -173,7 +173,8 @@ class Start:
                 seen, next_look = look(self.state), time.monotonic() + LOOK_SECONDS
             setup, server = self._read_setup(), self.state.mailbox.server()
             if setup.problem:
-                raise Ended(EndReason.SETUP_FAILED, self.state.log.masked(setup.problem))
+                reason = EndReason.DISK_FULL if NO_SPACE in setup.problem else EndReason.SETUP_FAILED
+                raise Ended(reason, self.state.log.masked(setup.problem))
             if seen and seen.seen is not Seen.RUNNING:
                 raise why_it_exited(self.state, seen)
             # In a container the sandbox's word is not taken for the port: it could name any on the host.

@@ -14,6 +14,8 @@ from workspaces.protocol import EndReason, Phase, SessionReport
 
 logger = logging.getLogger(__name__)
 
+NO_SPACE = "No space left on device"  # as Python, Git and pip all say it
+
 
 class Ended(Exception):
     """The session is over. With no reason, that is because an order said so."""
