@@ -30,6 +30,13 @@ def host(mode):
         host.clear()
 
 
+def fill_with_no_reserve(host):
+    for reserve in host.folder.glob("reserve-*"):
+        shutil.rmtree(reserve)
+        reserve.mkdir()
+    return fill(host.folder)
+
+
 def steadily(file):
     """Code that writes 10 MiB a second, for ever."""
     return f"import tempfile, time\nfile = {file}\nwhile True: file.write(b'x' * 2**20); time.sleep(0.1)"
@@ -72,10 +79,7 @@ def test_the_session_that_fills_the_disk_is_stopped_and_no_other(host, growth):
 @pytest.mark.full
 def test_while_nothing_can_be_written_sessions_are_still_watched_and_later_recorded(host):
     ending, extended = host.start(), host.start()
-    for reserve in host.folder.glob("reserve-*"):
-        shutil.rmtree(reserve)
-        reserve.mkdir()
-    filler = fill(host.folder)
+    filler = fill_with_no_reserve(host)
     for session in (ending, extended):
         session.change(time_limit_seconds=7777)
     eventually(lambda: f"{ending.id} could not be checked" in host.log, "the failure to tell the sandbox")
@@ -153,10 +157,7 @@ def test_a_start_that_meets_a_full_disk_goes_on_or_names_it(host, is_killed):
     [order] = eventually(lambda: list(sandboxes.glob("*/control/session.json")), "the sandbox's order")
     sandbox = order.parents[1].name
     eventually(lambda: sandbox in host.sandboxes(), "its start")
-    for reserve in host.folder.glob("reserve-*"):
-        shutil.rmtree(reserve)
-        reserve.mkdir()
-    filler = fill(host.folder)
+    filler = fill_with_no_reserve(host)
     session.change(time_limit_seconds=7777)
     eventually(lambda: "could not be recorded" in host.log, "the agent to meet the full disk")
     if is_killed:

@@ -78,6 +78,13 @@ def replace_content(target: Path, content: bytes, *, mode: int | None = None) ->
         draft.file.write(content)
 
 
+def ensure_content(target: Path, content: bytes) -> None:
+    """Write the file, unless it already holds this."""
+    if not target.exists() or target.read_bytes() != content:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        replace_content(target, content)
+
+
 def _remove_abandoned(folder: Path) -> None:
     """Remove drafts that a crash left. A recent one may be another session's, in a shared folder."""
     for draft in folder.glob(f"{PREFIX}*"):

@@ -1,6 +1,5 @@
 """A session's own thread, so that neither the control plane nor another session can hold up its deadline."""
 
-import errno
 import logging
 import threading
 import time
@@ -8,6 +7,7 @@ from contextlib import nullcontext, suppress
 
 from workspaces.host.errors import HostError, RuntimeUnavailable, SetupError
 from workspaces.host.folder import Record
+from workspaces.host.folder_checks import DISK_FULL
 from workspaces.host.machine import Machine, new_sandbox_id, new_token
 from workspaces.host.pool import WarmPool
 from workspaces.host.sessions import jobs
@@ -120,7 +120,7 @@ class Session:
         expected = isinstance(error, HostError | OSError)
         logger.error("Session %s failed: %s", self.id, error, exc_info=not expected)
         reason = EndReason.EXITED if self.state.record.report.ready_at else EndReason.SETUP_FAILED
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if isinstance(error, OSError) and error.errno in DISK_FULL:
             return no_room()
         cause = str(error).rstrip(".")[:700] if expected else "an error in Podbay"
         return Ended(

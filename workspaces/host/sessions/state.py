@@ -1,12 +1,12 @@
 """What a session's thread and the reconcile loop share."""
 
-import errno
 import logging
 import threading
 from typing import Any
 
 from workspaces.host.errors import printable
 from workspaces.host.folder import Record
+from workspaces.host.folder_checks import DISK_FULL
 from workspaces.host.machine import Machine
 from workspaces.host.mailbox import Mailbox
 from workspaces.host.sessions.log import SessionLog
@@ -71,7 +71,7 @@ class SessionState:
 
     @property
     def met_full_disk(self) -> bool:
-        return any(number in (errno.ENOSPC, errno.EDQUOT) for _, number in self._complaints)
+        return any(number in DISK_FULL for _, number in self._complaints)
 
     def amend(self, *, also: dict[str, Any] | None = None, **changes: Any) -> bool:
         """Change the report, and with it the rest of the record by `also`. Says whether that is news."""

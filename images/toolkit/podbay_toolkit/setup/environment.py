@@ -10,7 +10,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from podbay_toolkit.drafts import replace_content
+from podbay_toolkit.drafts import ensure_content, replace_content
 
 PIP_SCRIPT = """#!/bin/sh
 exec "${0%/*}/python" -m pip "$@"
@@ -37,10 +37,7 @@ def reset_if_due(epoch: int, state: Path, home: Path) -> bool:
 def configure_kernels(venv: Path) -> None:
     """The source is read, not imported, because it is for the image's Python."""
     content = Path(__file__).parents[1].joinpath("kernel_config.py").read_bytes()
-    file = venv / "etc/ipython/ipython_kernel_config.py"
-    if not file.exists() or file.read_bytes() != content:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        replace_content(file, content)
+    ensure_content(venv / "etc/ipython/ipython_kernel_config.py", content)
 
 
 def link_executables(precompiled: Path, cache: Path) -> None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from podbay_toolkit import control, pip_journal
-from podbay_toolkit.drafts import replace_content
+from podbay_toolkit.drafts import ensure_content
 from podbay_toolkit.setup.environment import site_packages
 from podbay_toolkit.setup.packages import INSTALL_SECONDS, forget_receipts
 from podbay_toolkit.setup.steps import Progress
@@ -24,9 +24,7 @@ def keep_pip_journal(venv: Path) -> None:
     """Put the journal into the environment, for the recipe's installs and the user's own."""
     files = {f"{MODULE}.py": Path(pip_journal.__file__).read_bytes(), f"{MODULE}.pth": PTH_LINE.encode()}
     for name, content in files.items():
-        file = site_packages(venv) / name
-        if not file.exists() or file.read_bytes() != content:
-            replace_content(file, content)
+        ensure_content(site_packages(venv) / name, content)
 
 
 def finish_pip_journal(venv: Path, progress: Progress) -> None:
