@@ -6,11 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from workspaces.host.background import in_background
-from workspaces.host.builds.dockerfiles import sdk_image
-from workspaces.host.config import HostConfig
-from workspaces.host.main import image_python
-from workspaces.host.runtimes.engine import Engine
+from workspaces.agent.background import in_background
+from workspaces.agent.builds.dockerfiles import sdk_image
+from workspaces.agent.config import HostConfig
+from workspaces.agent.main import image_python
+from workspaces.agent.runtimes.engine import Engine
 
 SIMULATOR = "tests/ipusim"
 TENSORFLOW = f"{SIMULATOR}/tf"

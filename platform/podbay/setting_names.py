@@ -4,8 +4,8 @@ import os
 from difflib import get_close_matches
 
 from podbay.config import Config
+from workspaces.agent.config import HostConfig
 from workspaces.errors import Invalid
-from workspaces.host.config import HostConfig
 from workspaces.policy import Policy
 
 PREFIX = "PODBAY_"

@@ -21,15 +21,15 @@ from podbay import logs, service_urls, setting_names
 from podbay.accounts.sign_in_link import link_for
 from podbay.cli.client import Client
 from podbay.config import Config
-from tests.host.control_plane import eventually
-from tests.host.harness import CHECKOUT
+from tests.agent.control_plane import eventually
+from tests.agent.harness import CHECKOUT
 from tests.support.installation import free_ports
+from workspaces.agent.config import HostConfig
+from workspaces.agent.errors import HostError
+from workspaces.agent.link import Link
+from workspaces.agent.programs import find_program
+from workspaces.agent.waker import Waker
 from workspaces.errors import Refusal
-from workspaces.host.config import HostConfig
-from workspaces.host.errors import HostError
-from workspaces.host.link import Link
-from workspaces.host.programs import find_program
-from workspaces.host.waker import Waker
 from workspaces.wake import wake_app
 
 PODBAY = [sys.executable, "-P", "-m", "podbay"]

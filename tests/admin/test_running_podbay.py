@@ -11,8 +11,8 @@ from contextlib import contextmanager
 import pytest
 import websocket
 
-from tests.host.control_plane import eventually
-from tests.host.harness import PLAIN
+from tests.agent.control_plane import eventually
+from tests.agent.harness import PLAIN
 from tests.support.installation import running_podbay
 
 pytestmark = pytest.mark.full

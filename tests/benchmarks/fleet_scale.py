@@ -39,12 +39,12 @@ def measure() -> list[str]:
 def run(hosts):
     from podbay.boot import setup_django
     from podbay.up.broker import private_broker
-    from tests.host.control_plane import eventually
-    from tests.host.harness import open_folder
+    from tests.agent.control_plane import eventually
+    from tests.agent.harness import open_folder
     from tests.support.installation import free_ports
     from tests.support.postgres import running_postgres
-    from workspaces.host.files import remove_tree
-    from workspaces.host.programs import find_program
+    from workspaces.agent.files import remove_tree
+    from workspaces.agent.programs import find_program
 
     with ExitStack() as stack:
 
@@ -99,7 +99,7 @@ def seed(hosts, root):
     from podbay.accounts import people, tokens
     from podbay.accounts.models import User
     from workspaces import protocol
-    from workspaces.host.folder import HostFolder, Record
+    from workspaces.agent.folder import HostFolder, Record
     from workspaces.lifecycle import hosts as fleet
     from workspaces.lifecycle.orders import _order
     from workspaces.models import Host, IpuHold, MachineType, Session, Workspace

@@ -17,11 +17,11 @@ from statistics import median
 import aiohttp
 import psutil
 
+from tests.agent.control_plane import eventually
 from tests.benchmarks.echo_server import DOWNLOAD_BYTES
 from tests.benchmarks.machine import MB, in_turn, running
 from tests.benchmarks.peer.install import proxy_programs
 from tests.benchmarks.report import Row
-from tests.host.control_plane import eventually
 from tests.support.installation import free_ports
 
 ROUND_TRIPS = 1000

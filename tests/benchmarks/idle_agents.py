@@ -8,12 +8,12 @@ import threading
 import time
 from pathlib import Path
 
-from workspaces.host.agent import Agent
-from workspaces.host.capacity import Capacity
-from workspaces.host.config import HostConfig
-from workspaces.host.folder import HostFolder
-from workspaces.host.runtimes.base import Image, Observation, Seen
-from workspaces.host.sessions import guard
+from workspaces.agent.agent import Agent
+from workspaces.agent.capacity import Capacity
+from workspaces.agent.config import HostConfig
+from workspaces.agent.folder import HostFolder
+from workspaces.agent.runtimes.base import Image, Observation, Seen
+from workspaces.agent.sessions import guard
 
 
 class NoRuntime:

@@ -9,12 +9,12 @@ from types import SimpleNamespace
 import docker
 import psutil
 
+from tests.agent.control_plane import eventually
+from tests.agent.services import commit
 from tests.benchmarks.machine import wait_until_quiet
-from tests.host.control_plane import eventually
-from tests.host.services import commit
 from tests.lab.visit import NOTEBOOK, notebook_with
 from tests.support.installation import SessionJupyter, running_podbay
-from workspaces.host.config import HostConfig
+from workspaces.agent.config import HostConfig
 
 DEFAULT_POOL = HostConfig.model_fields["host_warm_sandboxes"].default
 

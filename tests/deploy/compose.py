@@ -9,17 +9,17 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
+from tests.agent.control_plane import eventually
+from tests.agent.harness import open_folder
 from tests.deploy.debian_images import CHECKOUT
-from tests.host.control_plane import eventually
-from tests.host.harness import open_folder
 from tests.support.installation import Client, free_ports
 from tests.support.needs import need
 from workspaces import paths
-from workspaces.host.builds.environments import conda_environment
-from workspaces.host.builds.mirror import own_debian_mirror
-from workspaces.host.config import HostConfig
-from workspaces.host.files import remove_tree
-from workspaces.host.main import remove_sandboxes
+from workspaces.agent.builds.environments import conda_environment
+from workspaces.agent.builds.mirror import own_debian_mirror
+from workspaces.agent.config import HostConfig
+from workspaces.agent.files import remove_tree
+from workspaces.agent.main import remove_sandboxes
 
 
 def find_compose(generation):

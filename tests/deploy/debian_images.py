@@ -6,10 +6,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from workspaces.host import inherited
-from workspaces.host.builds.dockerfiles import base_image
-from workspaces.host.config import HostConfig
-from workspaces.host.runtimes.engine import Engine
+from workspaces.agent import inherited
+from workspaces.agent.builds.dockerfiles import base_image
+from workspaces.agent.config import HostConfig
+from workspaces.agent.runtimes.engine import Engine
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 

@@ -11,8 +11,8 @@ from random import Random
 import pytest
 
 from podbay.operations import archive
+from tests.agent.harness import PLAIN
 from tests.deploy.commands import in_django, podbay
-from tests.host.harness import PLAIN
 from tests.support.installation import running_podbay
 from tests.support.postgres import running_postgres
 from workspaces.errors import Refusal

@@ -11,10 +11,10 @@ import httpx
 import pytest
 
 from podbay.config import Config
+from tests.agent.control_plane import eventually
+from tests.agent.harness import require
 from tests.deploy.compose import deployment, docker, find_compose
 from tests.deploy.debian_images import CHECKOUT, image_variables
-from tests.host.control_plane import eventually
-from tests.host.harness import require
 from tests.support.installation import Client
 from tests.support.needs import need
 from workspaces.policy import Policy

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from tests.agent.control_plane import eventually
+from tests.agent.harness import PLAIN
 from tests.deploy.commands import podbay
 from tests.faults.fleet import HOST, running_fleet
-from tests.host.control_plane import eventually
-from tests.host.harness import PLAIN
 from tests.support.installation import free_ports, running_podbay
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.agent.harness import require
 from tests.deploy import commands
-from tests.host.harness import require
 from tests.support.installation import Client, running_podbay
 
 RELEASES = sorted(Path(__file__).with_name("releases").iterdir())

@@ -8,8 +8,8 @@ import sys
 import tarfile
 from pathlib import Path
 
-from tests.host.control_plane import eventually
-from tests.host.services import wheel
+from tests.agent.control_plane import eventually
+from tests.agent.services import wheel
 from tests.support.installation import running_podbay
 from tests.support.jobs import ipujob
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.host.control_plane import eventually
-from tests.host.harness import MODES
-from tests.host.services import commit, wheel
+from tests.agent.control_plane import eventually
+from tests.agent.harness import MODES
+from tests.agent.services import commit, wheel
 from tests.support.installation import running_podbay
 
 TRAIN = """

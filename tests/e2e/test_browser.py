@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.host.services import commit, wheel
+from tests.agent.services import commit, wheel
 from tests.support.installation import running_podbay
 
 IN_JUPYTER = re.compile(r"http://[0-9a-f-]{36}\.localhost:\d+/s/\w+/(lab|tree|notebooks)")

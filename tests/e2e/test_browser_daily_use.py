@@ -6,9 +6,9 @@ import tarfile
 import pytest
 from playwright.sync_api import expect
 
+from tests.agent.harness import BUBBLEWRAP
+from tests.agent.services import Services, commit, git, wheel
 from tests.e2e.test_browser import IN_JUPYTER, click, in_terminal, menu, photograph
-from tests.host.harness import BUBBLEWRAP
-from tests.host.services import Services, commit, git, wheel
 from tests.lab.visit import notebook_with, sign_in
 from tests.support.installation import running_podbay
 from tests.support.jobs import CLUSTER_STYLE

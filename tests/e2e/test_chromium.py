@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import docker
 import pytest
 
-from tests.host.harness import require
+from tests.agent.harness import require
 
 # More than the six that Chromium sends at once: it is those in its queue that it drops.
 ASK = """void (window.answers = Promise.all(Array.from({ length: 12 }, (_, number) =>

@@ -8,8 +8,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from tests.host.control_plane import eventually
-from tests.host.harness import BUBBLEWRAP
+from tests.agent.control_plane import eventually
+from tests.agent.harness import BUBBLEWRAP
 from tests.support.installation import running_podbay
 
 LARGE = 300 * 2**20

@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from podbay import open_files, shares
-from tests.host.control_plane import eventually
-from tests.host.harness import PLAIN
+from tests.agent.control_plane import eventually
+from tests.agent.harness import PLAIN
 from tests.support.installation import SessionJupyter, running_podbay
 
 MOST = 1020

@@ -10,11 +10,11 @@ import time
 import httpx
 import pytest
 
-from tests.host.control_plane import eventually
-from tests.host.harness import BUBBLEWRAP
-from tests.host.services import wheel
+from tests.agent.control_plane import eventually
+from tests.agent.harness import BUBBLEWRAP
+from tests.agent.services import wheel
 from tests.support.installation import SessionJupyter, running_podbay
-from workspaces.host.background import in_background
+from workspaces.agent.background import in_background
 
 pytestmark = pytest.mark.full
 

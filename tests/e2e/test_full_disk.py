@@ -7,8 +7,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.host.control_plane import eventually
-from tests.host.harness import BUBBLEWRAP
+from tests.agent.control_plane import eventually
+from tests.agent.harness import BUBBLEWRAP
 from tests.support.installation import running_podbay
 from tests.support.small_disk import fill, small_disk
 

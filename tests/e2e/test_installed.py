@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.host.harness import CHECKOUT, PLAIN
+from tests.agent.harness import CHECKOUT, PLAIN
 from tests.support.installation import running_podbay
 from tests.support.needs import need
 

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.host.control_plane import eventually
-from tests.host.services import commit, wheel
+from tests.agent.control_plane import eventually
+from tests.agent.services import commit, wheel
 from tests.support.installation import running_podbay
 from tests.support.jobs import CLUSTER_STYLE, ipujob
 

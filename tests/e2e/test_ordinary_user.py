@@ -6,13 +6,13 @@ import subprocess
 
 import pytest
 
-from tests.host.harness import CHECKOUT, ORDINARY_UID
-from tests.host.services import commit
+from tests.agent.harness import CHECKOUT, ORDINARY_UID
+from tests.agent.services import commit
 from tests.support.installation import Installation
 from tests.support.needs import need
-from workspaces.host import inherited
-from workspaces.host.files import hand_over, remove_tree
-from workspaces.host.runtimes.engine import Engine
+from workspaces.agent import inherited
+from workspaces.agent.files import hand_over, remove_tree
+from workspaces.agent.runtimes.engine import Engine
 
 TRAIN = """
 import poptorch, torch

@@ -8,7 +8,7 @@ from threading import Barrier
 import psycopg
 import pytest
 
-from tests.host.harness import PLAIN
+from tests.agent.harness import PLAIN
 from tests.support.installation import running_podbay
 from tests.support.postgres import running_postgres
 

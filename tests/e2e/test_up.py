@@ -11,10 +11,10 @@ import psutil
 import pytest
 import redis
 
-from tests.host.control_plane import eventually
-from tests.host.harness import PLAIN
+from tests.agent.control_plane import eventually
+from tests.agent.harness import PLAIN
 from tests.support.installation import Installation, free_ports, running_podbay
-from workspaces.host.files import remove_tree
+from workspaces.agent.files import remove_tree
 
 NAME = "my test/2 [red]实验"
 

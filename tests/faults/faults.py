@@ -9,10 +9,10 @@ from functools import partial
 
 from docker.errors import APIError, NotFound
 
+from tests.agent.control_plane import eventually
 from tests.faults import checks, outages
 from tests.faults.fleet import CONTROL_PLANE, SERVICES, SILENCE_SECONDS
 from tests.faults.outages import OUTAGES
-from tests.host.control_plane import eventually
 
 SHORTEST_SESSION_SECONDS = 10
 

@@ -14,18 +14,18 @@ import redis
 from psycopg.rows import namedtuple_row
 
 from podbay.up.broker import redis_settings
+from tests.agent.control_plane import eventually
+from tests.agent.harness import open_folder, require
 from tests.faults.relay import Relay
-from tests.host.control_plane import eventually
-from tests.host.harness import open_folder, require
 from tests.support.installation import Client, free_ports
 from tests.support.needs import need
 from tests.support.postgres import running_postgres
 from tests.support.small_disk import small_disk
 from workspaces import paths
-from workspaces.host.config import HostConfig
-from workspaces.host.files import remove_tree
-from workspaces.host.main import remove_sandboxes
-from workspaces.host.programs import find_program
+from workspaces.agent.config import HostConfig
+from workspaces.agent.files import remove_tree
+from workspaces.agent.main import remove_sandboxes
+from workspaces.agent.programs import find_program
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 PODBAY = [sys.executable, "-P", "-m", "podbay"]

@@ -10,7 +10,7 @@ import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from tests.host.control_plane import eventually
+from tests.agent.control_plane import eventually
 from tests.support.installation import SessionJupyter
 
 STATES = ["queued", "starting", "running", "stopping"]

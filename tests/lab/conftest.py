@@ -1,6 +1,6 @@
 import pytest
 
-from tests.host.harness import BUBBLEWRAP
+from tests.agent.harness import BUBBLEWRAP
 from tests.lab.visit import Visit
 from tests.support.installation import running_podbay
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.host.control_plane import eventually
+from tests.agent.control_plane import eventually
 from tests.lab.visit import BOTH, NOTEBOOK
 
 

@@ -6,7 +6,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from tests.host.harness import BUBBLEWRAP
+from tests.agent.harness import BUBBLEWRAP
 from tests.lab.visit import Visit
 from tests.support.installation import running_podbay
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.host.control_plane import eventually
+from tests.agent.control_plane import eventually
 from tests.support.installation import SessionJupyter
 
 NOTEBOOK = "work.ipynb"

@@ -20,9 +20,9 @@ from podbay.accounts import tokens
 from podbay.accounts.sign_in_link import link_for
 from podbay.config import config
 from podbay.gateway.app import make_app
-from tests.host.control_plane import eventually
+from tests.agent.control_plane import eventually
 from tests.support.world import fresh
-from workspaces.host.certificates import self_signed
+from workspaces.agent.certificates import self_signed
 from workspaces.lifecycle import projects, sessions
 from workspaces.models import Role, Session, Workspace
 

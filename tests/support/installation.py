@@ -13,11 +13,11 @@ from types import SimpleNamespace
 import httpx
 import psutil
 
-from tests.host.control_plane import eventually
-from tests.host.harness import ORDINARY_UID, Host, open_folder, python_for_anyone, require
-from tests.host.jupyter import Jupyter
+from tests.agent.control_plane import eventually
+from tests.agent.harness import ORDINARY_UID, Host, open_folder, python_for_anyone, require
+from tests.agent.jupyter import Jupyter
 from workspaces import paths
-from workspaces.host.files import remove_tree
+from workspaces.agent.files import remove_tree
 
 PASSWORD = "a long test password"
 
@@ -114,7 +114,7 @@ class Console(httpx.Client):
 
 
 class Installation:
-    """`mode` is one of `tests.host.harness.MODES`; `settings` are variables."""
+    """`mode` is one of `tests.agent.harness.MODES`; `settings` are variables."""
 
     def __init__(self, mode, *, command=None, **settings):
         require(mode)

@@ -8,7 +8,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.host.harness import open_folder
+from tests.agent.harness import open_folder
 from tests.support.installation import free_ports
 from tests.support.needs import need
 

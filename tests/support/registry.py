@@ -11,12 +11,12 @@ from contextlib import contextmanager, suppress
 import httpx
 from docker.errors import APIError
 
-from tests.host.control_plane import eventually
-from tests.host.harness import engine
+from tests.agent.control_plane import eventually
+from tests.agent.harness import engine
 from tests.support.installation import free_ports
 from tests.support.needs import need
-from workspaces.host.builds.dockerfiles import base_image
-from workspaces.host.config import HostConfig
+from workspaces.agent.builds.dockerfiles import base_image
+from workspaces.agent.config import HostConfig
 
 
 class Registry:

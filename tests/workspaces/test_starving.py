@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.jobs import ipujob, submit
 from tests.support.world import GIB, fresh
+from workspaces.agent.config import HostConfig
 from workspaces.errors import Conflict, OverQuota
-from workspaces.host.config import HostConfig
 from workspaces.lifecycle import sessions
 from workspaces.models import Session
 

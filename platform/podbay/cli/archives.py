@@ -10,8 +10,8 @@ import zlib
 from pathlib import Path
 from typing import IO
 
+from workspaces.agent import trees
 from workspaces.errors import Conflict, Refusal
-from workspaces.host import trees
 
 
 def clean_up_on_signals() -> None:

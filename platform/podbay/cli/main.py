@@ -8,8 +8,8 @@ import typer
 from pydantic import ValidationError
 
 from podbay.cli import server
+from workspaces.agent.errors import HostError
 from workspaces.errors import Refusal
-from workspaces.host.errors import HostError
 
 _LONG_LIVED = ("up", "serve", "host")
 

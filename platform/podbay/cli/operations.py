@@ -181,7 +181,7 @@ def _config(data_dir: Path | None) -> "Config":
 
 
 def _storage() -> Path:
-    from workspaces.host.config import HostConfig
+    from workspaces.agent.config import HostConfig
 
     return HostConfig().storage_dir.resolve()
 

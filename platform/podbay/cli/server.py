@@ -53,8 +53,8 @@ def host(
     """Run a host's agent."""
     if token:
         _restart_with_token_hidden(token)
-    from workspaces.host.config import HostConfig
-    from workspaces.host.main import run
+    from workspaces.agent.config import HostConfig
+    from workspaces.agent.main import run
 
     logging.config.dictConfig(
         logs.logging_config("json" if os.environ.get("PODBAY_LOG_FORMAT") == "json" else "text")

@@ -19,8 +19,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from workspaces.agent import trees
 from workspaces.errors import Conflict, Invalid
-from workspaces.host import trees
 
 FORMAT = 2  # 1 is the same, but has no hard links and no sparse members
 MANIFEST, DATABASE, SECRETS, STORAGE, END = "podbay-backup.json", "database", "secrets", "storage", "end"

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from podbay.config import Config
 from podbay.operations import access, archive, tables
+from workspaces.agent import trees
 from workspaces.errors import Conflict, Invalid
-from workspaces.host import trees
 
 
 @dataclass(frozen=True)

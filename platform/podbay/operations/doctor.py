@@ -16,12 +16,12 @@ from pydantic import ValidationError
 
 from podbay.config import Config
 from podbay.operations import access, tables
+from workspaces.agent.config import HostConfig
+from workspaces.agent.diagnosis import diagnose
+from workspaces.agent.errors import HostError
+from workspaces.agent.findings import Finding
+from workspaces.agent.folder import agent_is_running
 from workspaces.errors import Refusal
-from workspaces.host.config import HostConfig
-from workspaces.host.diagnosis import diagnose
-from workspaces.host.errors import HostError
-from workspaces.host.findings import Finding
-from workspaces.host.folder import agent_is_running
 from workspaces.wording import counted, duration
 
 MAX_SKEW_SECONDS = 5

@@ -11,9 +11,9 @@ from django.db.migrations.loader import MigrationLoader
 from podbay.config import Config
 from podbay.operations import access, archive, tables
 from podbay.private_files import write_private
+from workspaces.agent import trees
+from workspaces.agent.files import make_folder, remove_tree
 from workspaces.errors import Conflict, Invalid
-from workspaces.host import trees
-from workspaces.host.files import make_folder, remove_tree
 
 
 def restore(source: Path, config: Config, storage: Path) -> archive.Manifest:

@@ -23,9 +23,9 @@ from podbay.config import Config
 from podbay.up.broker import Broker, private_broker
 from podbay.up.folder import LOOPBACK, DataFolder, check_port, reserved_port
 from podbay.up.supervisor import Service, Supervisor
-from workspaces.host import main as host
-from workspaces.host.config import HostConfig, Isolation
-from workspaces.host.programs import find_program
+from workspaces.agent import main as host
+from workspaces.agent.config import HostConfig, Isolation
+from workspaces.agent.programs import find_program
 from workspaces.policy import Policy
 
 STOP_SESSIONS_SECONDS = 25

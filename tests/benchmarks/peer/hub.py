@@ -11,15 +11,15 @@ import docker
 import httpx
 import psutil
 
+from tests.agent.control_plane import eventually
+from tests.agent.harness import open_folder
 from tests.benchmarks.machine import running, wait_until_quiet
 from tests.benchmarks.peer import install
-from tests.host.control_plane import eventually
-from tests.host.harness import open_folder
 from tests.lab.visit import NOTEBOOK, notebook_with
 from tests.support.installation import SessionJupyter, free_ports
-from workspaces.host.builds.dockerfiles import PYTHON_PREFIX, sdk_image
-from workspaces.host.config import HostConfig
-from workspaces.host.files import remove_tree
+from workspaces.agent.builds.dockerfiles import PYTHON_PREFIX, sdk_image
+from workspaces.agent.config import HostConfig
+from workspaces.agent.files import remove_tree
 
 UID = 61000
 
