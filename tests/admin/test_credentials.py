@@ -164,7 +164,7 @@ def test_a_misspelt_setting_is_refused_and_an_unknown_one_named(monkeypatch):
 
 
 def test_every_documented_setting_is_known():
-    pages = [*CHECKOUT.glob("docs/*.md"), CHECKOUT / "docker-compose.yml"]
+    pages = [*CHECKOUT.glob("docs/**/*.md"), CHECKOUT / "docker-compose.yml"]
     named = {name for page in pages for name in re.findall(r"PODBAY_([A-Z_]*[A-Z])\b", page.read_text())}
     unknown = {name for name in named - setting_names.KNOWN if not name.startswith("TEST_")}
     assert not unknown, "add these to podbay/setting_names.py"

@@ -1,4 +1,4 @@
-"""docs/poptorch.md lists every public name, and what it says of each is so."""
+"""docs/simulator/poptorch.md lists every public name, and what it says of each is so."""
 
 import enum
 import inspect
@@ -24,7 +24,8 @@ CLASSES = (
 
 
 def listed(heading):
-    section = (ROOT / "docs" / "poptorch.md").read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
+    page = (ROOT / "docs/simulator/poptorch.md").read_text()
+    section = page.split(f"## {heading}\n")[1].split("\n## ")[0]
     cells = [line.split("|")[1] for line in section.splitlines() if line.startswith("|")]
     return [name for cell in cells for name in re.findall(r"`([^`]+)`", cell)]
 

@@ -192,7 +192,9 @@ def test_a_missing_part_says_so(statement):
 def test_the_page_lists_every_public_name():
     listed = {
         name.rpartition(".")[2]
-        for name in re.findall(r"`([\w.-]+)`", (ROOT / "docs/tensorflow.md").read_text().split("## Names")[1])
+        for name in re.findall(
+            r"`([\w.-]+)`", (ROOT / "docs/simulator/tensorflow.md").read_text().split("## Names")[1]
+        )
     }
     modules = [getattr(ipu, name) for name in ipu.__all__]
     public = {

@@ -22,7 +22,9 @@ ADVICE = {
 
 
 def missing(name: str) -> str:
-    advice = ADVICE.get(name.rpartition(".")[2], "Leave it out; docs/tensorflow.md in Podbay lists what is.")
+    advice = ADVICE.get(
+        name.rpartition(".")[2], "Leave it out; docs/simulator/tensorflow.md in Podbay lists what is."
+    )
     return f"{name} is not simulated. {advice}"
 
 

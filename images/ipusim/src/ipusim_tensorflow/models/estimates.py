@@ -1,4 +1,4 @@
-"""A traced model's memory and operations. docs/tensorflow.md gives the method."""
+"""A traced model's memory and operations. docs/simulator/tensorflow.md gives the method."""
 
 from __future__ import annotations
 

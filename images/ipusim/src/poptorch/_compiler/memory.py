@@ -1,4 +1,4 @@
-"""Estimates each IPU's memory from the graph. docs/simulator.md gives the method."""
+"""Estimates each IPU's memory from the graph. docs/simulator/simulator.md gives the method."""
 
 from __future__ import annotations
 
