@@ -17,8 +17,8 @@ _variables = {
 }
 with mock.patch.dict(os.environ, _variables, clear=True):
     import workspaces.policy  # noqa: F401
-    from podbay.settings import *  # noqa: F403
-    from podbay.settings import DATABASES
+    from podbay.settings.django import *  # noqa: F403
+    from podbay.settings.django import DATABASES
 
 if not _variables["PODBAY_DATABASE_URL"]:
     DATABASES["default"]["TEST"] = {"NAME": f"{_folder}/test.sqlite3"}  # in memory, locking would go untested

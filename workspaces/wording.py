@@ -1,4 +1,4 @@
-"""Amounts as people say them, and sentences that the console, the API and the client have in common."""
+"""Amounts as people say them, and sentences that the console, the API, the client and the agent share."""
 
 GIB = 2**30
 WHAT_SHARING_EXPOSES = (
@@ -8,7 +8,7 @@ WHAT_SHARING_EXPOSES = (
 
 
 def duration(seconds: float) -> str:
-    """Rounded down, so that "at most 5 min" is always true."""
+    """Write a length of time, as in "1 h 30 min". It rounds down, so that "at most 5 min" is always true."""
     hours, rest = divmod(max(0, int(seconds)), 3600)
     minutes, rest = divmod(rest, 60)
     if hours:
@@ -19,6 +19,7 @@ def duration(seconds: float) -> str:
 
 
 def size(count: float) -> str:
+    """Write a number of bytes, as in "1.5 GiB"."""
     for unit, factor in (("GiB", GIB), ("MiB", 2**20), ("KiB", 2**10)):
         if count >= factor:
             return f"{round(count / factor, 1):g} {unit}"
@@ -26,6 +27,7 @@ def size(count: float) -> str:
 
 
 def counted(count: float, noun: str) -> str:
+    """Write a number with its noun, as in "1 IPU" or "4 IPUs"."""
     return f"{count:g} {noun}{'' if count == 1 else 's'}"
 
 

@@ -6,5 +6,5 @@ import django
 
 
 def setup_django() -> None:
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "podbay.settings")
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "podbay.settings.django")
     django.setup()

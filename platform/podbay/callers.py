@@ -10,8 +10,8 @@ from django.db import DatabaseError, InterfaceError
 from django.http.cookie import parse_cookie
 
 from podbay.accounts import tokens
-from podbay.config import config
 from podbay.database import query
+from podbay.settings.config import config
 from workspaces.lifecycle import hosts
 from workspaces.tokens import digest
 

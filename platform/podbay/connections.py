@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from podbay import open_files, problems
-from podbay.config import config
+from podbay.settings.config import config
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 from urllib.parse import quote, urlencode, urlsplit
 from uuid import UUID
 
-from podbay.config import config
+from podbay.settings.config import config
 from workspaces.models import Session, State, Workspace
 from workspaces.recipes.templates import all_templates
 

@@ -17,7 +17,7 @@ from prometheus_client.registry import Collector
 from podbay import problems
 from podbay.administration import listings
 from podbay.api.auth import AdminToken, token_of
-from podbay.config import config
+from podbay.settings.config import config
 from workspaces.errors import Refusal
 from workspaces.models import Event, Installation, Session, Workspace
 from workspaces.models.session import LIVE

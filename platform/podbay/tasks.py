@@ -12,8 +12,8 @@ from podbay import links
 from podbay.accounts import mail
 from podbay.accounts.models import GatewayPass
 from podbay.api.models import IdempotencyKey
-from podbay.config import config
 from podbay.hostlink import transfers
+from podbay.settings.config import config
 from workspaces.lifecycle import downloads, samples
 from workspaces.models import Session, State
 from workspaces.policy import policy

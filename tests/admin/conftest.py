@@ -1,6 +1,6 @@
 import pytest
 
-from podbay.config import config
+from podbay.settings.config import config
 
 
 @pytest.fixture

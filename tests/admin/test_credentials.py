@@ -17,10 +17,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from kombu.exceptions import OperationalError
 from pydantic import ValidationError
 
-from podbay import logs, service_urls, setting_names
+from podbay import logs
 from podbay.accounts.sign_in_link import link_for
 from podbay.cli.client import Client
-from podbay.config import Config
+from podbay.settings import names, service_urls
+from podbay.settings.config import Config
 from tests.agent.control_plane import eventually
 from tests.agent.harness import CHECKOUT
 from tests.support.installation import free_ports
@@ -155,7 +156,7 @@ def test_a_token_given_as_an_option_leaves_the_process_list(tmp_path):
 
 def test_a_misspelt_setting_is_refused_and_an_unknown_one_named(monkeypatch):
     monkeypatch.setenv("PODBAY_SERVICE_PORT", "80")
-    assert setting_names.check() == ["PODBAY_SERVICE_PORT is not a setting, and has no effect."]
+    assert names.check() == ["PODBAY_SERVICE_PORT is not a setting, and has no effect."]
     variables = {**os.environ, "PODBAY_SINGUP": "closed"}
     done = subprocess.run(
         [*PODBAY, "serve", "beat"], env=variables, capture_output=True, text=True, timeout=99
@@ -166,5 +167,5 @@ def test_a_misspelt_setting_is_refused_and_an_unknown_one_named(monkeypatch):
 def test_every_documented_setting_is_known():
     pages = [*CHECKOUT.glob("docs/**/*.md"), CHECKOUT / "docker-compose.yml"]
     named = {name for page in pages for name in re.findall(r"PODBAY_([A-Z_]*[A-Z])\b", page.read_text())}
-    unknown = {name for name in named - setting_names.KNOWN if not name.startswith("TEST_")}
-    assert not unknown, "add these to podbay/setting_names.py"
+    unknown = {name for name in named - names.KNOWN if not name.startswith("TEST_")}
+    assert not unknown, "add these to podbay/settings/names.py"

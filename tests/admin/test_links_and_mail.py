@@ -7,11 +7,11 @@ import pytest
 from aiosmtpd.controller import Controller
 from django.test import Client
 
-from podbay import service_urls
 from podbay.accounts import management
 from podbay.accounts.models import Mail, User
 from podbay.accounts.sign_in_link import link_for
-from podbay.config import config
+from podbay.settings import service_urls
+from podbay.settings.config import config
 from podbay.tasks import send_mail
 from tests.support.installation import free_ports
 from workspaces.lifecycle import sessions

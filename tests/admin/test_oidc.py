@@ -10,10 +10,10 @@ from django.apps import apps
 from django.test import Client
 from pydantic import ValidationError
 
-from podbay import service_urls
 from podbay.accounts import management
 from podbay.accounts.models import User
-from podbay.config import Config
+from podbay.settings import service_urls
+from podbay.settings.config import Config
 from tests.admin.provider import CLIENT_ID, CLIENT_SECRET, Provider
 from workspaces.models import Event
 

@@ -101,7 +101,11 @@ def test_failures_are_recorded_without_what_may_be_a_password():
 
 def django(folder, *arguments, **settings):
     variables = {name: value for name, value in os.environ.items() if not name.startswith("PODBAY_")}
-    variables |= {"DJANGO_SETTINGS_MODULE": "podbay.settings", "PODBAY_DATA_DIR": str(folder), **settings}
+    variables |= {
+        "DJANGO_SETTINGS_MODULE": "podbay.settings.django",
+        "PODBAY_DATA_DIR": str(folder),
+        **settings,
+    }
     command = [sys.executable, "-m", "django", *arguments]
     return subprocess.run(command, env=variables, capture_output=True, text=True, timeout=120)
 

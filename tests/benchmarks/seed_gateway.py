@@ -8,7 +8,7 @@ import sys
 from django.core.management import call_command
 
 from podbay.boot import setup_django
-from podbay.config import config
+from podbay.settings.config import config
 
 
 def main(port):

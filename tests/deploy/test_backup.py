@@ -21,7 +21,7 @@ NAME = "实验 'one' 🚀"
 
 FILL = f"""
 from django.contrib.auth.models import Group
-from podbay.config import config
+from podbay.settings.config import config
 from podbay.operations import migration
 from workspaces.lifecycle import hosts, workspaces
 from workspaces.recipes.repository import Reach
@@ -40,7 +40,7 @@ for model in apps.get_models(include_auto_created=True):
 LABEL = "from workspaces.models import Installation; print(Installation.objects.get().label)"
 GOES_ON = """
 from podbay.accounts import tokens
-from podbay.config import config
+from podbay.settings.config import config
 from workspaces.models import Workspace
 admin = tokens.authenticate((config().data_dir / "admin-token").read_text().strip())
 tokens.issue(admin, "new rows get new ids")

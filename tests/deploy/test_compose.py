@@ -10,7 +10,7 @@ import time
 import httpx
 import pytest
 
-from podbay.config import Config
+from podbay.settings.config import Config
 from tests.agent.control_plane import eventually
 from tests.agent.harness import require
 from tests.deploy.compose import deployment, docker, find_compose

@@ -7,7 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from podbay.accounts.models import ApiToken
-from podbay.config import config
+from podbay.settings.config import config
 from tests.support.jobs import ipujob
 from tests.support.world import Api
 from workspaces.models import Workspace

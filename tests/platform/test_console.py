@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from podbay.accounts.models import User
-from podbay.config import Config, config
+from podbay.settings.config import Config, config
 from tests.support.world import fresh
 from workspaces import protocol
 from workspaces.lifecycle import extensions, sessions

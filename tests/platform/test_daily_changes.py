@@ -4,7 +4,7 @@ import pytest
 
 from podbay.accounts import tokens
 from podbay.api.models import IdempotencyKey
-from podbay.config import config
+from podbay.settings.config import config
 from tests.support.world import fresh
 from workspaces.models import Event
 

@@ -18,8 +18,8 @@ from django.db import OperationalError
 
 from podbay.accounts import tokens
 from podbay.accounts.sign_in_link import link_for
-from podbay.config import config
 from podbay.gateway.app import make_app
+from podbay.settings.config import config
 from tests.agent.control_plane import eventually
 from tests.support.world import fresh
 from workspaces.agent.certificates import self_signed

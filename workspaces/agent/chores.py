@@ -15,12 +15,12 @@ from workspaces.agent.background import in_background
 from workspaces.agent.digests import tree_digest
 from workspaces.agent.errors import HostError, printable
 from workspaces.agent.files import disk_usage, remove_tree, sync_disk
-from workspaces.agent.limits import size
 from workspaces.agent.link import Link
 from workspaces.agent.machine import Machine
 from workspaces.agent.storage import StoragePool, WorkspaceFolder
 from workspaces.agent.streams import reader
 from workspaces.protocol import ChoreOrder, ChoreReport, Home
+from workspaces.wording import size
 
 logger = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ from workspaces.agent.builds.environments import image_definition
 from workspaces.agent.config import HostConfig, Isolation
 from workspaces.agent.errors import HostError, SetupError
 from workspaces.agent.findings import Finding
-from workspaces.agent.limits import size
 from workspaces.agent.runtimes.choice import choose_runtime
 from workspaces.paths import cache_dir
+from workspaces.wording import size
 
 ROOM_BYTES = 10 * 2**30
 

@@ -67,14 +67,3 @@ def judge_floor(baseline: Footprint, now: Footprint) -> tuple[Footprint, bool]:
 def idle_seconds(server: ServerNews, *, ready_at: float, now: float) -> float:
     """Only time that the server looked at counts: one that has stopped looking may well be busy."""
     return min(server.sampled_at, now) - max(server.last_active, ready_at)
-
-
-def size(count: int) -> str:
-    return f"{count / 2**30:.1f} GiB".replace(".0 ", " ") if count >= 2**30 else f"{count / 2**20:.0f} MiB"
-
-
-def duration(seconds: float) -> str:
-    for unit, length in (("hours", 3600), ("minutes", 60)):
-        if seconds >= 2 * length:
-            return f"{round(seconds / length, 1):g} {unit}"
-    return f"{seconds:g} seconds"

@@ -11,9 +11,9 @@ from typing import Literal
 from workspaces.agent.builds.cache import copy_source
 from workspaces.agent.errors import SetupError
 from workspaces.agent.files import remove_tree
-from workspaces.agent.limits import size
 from workspaces.paths import bundled
 from workspaces.protocol import Source
+from workspaces.wording import size
 
 MAX_SNAPSHOT_BYTES = 2 * 2**30
 GIT_SECONDS = 600

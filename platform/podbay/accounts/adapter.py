@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from podbay.accounts import known_browsers, mail, people
 from podbay.accounts.models import User
-from podbay.config import config
+from podbay.settings.config import config
 
 MAX_PENDING_ACCOUNTS = 2000
 

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from podbay import problems
 from podbay.accounts.models import User
-from podbay.config import config
+from podbay.settings.config import config
 from workspaces.models import Event
 
 _ALWAYS_ALLOWED = ("/stop", "/stop-sharing", "/delete", "/purge", "/empty", "/empty-jobs", "/revoke")

@@ -8,7 +8,7 @@ from django.core.mail import send_mail
 from django.utils import timezone
 
 from podbay.accounts.models import Mail
-from podbay.config import config
+from podbay.settings.config import config
 from workspaces import sealing
 from workspaces.lifecycle.changes import record
 

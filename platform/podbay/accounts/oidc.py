@@ -19,7 +19,7 @@ from requests import RequestException
 from podbay import problems
 from podbay.accounts import people
 from podbay.accounts.models import User
-from podbay.config import config
+from podbay.settings.config import config
 from workspaces.lifecycle.changes import exclusive
 
 log = logging.getLogger(__name__)

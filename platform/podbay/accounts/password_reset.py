@@ -4,7 +4,7 @@ from allauth.account import views
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from podbay.config import config
+from podbay.settings.config import config
 from workspaces.errors import Refusal
 
 

@@ -1,7 +1,7 @@
 """Changes to accounts."""
 
 from podbay.accounts.models import User
-from podbay.config import config
+from podbay.settings.config import config
 from workspaces.lifecycle.access import personal_project
 from workspaces.lifecycle.changes import exclusive, record
 from workspaces.models import Project

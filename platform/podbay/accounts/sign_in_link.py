@@ -17,7 +17,7 @@ from django.views.decorators.http import require_http_methods
 
 from podbay.accounts import known_browsers, passes, people
 from podbay.accounts.models import User
-from podbay.config import config
+from podbay.settings.config import config
 from workspaces.errors import Refusal
 from workspaces.lifecycle.changes import exclusive
 

@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db.models import Count, Exists, OuterRef, Prefetch, Q, QuerySet
 
 from podbay.accounts.models import User
-from podbay.config import config
+from podbay.settings.config import config
 from workspaces.limits import Limits
 from workspaces.models import Event, Host, IpuHold, Move, Project, Session, Workspace
 from workspaces.models.session import LIVE, SessionQuerySet

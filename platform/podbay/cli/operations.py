@@ -14,7 +14,7 @@ from podbay.cli.output import AsJson, errors, printable, show, table
 from workspaces.errors import Conflict, Invalid
 
 if TYPE_CHECKING:
-    from podbay.config import Config
+    from podbay.settings.config import Config
 
 app = typer.Typer()
 PANEL = "Looking after a server"
@@ -174,7 +174,7 @@ def _choose(data_dir: Path | None) -> None:
 
 
 def _config(data_dir: Path | None) -> "Config":
-    from podbay.config import Config
+    from podbay.settings.config import Config
 
     _choose(data_dir)
     return Config()

@@ -91,9 +91,9 @@ def serve(
 
 
 def _check_setting_names() -> None:
-    from podbay import setting_names
+    from podbay.settings import names
 
-    for warning in setting_names.check():
+    for warning in names.check():
         print(f"Warning: {warning}", file=sys.stderr)
 
 

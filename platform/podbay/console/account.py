@@ -10,9 +10,9 @@ from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST
 
 from podbay.accounts import tokens
-from podbay.config import config
 from podbay.console.fields import refusals_beside_fields
 from podbay.console.pages import Request, signed_in
+from podbay.settings.config import config
 from workspaces.limits import user_allowance
 
 

@@ -10,11 +10,11 @@ from aiohttp import ClientSession, web
 from yarl import URL
 
 from podbay import links, problems
-from podbay.config import config
 from podbay.connections import ConnectionLimit
 from podbay.gateway import browsers, controls, headers, static_files, tls
 from podbay.gateway.admission import Admission, Caller, Ended
 from podbay.gateway.relay import new_client, relay
+from podbay.settings.config import config
 from workspaces.errors import NotFound, Refusal
 from workspaces.models import Session
 

@@ -6,9 +6,9 @@ from aiohttp import web
 
 from podbay import links, problems
 from podbay.accounts import passes
-from podbay.config import config
 from podbay.database import query
 from podbay.gateway.headers import COOKIE
+from podbay.settings.config import config
 from workspaces.errors import Forbidden
 from workspaces.models import Session
 

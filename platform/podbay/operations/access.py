@@ -9,7 +9,7 @@ from pathlib import Path
 from django.db import OperationalError, connection
 
 from podbay.boot import setup_django
-from podbay.config import Config
+from podbay.settings.config import Config
 from workspaces.errors import Conflict
 
 

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-from podbay.config import Config
 from podbay.operations import access, archive, tables
+from podbay.settings.config import Config
 from workspaces.agent import trees
 from workspaces.errors import Conflict, Invalid
 

@@ -14,8 +14,8 @@ from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 from pydantic import ValidationError
 
-from podbay.config import Config
 from podbay.operations import access, tables
+from podbay.settings.config import Config
 from workspaces.agent.config import HostConfig
 from workspaces.agent.diagnosis import diagnose
 from workspaces.agent.errors import HostError

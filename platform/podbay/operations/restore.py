@@ -8,9 +8,9 @@ from pathlib import Path
 from django.db import DatabaseError, OperationalError
 from django.db.migrations.loader import MigrationLoader
 
-from podbay.config import Config
 from podbay.operations import access, archive, tables
 from podbay.private_files import write_private
+from podbay.settings.config import Config
 from workspaces.agent import trees
 from workspaces.agent.files import make_folder, remove_tree
 from workspaces.errors import Conflict, Invalid

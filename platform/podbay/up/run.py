@@ -19,7 +19,7 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 
 from podbay import database_reserve
 from podbay.boot import setup_django
-from podbay.config import Config
+from podbay.settings.config import Config
 from podbay.up.broker import Broker, private_broker
 from podbay.up.folder import LOOPBACK, DataFolder, check_port, reserved_port
 from podbay.up.supervisor import Service, Supervisor

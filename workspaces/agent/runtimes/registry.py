@@ -16,10 +16,10 @@ from requests import RequestException
 from workspaces.agent.builds.cache import Log
 from workspaces.agent.errors import SetupError
 from workspaces.agent.files import Owner
-from workspaces.agent.limits import size
 from workspaces.agent.runtimes.base import Custom, Image, Layout, Mount
 from workspaces.agent.runtimes.container_options import ContainerOptions
 from workspaces.agent.runtimes.engine import Engine
+from workspaces.wording import size
 
 PROGRESS_SECONDS = 1
 INSPECTION_SECONDS = 50

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from workspaces.agent.background import in_background
 from workspaces.agent.disk_space import Resource
 from workspaces.agent.files import Taken, disk_usage
-from workspaces.agent.limits import Footprint, duration, judge_floor, size
+from workspaces.agent.limits import Footprint, judge_floor
 from workspaces.agent.sessions.state import Ended, SessionState
 from workspaces.agent.sessions.writers import Writers
 from workspaces.protocol import EndReason, ProjectReading
+from workspaces.wording import duration, size
 
 QUOTA_WARNING = "The workspace is over its disk quota"
 FLOOR_WARNING = "The host's disk is full, so this session will be stopped if its files grow. Delete some."

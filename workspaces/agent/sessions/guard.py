@@ -4,12 +4,13 @@ import time
 from datetime import timedelta
 
 from workspaces.agent.errors import RuntimeUnavailable
-from workspaces.agent.limits import duration, idle_seconds, size
+from workspaces.agent.limits import idle_seconds
 from workspaces.agent.runtimes.base import Observation, Seen
 from workspaces.agent.sessions import jobs
 from workspaces.agent.sessions.disk_guard import DiskGuard
 from workspaces.agent.sessions.state import NO_SPACE, Ended, SessionState, no_room
 from workspaces.protocol import EndReason, Usage
+from workspaces.wording import duration, size
 
 LOOK_SECONDS = 0.75
 

@@ -4,9 +4,9 @@ import os
 from contextlib import suppress
 
 from workspaces.agent.errors import printable
-from workspaces.agent.limits import size
 from workspaces.agent.sessions.state import Ended, SessionState
 from workspaces.protocol import EndReason
+from workspaces.wording import size
 
 MOST_OUTPUTS = 50
 

@@ -12,7 +12,6 @@ from workspaces.agent import homes, public_folders
 from workspaces.agent.background import in_background
 from workspaces.agent.builds.builder import Build, Built
 from workspaces.agent.errors import HostError, RuntimeUnavailable
-from workspaces.agent.limits import duration
 from workspaces.agent.machine import new_sandbox_id, new_token
 from workspaces.agent.mailbox import SetupNews
 from workspaces.agent.pool import Blank, WarmPool
@@ -22,6 +21,7 @@ from workspaces.agent.sessions.disk_guard import DiskGuard
 from workspaces.agent.sessions.guard import look, why_it_exited
 from workspaces.agent.sessions.state import NO_SPACE, Ended, SessionState
 from workspaces.protocol import Endpoint, EndReason, Phase, Step
+from workspaces.wording import duration
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from podbay import service_urls
+from podbay.settings import service_urls
 from workspaces import paths
 
 

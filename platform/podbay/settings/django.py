@@ -1,12 +1,12 @@
-"""Django's settings, all derived from `podbay.config`."""
+"""Django's settings, all derived from `podbay.settings.config`."""
 
 import warnings
 from urllib.parse import urlsplit
 
-from podbay import service_urls
-from podbay.config import config
 from podbay.logs import logging_config
 from podbay.private_files import lasting_secret
+from podbay.settings import service_urls
+from podbay.settings.config import config
 
 _config = config()
 

@@ -1,16 +1,20 @@
 """Services that the operator gives as one URL: its check, and Django's or Celery's settings for it."""
 
+import re
 from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, unquote, urlencode, urlsplit
 
+from environ import Env
+
 from workspaces import plaintext
 
+_SMTP_PORTS = {"smtp": 25, "smtp+tls": 587, "smtps": 465}
 _VERIFIED = {"ssl_cert_reqs": "required", "ssl_check_hostname": "true"}
 
 
 def check_database(url: str) -> str:
-    """Left to itself, libpq verifies no server, and goes without TLS if the server says so."""
+    """Refuse a remote database with no `sslmode`: libpq would verify no server, and might skip TLS."""
     parts = _split(url)
     options = dict(parse_qsl(parts.query))
     host = options.get("host") or unquote(parts.hostname or "")
@@ -20,6 +24,7 @@ def check_database(url: str) -> str:
 
 
 def check_redis(url: str) -> str:
+    """Refuse a Redis address whose password would cross the network unencrypted."""
     parts = _split(check_hosts_redis(url))
     if parts.scheme == "redis" and parts.password:
         _require_allowed(parts.hostname or "localhost", "use rediss://")
@@ -27,7 +32,7 @@ def check_redis(url: str) -> str:
 
 
 def check_hosts_redis(url: str) -> str:
-    """Whether it may go without TLS is for each host to say."""
+    """Check a Redis address's form. Each host decides for itself whether to go without TLS."""
     asked = dict(parse_qsl(_split(url).query)).get("ssl_cert_reqs", "required")
     if asked not in ("required", "optional", "none"):  # kombu would take anything else for none
         raise ValueError("ssl_cert_reqs must be required, optional or none")
@@ -35,6 +40,7 @@ def check_hosts_redis(url: str) -> str:
 
 
 def check_email(url: str) -> str:
+    """Refuse a mail server's address that is malformed, or is remote and has no TLS."""
     parts = _split(url)
     if url and (not parts.hostname or parts.query or parts.path.strip("/")):
         raise ValueError("write smtp+tls://USER:PASSWORD@HOST:PORT, with no path and no options")
@@ -44,7 +50,7 @@ def check_email(url: str) -> str:
 
 
 def _split(url: str) -> SplitResult:
-    """The library's own errors would quote a piece of the password."""
+    """Split a URL, with an error of our own: the library's would quote a piece of the password."""
     try:
         parts = urlsplit(url)
         is_whole = (
@@ -65,6 +71,7 @@ def _require_allowed(host: str, secure_way: str) -> None:
 
 
 def database(url: str, sqlite_file: Path) -> dict[str, Any]:
+    """Django's settings for PostgreSQL at `url`, or for SQLite if that is empty."""
     if not url:
         return {
             "ENGINE": "django.db.backends.sqlite3",
@@ -77,13 +84,12 @@ def database(url: str, sqlite_file: Path) -> dict[str, Any]:
             },
         }
     parts = urlsplit(url)
+    # Unlike libpq, django-environ reads + as a space, leaves a socket's folder encoded, encodes a URL
+    # with no path a second time, and makes numbers of options such as sslpassword=007.
+    server = Env.db_url_config(f"{parts.scheme}://{parts.netloc}{parts.path.replace('+', '%2B') or '/'}")
     return {
-        "ENGINE": "django.db.backends.postgresql",
-        "NAME": unquote(parts.path.lstrip("/")),
-        "USER": unquote(parts.username or ""),
-        "PASSWORD": unquote(parts.password or ""),
-        "HOST": unquote(parts.hostname or ""),
-        "PORT": parts.port or "",
+        **server,
+        "HOST": unquote(server["HOST"]),
         "CONN_HEALTH_CHECKS": True,
         "OPTIONS": {
             "connect_timeout": 5,
@@ -94,7 +100,7 @@ def database(url: str, sqlite_file: Path) -> dict[str, Any]:
 
 
 def celery_broker(redis_url: str) -> str:
-    """Kombu has its own name for Redis on a Unix socket, and verifies a TLS server only if told to."""
+    """Celery's form of a Redis address. It renames `unix`, and verifies a TLS server only if told to."""
     parts = urlsplit(redis_url)
     if parts.scheme == "unix":
         return "redis+socket" + redis_url.removeprefix("unix")
@@ -104,6 +110,7 @@ def celery_broker(redis_url: str) -> str:
 
 
 def oidc(issuer: str, client_id: str, secret: str, name: str) -> dict[str, Any]:
+    """django-allauth's settings for one OpenID Connect provider, or for none if `issuer` is empty."""
     options = {"server_url": issuer.rstrip("/"), "oauth_pkce_enabled": True}
     app = {"provider_id": "sso", "name": name, "client_id": client_id, "secret": secret, "settings": options}
     provider = {"provider_class": "podbay.accounts.oidc_provider.Provider", "APPS": [app] if issuer else []}
@@ -111,15 +118,10 @@ def oidc(issuer: str, client_id: str, secret: str, name: str) -> dict[str, Any]:
 
 
 def email(url: str) -> dict[str, Any]:
+    """Django's settings for the mail server at `url`, or for sending no mail if that is empty."""
     if not url:
         return {"EMAIL_BACKEND": "django.core.mail.backends.dummy.EmailBackend"}
-    parts = urlsplit(url)
-    return {
-        "EMAIL_HOST": parts.hostname,
-        "EMAIL_PORT": parts.port or {"smtp": 25, "smtp+tls": 587, "smtps": 465}[parts.scheme],
-        "EMAIL_HOST_USER": unquote(parts.username or ""),
-        "EMAIL_HOST_PASSWORD": unquote(parts.password or ""),
-        "EMAIL_USE_TLS": parts.scheme == "smtp+tls",
-        "EMAIL_USE_SSL": parts.scheme == "smtps",
-        "EMAIL_TIMEOUT": 10,
-    }
+    # Here smtps means TLS from the first byte, which django-environ calls smtp+ssl.
+    given = Env.email_url_config(re.sub("^smtps:", "smtp+ssl:", url))
+    defaults = {"EMAIL_PORT": _SMTP_PORTS[urlsplit(url).scheme], "EMAIL_TIMEOUT": 10}
+    return defaults | {name: value for name, value in given.items() if value}

@@ -3,7 +3,7 @@
 import os
 from difflib import get_close_matches
 
-from podbay.config import Config
+from podbay.settings.config import Config
 from workspaces.agent.config import HostConfig
 from workspaces.errors import Invalid
 from workspaces.policy import Policy
