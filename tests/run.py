@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 from workspaces.agent.background import in_background
-from workspaces.agent.builds.dockerfiles import sdk_image
 from workspaces.agent.config import HostConfig
+from workspaces.agent.images.dockerfiles import sdk_image
 from workspaces.agent.main import image_python
-from workspaces.agent.runtimes.engine import Engine
+from workspaces.agent.runtimes.docker.engine import Engine
 
 SIMULATOR = "tests/ipusim"
 TENSORFLOW = f"{SIMULATOR}/tf"

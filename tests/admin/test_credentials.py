@@ -27,9 +27,9 @@ from tests.agent.harness import CHECKOUT
 from tests.support.installation import free_ports
 from workspaces.agent.config import HostConfig
 from workspaces.agent.errors import HostError
-from workspaces.agent.link import Link
-from workspaces.agent.programs import find_program
-from workspaces.agent.waker import Waker
+from workspaces.agent.images.programs import find_program
+from workspaces.agent.network.control_plane import Link
+from workspaces.agent.network.wake_listener import Waker
 from workspaces.errors import Refusal
 from workspaces.wake import wake_app
 

@@ -104,7 +104,7 @@ def stored(world):
 def answer(host, kind, **report):
     [chore] = host.sync().chores
     assert chore.kind == kind
-    host.answers["chores"] = [protocol.ChoreReport(id=chore.id, **report)]
+    host.answers["chores"] = [protocol.StorageTaskReport(id=chore.id, **report)]
     host.sync()
 
 

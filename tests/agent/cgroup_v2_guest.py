@@ -13,7 +13,7 @@ from workspaces.protocol import Command
 MIB = 2**20
 # One small image stands in for all of Podbay's, which would take an emulated processor too long to load.
 USE_SMALL_IMAGE = """
-from workspaces.agent.builds import dockerfiles
+from workspaces.agent.images import dockerfiles
 dockerfiles._built = lambda *args: "podbay/small:1"
 """
 GREEDY = (

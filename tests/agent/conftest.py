@@ -2,7 +2,7 @@ import pytest
 
 from tests.agent.harness import PLAIN, open_folder, python_for_anyone, running_host
 from tests.agent.services import Services
-from workspaces.agent.files import remove_tree
+from workspaces.filesystem import remove_tree
 
 
 @pytest.fixture(scope="package")

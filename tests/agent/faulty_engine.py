@@ -5,7 +5,7 @@ import socketserver
 import threading
 from contextlib import suppress
 
-from workspaces.agent.runtimes.engine import Engine
+from workspaces.agent.runtimes.docker.engine import Engine
 
 ERROR = b"HTTP/1.1 500 Internal Server Error\r\nContent-Length: 6\r\nConnection: close\r\n\r\nbroken"
 

@@ -18,13 +18,13 @@ from tests.agent.control_plane import TOKEN, ControlPlane, eventually
 from tests.agent.jupyter import Jupyter
 from tests.support.needs import need
 from workspaces import paths
-from workspaces.agent.builds.cache import link_tree
 from workspaces.agent.config import HostConfig
-from workspaces.agent.files import remove_tree
-from workspaces.agent.programs import find_program
-from workspaces.agent.runtimes import bubblewrap
-from workspaces.agent.runtimes.engine import Engine
-from workspaces.agent.runtimes.privileges import sandbox_user
+from workspaces.agent.images.cache import link_tree
+from workspaces.agent.images.programs import find_program
+from workspaces.agent.runtimes.docker.engine import Engine
+from workspaces.agent.runtimes.process import bubblewrap
+from workspaces.agent.runtimes.process.sandbox_user import sandbox_user
+from workspaces.filesystem import remove_tree
 from workspaces.protocol import Home, Partition, Phase, SessionOrder, SessionSpec
 
 CHECKOUT = Path(paths.__file__).parents[1]

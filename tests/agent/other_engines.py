@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import docker
 
 from tests.support.handler import QuietHandler
-from workspaces.agent.runtimes.engine import Engine
+from workspaces.agent.runtimes.docker.engine import Engine
 
 
 class Refused(Exception):

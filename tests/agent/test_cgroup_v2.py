@@ -10,9 +10,9 @@ import pytest
 
 from tests.agent.harness import CHECKOUT, engine, require
 from tests.support.virtual_machine import run_in_guest
-from workspaces.agent.builds.dockerfiles import debian_image
-from workspaces.agent.builds.environments import toolkit_folder
 from workspaces.agent.config import HostConfig
+from workspaces.agent.images.dockerfiles import debian_image
+from workspaces.agent.images.environments import toolkit_folder
 from workspaces.agent.runtimes.base import PROCESS_LIMIT
 from workspaces.paths import cache_dir
 

@@ -7,11 +7,11 @@ import pytest
 
 from tests.agent.control_plane import eventually
 from tests.agent.harness import PLAIN, running_host
-from workspaces.protocol import ChoreOrder
+from workspaces.protocol import StorageTaskOrder
 
 
 def chore(host, kind, workspace_id, **more):
-    order = ChoreOrder(id=uuid4(), kind=kind, workspace_id=workspace_id, **more)
+    order = StorageTaskOrder(id=uuid4(), kind=kind, workspace_id=workspace_id, **more)
     host.plane.chores[order.id] = order
     [report] = eventually(lambda: [each for each in host.plane.report.chores if each.id == order.id], kind)
     del host.plane.chores[order.id]
@@ -67,7 +67,7 @@ def test_a_purge_waits_for_the_session_and_copes_with_what_it_left(host):
     session = host.start()
     deep = "import os\nfor _ in range(1500): os.mkdir('deeper'); os.chdir('deeper')\nos.chdir('/')"
     session.jupyter.run(f"!mkdir -p locked/in; chmod 0 locked\n{deep}")
-    order = ChoreOrder(id=uuid4(), kind="purge", workspace_id=session.workspace_id)
+    order = StorageTaskOrder(id=uuid4(), kind="purge", workspace_id=session.workspace_id)
     host.plane.chores[order.id] = order
     syncs = host.plane.syncs
     eventually(lambda: host.plane.syncs > syncs + 3, "a few passes")

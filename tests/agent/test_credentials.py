@@ -3,8 +3,8 @@
 import pytest
 
 from tests.agent.harness import BUBBLEWRAP, running_host
-from workspaces.agent import inherited
-from workspaces.agent.credentials import public_address
+from workspaces.agent.network import operator_settings
+from workspaces.agent.network.credentials import public_address
 from workspaces.protocol import Command
 
 
@@ -27,7 +27,10 @@ def test_a_private_key_in_the_certificate_file_is_left_out(tmp_path, monkeypatch
     key = "-----BEGIN EC PRIVATE KEY-----\nsecret\n-----END EC PRIVATE KEY-----"
     (tmp_path / "both.pem").write_text(f"{key}\nthe certificate")
     monkeypatch.setenv("PIP_CERT", str(tmp_path / "both.pem"))
-    assert b"the certificate" in inherited.ca_bundle() and b"\nsecret\n" not in inherited.ca_bundle()
+    assert (
+        b"the certificate" in operator_settings.ca_bundle()
+        and b"\nsecret\n" not in operator_settings.ca_bundle()
+    )
 
 
 @pytest.mark.parametrize("mode", [BUBBLEWRAP, pytest.param("docker", marks=pytest.mark.full)])

@@ -11,7 +11,7 @@ import pytest
 
 from tests.agent.harness import CHECKOUT
 from tests.support.needs import need
-from workspaces.agent.runtimes import firewall
+from workspaces.agent.runtimes.docker import firewall
 
 BRIDGE = "podbay-00000000"
 MACHINE = "172.17.0.1"
@@ -22,7 +22,9 @@ print(flush=True)
 while True:
     server.accept()[0].send(b"podbay")
 """
-PROBE = "from workspaces.agent.runtimes.port_probe import probe; print(probe({!r}, {}, 2) or '', end='')"
+PROBE = (
+    "from workspaces.agent.runtimes.docker.port_probe import probe; print(probe({!r}, {}, 2) or '', end='')"
+)
 
 
 class Namespace:

@@ -11,7 +11,7 @@ from tests.agent.control_plane import eventually
 from tests.agent.harness import BUBBLEWRAP, PLAIN, Host, running_host
 from tests.agent.test_chores import chore
 from tests.support.small_disk import fill, small_disk
-from workspaces.agent.limits import Footprint, judge_floor
+from workspaces.agent.sessions.disk_rules import Footprint, judge_floor
 from workspaces.disks import Room
 from workspaces.protocol import WORKING_FOLDERS, EndReason, Phase
 

@@ -9,8 +9,8 @@ import pytest
 from tests.agent.control_plane import eventually
 from tests.agent.harness import BUBBLEWRAP, PLAIN, running_host
 from tests.agent.test_chores import chore
-from workspaces.agent import homes
-from workspaces.agent.storage import WorkspaceFolder
+from workspaces.agent.volumes import homes
+from workspaces.agent.volumes.folders import WorkspaceFolder
 from workspaces.protocol import WORKING_FOLDERS, Home
 
 OWNER, EDITOR = 1, 2

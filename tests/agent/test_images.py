@@ -4,11 +4,11 @@ import pytest
 
 from tests.agent.harness import engine
 from tests.support.registry import running_registry
-from workspaces.agent.builds.environments import toolkit_folder
 from workspaces.agent.config import HostConfig
 from workspaces.agent.errors import SetupError
-from workspaces.agent.runtimes.containers import DockerRuntime
-from workspaces.agent.runtimes.engine import Engine
+from workspaces.agent.images.environments import toolkit_folder
+from workspaces.agent.runtimes.docker.engine import Engine
+from workspaces.agent.runtimes.docker.runtime import DockerRuntime
 from workspaces.protocol import Command, EndReason
 
 

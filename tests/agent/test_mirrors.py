@@ -17,11 +17,11 @@ import pytest
 
 from tests.agent.harness import CHECKOUT, engine, require
 from tests.support.handler import QuietHandler
-from workspaces.agent.builds import debian, debian_archive, dockerfiles
-from workspaces.agent.builds.mirror import mirror_in, own_debian_mirror
 from workspaces.agent.config import HostConfig
 from workspaces.agent.errors import HostError
-from workspaces.agent.runtimes.engine import Engine
+from workspaces.agent.images import debian, debian_archive, dockerfiles
+from workspaces.agent.images.debian_mirror import mirror_in, own_debian_mirror
+from workspaces.agent.runtimes.docker.engine import Engine
 
 PASSWORD = "hunter2-of-the-mirror"
 PACKAGES, IN_RELEASE = f"/debian/dists/bookworm/{debian_archive.INDEX}", "/debian/dists/bookworm/InRelease"

@@ -10,10 +10,10 @@ import pytest
 from tests.agent.control_plane import eventually
 from tests.agent.harness import Host, engine, python_for_anyone, require, running_host
 from tests.agent.services import Services, commit
-from workspaces.agent.builds.dockerfiles import base_image
 from workspaces.agent.config import HostConfig
-from workspaces.agent.runtimes import firewall
-from workspaces.agent.runtimes.engine import Engine
+from workspaces.agent.images.dockerfiles import base_image
+from workspaces.agent.runtimes.docker import firewall
+from workspaces.agent.runtimes.docker.engine import Engine
 from workspaces.paths import cache_dir
 from workspaces.protocol import CheckOrder, Source
 
@@ -137,7 +137,8 @@ def test_an_agent_that_cannot_install_its_rules_says_so():
     host = Host("docker", PODBAY_SANDBOX_ALLOW="http://me:hunter2@127.0.0.1:1,10.0.0.0/33")
     try:
         no_iptables = (
-            "from workspaces.agent.runtimes import firewall; firewall.SCRIPT = 'PATH=;' + firewall.SCRIPT"
+            "from workspaces.agent.runtimes.docker import firewall; "
+            "firewall.SCRIPT = 'PATH=;' + firewall.SCRIPT"
         )
         host.start_agent(no_iptables)
         loopback, malformed, rules = host.facts.notices

@@ -9,11 +9,11 @@ import pytest
 from tests.agent import other_engines
 from tests.agent.harness import PLAIN, Host, engine, require, running_host
 from tests.support.needs import need
-from workspaces.agent.builds.dockerfiles import debian_image, sdk_image
 from workspaces.agent.config import HostConfig
 from workspaces.agent.errors import HostError
+from workspaces.agent.images.dockerfiles import debian_image, sdk_image
 from workspaces.agent.main import diagnose
-from workspaces.agent.runtimes.choice import choose_runtime
+from workspaces.agent.runtimes.selection import choose_runtime
 
 
 @pytest.fixture

@@ -10,17 +10,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workspaces.agent import inherited
-from workspaces.agent.builds import cache
+from workspaces.agent.channel.files import ServerNews
 from workspaces.agent.config import HostConfig
 from workspaces.agent.errors import HostError
-from workspaces.agent.files import read_untrusted
-from workspaces.agent.limits import SLACK_BYTES, DiskWatch, idle_seconds
-from workspaces.agent.mailbox import ServerNews
+from workspaces.agent.images import cache
+from workspaces.agent.images.programs import find_program
 from workspaces.agent.main import diagnose, run
-from workspaces.agent.programs import find_program
+from workspaces.agent.network import operator_settings
+from workspaces.agent.sessions.disk_rules import SLACK_BYTES, DiskWatch, idle_seconds
 from workspaces.agent.sessions.log import SessionLog
-from workspaces.agent.storage import StoragePool
+from workspaces.agent.volumes.folders import StoragePool
+from workspaces.filesystem import read_untrusted
 from workspaces.paths import bundled
 from workspaces.protocol import MAX_LOG
 
@@ -111,9 +111,9 @@ def test_pips_own_configuration_is_inherited_but_no_token(tmp_path, monkeypatch)
     monkeypatch.setenv("HF_TOKEN", "secret")
     monkeypatch.setenv("HF_ENDPOINT", "https://hub.example.org")
     assert {"https://index.example.org/%20/simple", "https://hub.example.org"} <= set(
-        inherited.service_urls()
+        operator_settings.service_urls()
     )
-    assert "secret" not in inherited.build_variables().values()
+    assert "secret" not in operator_settings.build_variables().values()
 
 
 def test_only_regular_files_are_read_from_a_sandbox(tmp_path):

@@ -99,13 +99,13 @@ def test_a_claimed_sandbox_equals_a_cold_one_and_serves_one_session(mode):
 
 
 POINTS = [
-    ("before", "machine:Machine.assign"),
-    ("after", "storage:WorkspaceFolder.create"),
+    ("before", "host:Machine.assign"),
+    ("after", "volumes.folders:WorkspaceFolder.create"),
     ("after", "runtimes.claims:mount_workspace"),
-    ("after", "mailbox:Mailbox.assign"),
-    ("before", "sessions.starting:Start._become_ready"),
+    ("after", "channel.files:Mailbox.assign"),
+    ("before", "sessions.startup:Start._become_ready"),
     ("before", "sessions.session:Session._stop"),
-    ("after", "runtimes.containers:DockerRuntime.stop"),
+    ("after", "runtimes.docker.runtime:DockerRuntime.stop"),
 ]
 
 
@@ -152,7 +152,7 @@ def test_a_rebuilt_image_retires_its_pool(mode):
     """The agent is given a tag of the test's own, as the real one is shared."""
     tag = f"podbay-test/{uuid4().hex}:1"
     own_tag = f"""
-from workspaces.agent.builds import dockerfiles
+from workspaces.agent.images import dockerfiles
 real = dockerfiles.sdk_image
 def sdk_image(api, *rest):
     if not api.images({tag!r}):
@@ -191,7 +191,7 @@ def test_a_warm_sandbox_that_has_died_costs_a_start_only_time(mode):
 @FULL
 @pytest.mark.parametrize("mode", [BUBBLEWRAP])
 def test_an_agent_that_cannot_mount_starts_cold(mode):
-    no_such_call = "from workspaces.agent.runtimes import graft; graft.__file__ = '/absent'"
+    no_such_call = "from workspaces.agent.runtimes import live_mount; live_mount.__file__ = '/absent'"
     with warm_host(mode, before_it_runs=no_such_call) as host:
         eventually(lambda: "no warm pool" in host.log and not host.sandboxes(), "the pool to be given up")
         assert host.start().jupyter.status() and host.facts.warm_sandboxes == []
@@ -200,7 +200,9 @@ def test_an_agent_that_cannot_mount_starts_cold(mode):
 @FULL
 @pytest.mark.parametrize("mode", [BUBBLEWRAP])
 def test_an_unused_sandbox_lives_only_while_its_agent_does(mode):
-    short = "from workspaces.agent import pool; pool.LEASE_SECONDS, pool.TEND_SECONDS = 6, 0.3"
+    short = (
+        "import workspaces.agent.sessions.warm_pool as pool; pool.LEASE_SECONDS, pool.TEND_SECONDS = 6, 0.3"
+    )
     with warm_host(mode, before_it_runs=short) as host:
         waiting = warm_sandbox(host)
         time.sleep(14)

@@ -13,9 +13,9 @@ import pytest
 
 from tests.agent.control_plane import eventually
 from tests.agent.harness import PLAIN, Host, require
-from workspaces.agent.builds import cache, pruning
-from workspaces.agent.builds.environments import image_folder, toolkit_folder
-from workspaces.agent.runtimes.engine import Engine
+from workspaces.agent.images import cache, pruning
+from workspaces.agent.images.environments import image_folder, toolkit_folder
+from workspaces.agent.runtimes.docker.engine import Engine
 
 DAY = 86400
 

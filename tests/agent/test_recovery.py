@@ -61,14 +61,14 @@ def test_killing_the_agent_at_any_point_of_a_start_or_a_stop_changes_nothing(own
 
 SLOW_IMAGE = """
 import os, time
-from workspaces.agent.runtimes import process
-def image_folder(name, log, real=process.image_folder):
+from workspaces.agent.runtimes.process import runtime
+def image_folder(name, log, real=runtime.image_folder):
     if name == "slow":
         log("[1/2] half-way")
         while not os.path.exists(os.environ["PODBAY_HOST_DIR"] + "/go"):
             time.sleep(0.05)
     return real("pytorch", log)
-process.image_folder = image_folder
+runtime.image_folder = image_folder
 """
 
 
@@ -87,7 +87,7 @@ def test_a_slow_image_shows_its_log_and_holds_up_no_stop_no_neighbour_and_no_clo
 
 def test_an_image_that_never_arrives_meets_a_limit_of_its_own():
     with closing(Host(PLAIN)) as host:
-        limit = "from workspaces.agent.sessions import starting; starting.STEP_SECONDS['image'] = 1"
+        limit = "from workspaces.agent.sessions import startup; startup.STEP_SECONDS['image'] = 1"
         host.start_agent(SLOW_IMAGE + limit)
         report = host.order(image="slow").gone()
         assert (report.end_reason, report.ready_at) == (EndReason.SETUP_FAILED, None)

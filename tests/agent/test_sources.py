@@ -9,7 +9,7 @@ import pytest
 from tests.agent.control_plane import eventually
 from tests.agent.harness import PLAIN, running_host
 from tests.agent.services import commit, git
-from workspaces.agent.digests import tree_digest
+from workspaces.archives import tree_digest
 from workspaces.paths import bundled
 from workspaces.protocol import CheckOrder, EndReason, Source
 

@@ -8,7 +8,7 @@ import pytest
 from tests.agent.control_plane import eventually
 from tests.agent.harness import BUBBLEWRAP, PLAIN, running_host
 from tests.agent.test_resources import FORK_UNTIL_REFUSED
-from workspaces.agent.capacity import memory_for_sandboxes
+from workspaces.agent.runtimes.capacity import memory_for_sandboxes
 from workspaces.protocol import Phase
 
 GIB = 2**30

@@ -9,21 +9,21 @@ from random import Random
 
 import pytest
 
-from workspaces.agent import trees
-from workspaces.agent.digests import tree_digest
+from workspaces import archives
+from workspaces.archives import tree_digest
 
 MIB, GIB = 2**20, 2**30
 
 
 def packed(root):
     with tarfile.open(fileobj=(stream := io.BytesIO()), mode="w|", format=tarfile.PAX_FORMAT) as tar:
-        trees.Packer(tar).add_contents(root)
+        archives.Packer(tar).add_contents(root)
     return stream.getvalue()
 
 
 def unpack(content, root):
     with tarfile.open(fileobj=io.BytesIO(content), mode="r|") as tar:
-        trees.unpack(tar, root)
+        archives.unpack(tar, root)
 
 
 def unpack_with_gnu_tar(content, root):
@@ -99,14 +99,14 @@ def test_an_archive_cannot_reach_outside_its_folder(tmp_path, entries):
 
 
 def test_one_workspace_cannot_spoil_the_backup(tmp_path):
-    tmp_path.joinpath(*["d"] * (trees.MAX_DEPTH + 5)).mkdir(parents=True)
+    tmp_path.joinpath(*["d"] * (archives.packing.MAX_DEPTH + 5)).mkdir(parents=True)
     os.mkfifo(tmp_path / "pipe")
     with (tmp_path / "sparse").open("wb") as file:
         file.truncate(2**40)
     (tmp_path / "z").write_text("kept")
     stream = io.BytesIO()
     with tarfile.open(fileobj=stream, mode="w") as tar:
-        packer = trees.Packer(tar)
+        packer = archives.Packer(tar)
         packer.add(tmp_path, "storage")
     assert [each.rpartition(": ")[2] for each in packer.left_out] == ["it lies too deep"]
     assert stream.tell() < 2**20
@@ -134,7 +134,7 @@ def test_files_that_change_under_the_backup_are_named_and_no_link_is_followed(tm
 
     stream = io.BytesIO()
     with Meddled(fileobj=stream, mode="w") as tar:
-        packer = trees.Packer(tar)
+        packer = archives.Packer(tar)
         packer.add(storage, "storage")
     assert packer.changed == ["storage/folder/1", "storage/gone"]
     stream.seek(0)

@@ -4,7 +4,7 @@ import subprocess
 from contextlib import contextmanager
 
 from tests.agent.control_plane import eventually
-from workspaces.agent.programs import find_program
+from workspaces.agent.images.programs import find_program
 from workspaces.wake import WAKE_TASK, queue_name, wake_app
 
 

@@ -9,7 +9,7 @@ import time
 
 from tests.benchmarks import browser, fleet_scale, gateway, memory, starts
 from tests.benchmarks.report import HEADER
-from workspaces.agent.runtimes.engine import Engine
+from workspaces.agent.runtimes.docker.engine import Engine
 
 
 def fleet(runs):

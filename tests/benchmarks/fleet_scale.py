@@ -43,8 +43,8 @@ def run(hosts):
     from tests.agent.harness import open_folder
     from tests.support.installation import free_ports
     from tests.support.postgres import running_postgres
-    from workspaces.agent.files import remove_tree
-    from workspaces.agent.programs import find_program
+    from workspaces.agent.images.programs import find_program
+    from workspaces.filesystem import remove_tree
 
     with ExitStack() as stack:
 
@@ -99,7 +99,7 @@ def seed(hosts, root):
     from podbay.accounts import people, tokens
     from podbay.accounts.models import User
     from workspaces import protocol
-    from workspaces.agent.folder import HostFolder, Record
+    from workspaces.agent.host_folder import HostFolder, Record
     from workspaces.lifecycle import hosts as fleet
     from workspaces.lifecycle.orders import _order
     from workspaces.models import Host, IpuHold, MachineType, Session, Workspace

@@ -8,12 +8,12 @@ import threading
 import time
 from pathlib import Path
 
-from workspaces.agent.agent import Agent
-from workspaces.agent.capacity import Capacity
 from workspaces.agent.config import HostConfig
-from workspaces.agent.folder import HostFolder
+from workspaces.agent.host_folder import HostFolder
+from workspaces.agent.reconciler import Agent
 from workspaces.agent.runtimes.base import Image, Observation, Seen
-from workspaces.agent.sessions import guard
+from workspaces.agent.runtimes.capacity import Capacity
+from workspaces.agent.sessions import monitor
 
 
 class NoRuntime:
@@ -59,7 +59,7 @@ def main(url, root):
     logging.basicConfig(level=logging.WARNING)
     os.nice(5)
     # What 200 machines would each spend on watching their own sandboxes must not all land on this one.
-    guard.LOOK_SECONDS, guard.DiskGuard.PAUSE_SECONDS = 300, (600, 600)
+    monitor.LOOK_SECONDS, monitor.DiskGuard.PAUSE_SECONDS = 300, (600, 600)
     folders = sorted(Path(root).iterdir())
     for folder in folders:
         token = (folder / "token").read_text()

@@ -15,11 +15,11 @@ from tests.deploy.debian_images import CHECKOUT
 from tests.support.installation import Client, free_ports
 from tests.support.needs import need
 from workspaces import paths
-from workspaces.agent.builds.environments import conda_environment
-from workspaces.agent.builds.mirror import own_debian_mirror
 from workspaces.agent.config import HostConfig
-from workspaces.agent.files import remove_tree
+from workspaces.agent.images.debian_mirror import own_debian_mirror
+from workspaces.agent.images.environments import conda_environment
 from workspaces.agent.main import remove_sandboxes
+from workspaces.filesystem import remove_tree
 
 
 def find_compose(generation):

@@ -6,10 +6,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from workspaces.agent import inherited
-from workspaces.agent.builds.dockerfiles import base_image
 from workspaces.agent.config import HostConfig
-from workspaces.agent.runtimes.engine import Engine
+from workspaces.agent.images.dockerfiles import base_image
+from workspaces.agent.network import operator_settings
+from workspaces.agent.runtimes.docker.engine import Engine
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 
@@ -20,7 +20,7 @@ def image_variables():
         debian = base_image(api, HostConfig().debian_mirror, print)
     with tempfile.TemporaryDirectory() as folder:
         context = Path(shutil.copytree(Path(__file__).with_name("images"), f"{folder}/context"))
-        (context / "ca-bundle.crt").write_bytes(inherited.ca_bundle())
+        (context / "ca-bundle.crt").write_bytes(operator_settings.ca_bundle())
         python = _build("python", context / "python.Dockerfile", context, debian)
         podbay = _build("podbay", CHECKOUT / "deploy/Dockerfile", CHECKOUT, python)
         services = _build("services", context / "services.Dockerfile", context, python)
@@ -32,7 +32,7 @@ def image_variables():
 
 def _build(name, dockerfile, context, base):
     tag = f"localhost/podbay-test-{name}"
-    arguments = [f"--build-arg={key}={value}" for key, value in inherited.build_variables().items()]
+    arguments = [f"--build-arg={key}={value}" for key, value in operator_settings.build_variables().items()]
     command = ["docker", "build", "--network=host", "--force-rm", f"--build-arg=BASE={base}", *arguments]
     # The classic builder takes a local base as it is, where BuildKit may ask a registry about it.
     variables = {**os.environ, "DOCKER_BUILDKIT": "0"}

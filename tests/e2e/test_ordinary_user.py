@@ -10,9 +10,9 @@ from tests.agent.harness import CHECKOUT, ORDINARY_UID
 from tests.agent.services import commit
 from tests.support.installation import Installation
 from tests.support.needs import need
-from workspaces.agent import inherited
-from workspaces.agent.files import hand_over, remove_tree
-from workspaces.agent.runtimes.engine import Engine
+from workspaces.agent.network import operator_settings
+from workspaces.agent.runtimes.docker.engine import Engine
+from workspaces.filesystem import hand_over, remove_tree
 
 TRAIN = """
 import poptorch, torch
@@ -38,9 +38,14 @@ class FreshClone(Installation):
         hand_over(self.root, (ORDINARY_UID, ORDINARY_UID))
         docker_group = os.stat(Engine().address.removeprefix("unix://")).st_gid
         self.user = {"user": ORDINARY_UID, "group": ORDINARY_UID, "extra_groups": [docker_group]}
-        mirrors = ("PODBAY_DEBIAN_MIRROR", "PODBAY_CONDA_CHANNEL", "DOCKER_HOST", *inherited.CA_VARIABLES)
+        mirrors = (
+            "PODBAY_DEBIAN_MIRROR",
+            "PODBAY_CONDA_CHANNEL",
+            "DOCKER_HOST",
+            *operator_settings.CA_VARIABLES,
+        )
         self.variables = {name: os.environ[name] for name in mirrors if name in os.environ}
-        self.variables |= inherited.build_variables() | {"HOME": str(self.root), "PATH": os.defpath}
+        self.variables |= operator_settings.build_variables() | {"HOME": str(self.root), "PATH": os.defpath}
         self.data = self.root / ".local/share/podbay"
 
     def arguments(self):

@@ -14,7 +14,7 @@ import redis
 from tests.agent.control_plane import eventually
 from tests.agent.harness import PLAIN
 from tests.support.installation import Installation, free_ports, running_podbay
-from workspaces.agent.files import remove_tree
+from workspaces.filesystem import remove_tree
 
 NAME = "my test/2 [red]实验"
 

@@ -23,9 +23,9 @@ from tests.support.postgres import running_postgres
 from tests.support.small_disk import small_disk
 from workspaces import paths
 from workspaces.agent.config import HostConfig
-from workspaces.agent.files import remove_tree
+from workspaces.agent.images.programs import find_program
 from workspaces.agent.main import remove_sandboxes
-from workspaces.agent.programs import find_program
+from workspaces.filesystem import remove_tree
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 PODBAY = [sys.executable, "-P", "-m", "podbay"]

@@ -22,7 +22,7 @@ from podbay.gateway.app import make_app
 from podbay.settings.config import config
 from tests.agent.control_plane import eventually
 from tests.support.world import fresh
-from workspaces.agent.certificates import self_signed
+from workspaces.agent.channel.certificates import self_signed
 from workspaces.lifecycle import projects, sessions
 from workspaces.models import Role, Session, Workspace
 

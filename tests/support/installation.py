@@ -17,7 +17,7 @@ from tests.agent.control_plane import eventually
 from tests.agent.harness import ORDINARY_UID, Host, open_folder, python_for_anyone, require
 from tests.agent.jupyter import Jupyter
 from workspaces import paths
-from workspaces.agent.files import remove_tree
+from workspaces.filesystem import remove_tree
 
 PASSWORD = "a long test password"
 

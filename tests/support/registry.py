@@ -15,8 +15,8 @@ from tests.agent.control_plane import eventually
 from tests.agent.harness import engine
 from tests.support.installation import free_ports
 from tests.support.needs import need
-from workspaces.agent.builds.dockerfiles import base_image
 from workspaces.agent.config import HostConfig
+from workspaces.agent.images.dockerfiles import base_image
 
 
 class Registry:

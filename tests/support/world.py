@@ -181,7 +181,9 @@ class World:
         done = []
         for host in self.hosts:
             done += (orders := host.sync().chores)
-            host.answers["chores"] = [protocol.ChoreReport(id=order.id, problem=problem) for order in orders]
+            host.answers["chores"] = [
+                protocol.StorageTaskReport(id=order.id, problem=problem) for order in orders
+            ]
             host.sync()
         return done
 

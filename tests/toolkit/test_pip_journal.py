@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from podbay_toolkit.setup import environment, half_installed
-from workspaces.agent.builds.environments import image_folder
+from workspaces.agent.images.environments import image_folder
 
 # Sends its own process a signal just before the nth change below a folder.
 CUTTER = """

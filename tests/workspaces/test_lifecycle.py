@@ -277,7 +277,7 @@ def test_deleted_files_are_purged_only_after_the_trash_period(world, host, runni
     world.pass_time(clock, days=1)
     [chore] = host.sync().chores
     assert (chore.kind, chore.workspace_id) == ("purge", running.workspace_id)
-    host.answers["chores"] = [protocol.ChoreReport(id=chore.id)]
+    host.answers["chores"] = [protocol.StorageTaskReport(id=chore.id)]
     assert host.sync().chores == []
 
 

@@ -1,5 +1,8 @@
 """What can go wrong on a host, by who has to hear of it."""
 
+from dataclasses import dataclass
+from typing import Literal
+
 
 class HostError(Exception):
     """For the operator: a cause and its remedy."""
@@ -11,6 +14,18 @@ class RuntimeUnavailable(HostError):
 
 class SetupError(Exception):
     """For the owner of a workspace: why its session cannot start, and what to change."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a check of the machine found, for the doctor and for the host's notices."""
+
+    level: Literal["ok", "warning", "error"]
+    text: str
+    remedy: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.remedy}".strip()
 
 
 def printable(problem: object) -> str:

@@ -10,18 +10,17 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from workspaces.agent.agent import Agent
-from workspaces.agent.builds.cache import Log
-from workspaces.agent.builds.environments import image_folder, toolkit_folder
 from workspaces.agent.config import HostConfig, Isolation
-from workspaces.agent.diagnosis import diagnose
-from workspaces.agent.errors import HostError, SetupError
-from workspaces.agent.files import remove_tree
-from workspaces.agent.findings import Finding
-from workspaces.agent.folder import HostFolder
+from workspaces.agent.doctor import diagnose
+from workspaces.agent.errors import Finding, HostError, SetupError
+from workspaces.agent.host_folder import HostFolder
+from workspaces.agent.images.cache import Log
+from workspaces.agent.images.environments import image_folder, toolkit_folder
+from workspaces.agent.reconciler import Agent
 from workspaces.agent.runtimes.base import Runtime
-from workspaces.agent.runtimes.choice import choose_runtime
+from workspaces.agent.runtimes.selection import choose_runtime
 from workspaces.agent.sessions.session import STOP_SECONDS
+from workspaces.filesystem import remove_tree
 from workspaces.protocol import Phase
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ RETRY_AFTER = timedelta(hours=1)
 
 
 @exclusive()
-def finish(host: Host, report: protocol.ChoreReport) -> None:
+def finish(host: Host, report: protocol.StorageTaskReport) -> None:
     chore = Chore.objects.filter(pk=report.id, host=host).select_related("move", "workspace").first()
     if chore is None:
         return
@@ -49,7 +49,7 @@ def release(host: Host) -> None:
         kind__in=chores.REMOVALS, move=None
     ):
         Chore.objects.filter(pk=chore.pk).update(host=host)
-        finish(host, protocol.ChoreReport(id=chore.id, problem=f"Host {host} was removed."))
+        finish(host, protocol.StorageTaskReport(id=chore.id, problem=f"Host {host} was removed."))
 
 
 def _finish_copy(workspace: Workspace, problem: str) -> None:

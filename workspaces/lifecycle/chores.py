@@ -35,10 +35,10 @@ def require_a_host(pool: str) -> None:
         )
 
 
-def chores_for(host: Host) -> list[protocol.ChoreOrder]:
+def chores_for(host: Host) -> list[protocol.StorageTaskOrder]:
     due = Chore.objects.filter(storage_pool=host.storage_pool, not_before__lte=timezone.now())
     due = due.filter(Q(host=host) | Q(host=None)).select_related("move", "workspace", "source")
-    orders: list[protocol.ChoreOrder] = []
+    orders: list[protocol.StorageTaskOrder] = []
     under_way: Counter[object] = Counter()
     for chore in sorted(due.order_by("not_before"), key=lambda chore: chore.host_id is None):
         is_removal = chore.kind in REMOVALS
@@ -50,8 +50,8 @@ def chores_for(host: Host) -> list[protocol.ChoreOrder]:
     return orders
 
 
-def _order(chore: Chore) -> protocol.ChoreOrder:
-    return protocol.ChoreOrder(
+def _order(chore: Chore) -> protocol.StorageTaskOrder:
+    return protocol.StorageTaskOrder(
         id=chore.id,
         kind=chore.kind,  # type: ignore[arg-type]
         workspace_id=chore.workspace_id,

@@ -57,7 +57,7 @@ def _check_can_move(workspace: Workspace, to_pool: str) -> None:
         raise Conflict("files_out_of_reach", f"No host of {pool} answers.", "Try again when one is back.")
 
 
-def advance(move: Move, report: protocol.ChoreReport) -> None:
+def advance(move: Move, report: protocol.StorageTaskReport) -> None:
     if move.state == Move.State.CLEANING:
         left = report.problem and f"The old copy is still in {move.from_pool}: {report.problem}"
         _end(move, Move.State.DONE, left)
@@ -76,7 +76,7 @@ def advance(move: Move, report: protocol.ChoreReport) -> None:
     move.save()
     if stranded := move.chores.exclude(storage_pool__in=Host.objects.joined().values("storage_pool")).first():
         problem = f"The last host of {stranded.storage_pool} was removed."
-        report = protocol.ChoreReport(id=stranded.id, problem=problem)
+        report = protocol.StorageTaskReport(id=stranded.id, problem=problem)
         stranded.delete()
         advance(move, report)
 

@@ -10,7 +10,7 @@ import zlib
 from pathlib import Path
 from typing import IO
 
-from workspaces.agent import trees
+from workspaces import archives
 from workspaces.errors import Conflict, Refusal
 
 
@@ -24,7 +24,7 @@ def clean_up_on_signals() -> None:
 def pack(source: Path, name: str, file: IO[bytes]) -> list[str]:
     """Write a file or a folder into an archive, as `name`. Returns a warning for each that is not whole."""
     with tarfile.open(fileobj=file, mode="w", format=tarfile.PAX_FORMAT) as tar:
-        packer = trees.Packer(tar)
+        packer = archives.Packer(tar)
         packer.add(source, name)
     file.seek(0)
     return [
@@ -44,7 +44,7 @@ def unpack_as(file: IO[bytes], target: Path) -> None:
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".podbay-") as aside:
         try:
             with tarfile.open(fileobj=file, mode="r|*") as tar:
-                trees.unpack(tar, Path(aside), keep_owners=False)
+                archives.unpack(tar, Path(aside), keep_owners=False)
             [top] = Path(aside).iterdir()
             if top.is_symlink():  # the next copy would follow it
                 raise ValueError("it is only a link")

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from workspaces.agent import trees
+from workspaces import archives
 from workspaces.errors import Conflict, Invalid
 
 FORMAT = 2  # 1 is the same, but has no hard links and no sparse members
@@ -41,11 +41,11 @@ class Manifest(_Versioned):
 def verify(path: Path) -> Manifest:
     """Reads all of it, and writes nothing."""
     with opened(path) as archive:
-        members = trees.safe_members(archive)
+        members = archives.safe_members(archive)
         first = next(members, None)
         if first is None or first.name != MANIFEST:
             raise tarfile.TarError("it does not begin with a manifest")
-        text = trees.content_of(archive, first).read(_MAX_MANIFEST_BYTES)
+        text = archives.content_of(archive, first).read(_MAX_MANIFEST_BYTES)
         if (found := _Versioned.model_validate_json(text).format) > FORMAT:
             raise Conflict(
                 "later_release",

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from podbay.operations import access, archive, tables
 from podbay.settings.config import Config
-from workspaces.agent import trees
+from workspaces import archives
 from workspaces.errors import Conflict, Invalid
 
 
@@ -54,7 +54,7 @@ def _write(scratch: Path, target: Path, config: Config, storage: Path) -> Made:
     with draft.open("wb") as file:
         # The lowest level, as checkpoints and data sets hardly shrink.
         with tarfile.open(fileobj=file, mode="w:gz", compresslevel=1, format=tarfile.PAX_FORMAT) as tar:
-            packer = trees.Packer(tar)
+            packer = archives.Packer(tar)
             for name in (archive.MANIFEST, archive.DATABASE, archive.SECRETS):
                 packer.add(scratch / name, name)
             if manifest.has_storage:

@@ -17,10 +17,9 @@ from pydantic import ValidationError
 from podbay.operations import access, tables
 from podbay.settings.config import Config
 from workspaces.agent.config import HostConfig
-from workspaces.agent.diagnosis import diagnose
-from workspaces.agent.errors import HostError
-from workspaces.agent.findings import Finding
-from workspaces.agent.folder import agent_is_running
+from workspaces.agent.doctor import diagnose
+from workspaces.agent.errors import Finding, HostError
+from workspaces.agent.host_folder import agent_is_running
 from workspaces.errors import Refusal
 from workspaces.wording import counted, duration
 

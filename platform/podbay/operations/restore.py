@@ -11,9 +11,9 @@ from django.db.migrations.loader import MigrationLoader
 from podbay.operations import access, archive, tables
 from podbay.private_files import write_private
 from podbay.settings.config import Config
-from workspaces.agent import trees
-from workspaces.agent.files import make_folder, remove_tree
+from workspaces import archives
 from workspaces.errors import Conflict, Invalid
+from workspaces.filesystem import make_folder, remove_tree
 
 
 def restore(source: Path, config: Config, storage: Path) -> archive.Manifest:
@@ -32,7 +32,7 @@ def restore(source: Path, config: Config, storage: Path) -> archive.Manifest:
         aside = Path(tempfile.mkdtemp(dir=beside, prefix=".restoring-"))
         always.callback(remove_tree, aside)
         with archive.opened(source) as tar:
-            trees.unpack(tar, aside)
+            archives.unpack(tar, aside)
 
         on_failure.callback(tables.drop_all)
         _load_tables(aside / archive.DATABASE, manifest)

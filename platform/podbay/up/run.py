@@ -25,7 +25,7 @@ from podbay.up.folder import LOOPBACK, DataFolder, check_port, reserved_port
 from podbay.up.supervisor import Service, Supervisor
 from workspaces.agent import main as host
 from workspaces.agent.config import HostConfig, Isolation
-from workspaces.agent.programs import find_program
+from workspaces.agent.images.programs import find_program
 from workspaces.policy import Policy
 
 STOP_SESSIONS_SECONDS = 25

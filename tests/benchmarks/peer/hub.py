@@ -17,9 +17,9 @@ from tests.benchmarks.machine import running, wait_until_quiet
 from tests.benchmarks.peer import install
 from tests.lab.visit import NOTEBOOK, notebook_with
 from tests.support.installation import SessionJupyter, free_ports
-from workspaces.agent.builds.dockerfiles import PYTHON_PREFIX, sdk_image
 from workspaces.agent.config import HostConfig
-from workspaces.agent.files import remove_tree
+from workspaces.agent.images.dockerfiles import PYTHON_PREFIX, sdk_image
+from workspaces.filesystem import remove_tree
 
 UID = 61000
 

@@ -4,9 +4,9 @@ import json
 import sys
 from pathlib import Path
 
-from workspaces.agent.builds.cache import built_folder, fingerprint, link_tree, run_logged
-from workspaces.agent.builds.dockerfiles import PYTHON_PREFIX
-from workspaces.agent.builds.environments import conda_environment
+from workspaces.agent.images.cache import built_folder, fingerprint, link_tree, run_logged
+from workspaces.agent.images.dockerfiles import PYTHON_PREFIX
+from workspaces.agent.images.environments import conda_environment
 from workspaces.paths import bundled
 
 HERE = Path(__file__).parent

@@ -1,1 +1,1 @@
-"""The ways to run a sandbox. `base` has the contract that they all keep."""
+"""The ways to run a sandbox. `base` has the interface, and `selection` picks an implementation."""

@@ -9,13 +9,13 @@ from typing import Protocol
 
 from pydantic import BaseModel
 
-from workspaces.agent import homes
-from workspaces.agent.builds.cache import Log
-from workspaces.agent.capacity import Capacity
+from workspaces.agent.channel.files import USER, Mailbox
 from workspaces.agent.config import Isolation
-from workspaces.agent.mailbox import USER, Mailbox
-from workspaces.agent.public_folders import PublicFolders
-from workspaces.agent.storage import ProjectFolder, WorkspaceFolder
+from workspaces.agent.images.cache import Log
+from workspaces.agent.runtimes.capacity import Capacity
+from workspaces.agent.volumes import homes
+from workspaces.agent.volumes.folders import ProjectFolder, WorkspaceFolder
+from workspaces.agent.volumes.public_folders import PublicFolders
 
 PROCESS_LIMIT = 2048
 SDK_MOUNT = Path("/opt/gc/poplar")

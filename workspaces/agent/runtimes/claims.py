@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from workspaces.agent.errors import HostError
-from workspaces.agent.runtimes import graft
+from workspaces.agent.runtimes import live_mount
 from workspaces.agent.runtimes.base import Sandbox
 
 NOSUID_NODEV = 2 | 4
@@ -20,7 +20,7 @@ def may_mount() -> bool:
 def mount_workspace(first_pid: int, sandbox: Sandbox, flags: int = 0) -> None:
     """Only for a sandbox in which no user's code has run, as its mount points are trusted."""
     paths = [path for mount in sandbox.workspace_mounts() for path in (mount.source, mount.target)]
-    command = [sys.executable, "-I", "-S", graft.__file__, str(first_pid), sandbox.name, str(flags)]
+    command = [sys.executable, "-I", "-S", live_mount.__file__, str(first_pid), sandbox.name, str(flags)]
     done = subprocess.run([*command, *paths], capture_output=True, text=True, errors="replace")
     if done.returncode:
         cause = done.stderr.strip().rpartition("\n")[2]

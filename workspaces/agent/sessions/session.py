@@ -6,15 +6,15 @@ import time
 from contextlib import nullcontext, suppress
 
 from workspaces.agent.errors import HostError, RuntimeUnavailable, SetupError
-from workspaces.agent.folder import Record
-from workspaces.agent.folder_checks import DISK_FULL
-from workspaces.agent.machine import Machine, new_sandbox_id, new_token
-from workspaces.agent.pool import WarmPool
+from workspaces.agent.host import Machine, new_sandbox_id, new_token
+from workspaces.agent.host_folder import Record
+from workspaces.agent.runtimes.folder_checks import DISK_FULL
 from workspaces.agent.sessions import jobs
-from workspaces.agent.sessions.disk_guard import DiskGuard
-from workspaces.agent.sessions.guard import Guard
-from workspaces.agent.sessions.starting import Start
+from workspaces.agent.sessions.disk_monitor import DiskGuard
+from workspaces.agent.sessions.monitor import Guard
+from workspaces.agent.sessions.startup import Start
 from workspaces.agent.sessions.state import Ended, SessionState, no_room
+from workspaces.agent.sessions.warm_pool import WarmPool
 from workspaces.protocol import EndReason, Phase, SessionOrder, SessionReport, SessionSpec
 
 logger = logging.getLogger(__name__)

@@ -4,11 +4,11 @@ import logging
 import threading
 from typing import Any
 
+from workspaces.agent.channel.files import Mailbox
 from workspaces.agent.errors import printable
-from workspaces.agent.folder import Record
-from workspaces.agent.folder_checks import DISK_FULL
-from workspaces.agent.machine import Machine
-from workspaces.agent.mailbox import Mailbox
+from workspaces.agent.host import Machine
+from workspaces.agent.host_folder import Record
+from workspaces.agent.runtimes.folder_checks import DISK_FULL
 from workspaces.agent.sessions.log import SessionLog
 from workspaces.protocol import EndReason, Phase, SessionReport
 

@@ -1,1 +1,0 @@
-"""Building the toolkit and the images from their definitions in images/."""

@@ -1,0 +1,1 @@
+"""IPUs. `base` has the driver's interface, `simulated` the one driver, and `health` the probing."""

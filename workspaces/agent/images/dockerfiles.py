@@ -1,0 +1,110 @@
+"""Docker images, built from their Dockerfiles and tagged with a fingerprint of what went into them."""
+
+import re
+import tempfile
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+
+import docker
+from docker.errors import ImageNotFound
+
+from workspaces.agent.images import build_arguments, debian
+from workspaces.agent.images.cache import Log, build_failed, build_lock, copy_source, fingerprint
+from workspaces.agent.images.debian_mirror import own_debian_mirror
+from workspaces.agent.images.environments import image_definition
+from workspaces.agent.network import operator_settings
+from workspaces.agent.network.credentials import without_credentials
+from workspaces.paths import bundled
+
+PYTHON_PREFIX = "/opt/python"
+_CA_IN_BUILD = "/opt/podbay-build/ca-bundle.crt"
+_NOISE = re.compile(r"\s*(--->|Removing intermediate|$)")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def debian_image(api: docker.APIClient, mirror: str | None, log: Log) -> str:
+    """Debian's file system, made from a mirror's packages, so that no registry is needed."""
+    source = mirror or own_debian_mirror()
+
+    def build(tag: str) -> None:
+        with tempfile.NamedTemporaryFile() as archive:
+            debian.write_root(source, archive.file, log)
+            archive.flush()
+            repository, version = tag.split(":")
+            api.import_image_from_file(archive.name, repository, version)
+
+    version = fingerprint(Path(debian.__file__), without_credentials(source))
+    return _built(api, f"podbay/debian:{version}", build, log)
+
+
+def base_image(api: docker.APIClient, mirror: str | None, log: Log) -> str:
+    return _from_dockerfile(api, "base", debian_image(api, mirror, log), [], mirror, log)
+
+
+def sdk_image(api: docker.APIClient, name: str, mirror: str | None, log: Log) -> str:
+    image_definition(name)
+    shared = ["install.py", "add_wheels.py", "ipusim"]
+    return _from_dockerfile(api, name, base_image(api, mirror, log), shared, mirror, log)
+
+
+def _from_dockerfile(
+    api: docker.APIClient, name: str, parent: str, also_needs: list[str], mirror: str | None, log: Log
+) -> str:
+    images, sources = bundled("images"), [name, *also_needs]
+
+    def build(tag: str) -> None:
+        with tempfile.TemporaryDirectory() as context:
+            for source in sources:
+                copy_source(images / source, Path(context, source))
+            Path(context, "ca-bundle.crt").write_bytes(operator_settings.ca_bundle())
+            Path(context, "ca-bundle.crt").chmod(0o644)
+            run_build(api, Path(context), f"{name}/Dockerfile", tag, parent, mirror, log)
+
+    version = fingerprint(parent, *(images / source for source in sources))
+    return _built(api, f"podbay/{name}:{version}", build, log)
+
+
+def run_build(
+    api: docker.APIClient, context: Path, dockerfile: str, tag: str, parent: str, mirror: str | None, log: Log
+) -> None:
+    """Build on `parent` with the operator's network settings. The Dockerfile in `context` may be changed."""
+    arguments = build_arguments.for_dockerfile(context / dockerfile, mirror or own_debian_mirror())
+    # On the host's network a build reaches the proxy and the mirrors just as the agent does.
+    events = api.build(
+        str(context),
+        dockerfile=dockerfile,
+        tag=tag,
+        buildargs=arguments | {"BASE": parent, "CA_BUNDLE": _CA_IN_BUILD},
+        network_mode="host",
+        forcerm=True,
+        decode=True,
+    )
+    last_lines: deque[str] = deque(maxlen=3)
+    unfinished = ""  # an event may end in the middle of a line, and so of a password
+    for event in events:
+        if "error" in event:
+            raise build_failed(f"The image {tag}", " ".join(last_lines) or event["error"])
+        *lines, unfinished = re.split(r"[\r\n]", unfinished + _COLOUR.sub("", event.get("stream", "")))
+        for line in map(without_credentials, lines):
+            if not _NOISE.match(line) and "were not consumed" not in line:
+                log(line[:200])
+                last_lines.append(line[:200])
+
+
+def _built(api: docker.APIClient, tag: str, build: Callable[[str], None], log: Log) -> str:
+    repository = tag.split(":")[0]
+    if not _exists(api, tag):
+        # One lock for all versions, so that a second build finds the first one's layers.
+        with build_lock(repository.replace("/", "-"), log):
+            if not _exists(api, tag):
+                build(tag)
+    return tag
+
+
+def _exists(api: docker.APIClient, tag: str) -> bool:
+    try:
+        api.inspect_image(tag)
+    except ImageNotFound:
+        return False
+    return True

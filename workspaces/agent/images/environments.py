@@ -1,0 +1,132 @@
+"""Folders built on the host itself: the toolkit, and the images of the process runtime.
+
+Each is a large conda environment, rebuilt only when its lock changes, and a thin layer of Podbay's own code.
+"""
+
+import os
+import platform
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+from workspaces.agent.errors import HostError, SetupError
+from workspaces.agent.images.cache import (
+    Log,
+    builds_dir,
+    built_folder,
+    copy_source,
+    fingerprint,
+    link_tree,
+    run_logged,
+)
+from workspaces.agent.network.credentials import without_credentials
+from workspaces.paths import bundled
+
+SDK_DIR = "opt/gc/poplar"
+
+
+def image_names() -> list[str]:
+    return sorted(
+        lock.parent.name for lock in bundled("images").glob("*/conda.lock") if _is_image(lock.parent)
+    )
+
+
+def _is_image(folder: Path) -> bool:
+    return (folder / "Dockerfile").exists()
+
+
+def image_definition(name: str) -> Path:
+    if name not in image_names():
+        raise SetupError(f"This host has no image called {name}. Choose one of: {', '.join(image_names())}.")
+    return bundled("images") / name
+
+
+def conda_environment(definition: Path, log: Log) -> Path:
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        raise HostError(
+            f"A host must be Linux on x86-64, and this is {sys.platform} on {platform.machine()}. "
+            "Run Podbay on such a machine, or in such a virtual machine."
+        )
+    installer, lock = bundled("images") / "install.py", definition / "conda.lock"
+
+    def build(prefix: Path) -> None:
+        downloads = builds_dir().parent / "downloads"
+        run_logged([sys.executable, installer, lock, prefix, downloads], log, what=definition.name)
+        for record in prefix.glob("conda-meta/*.json"):  # each names the channel, and sandboxes can read it
+            record.write_text(without_credentials(record.read_text()))
+
+    return built_folder(f"{definition.name}-conda", fingerprint(installer, lock), build, log)
+
+
+def _with_wheels(definition: Path, environment: Path, log: Log) -> Path:
+    """The conda environment, with the wheels from PyPI that its definition locks, if any."""
+    installer, lock = bundled("images") / "add_wheels.py", definition / "wheels.lock"
+    if not lock.exists():
+        return environment
+
+    def build(prefix: Path) -> None:
+        link_tree(environment, prefix)
+        run_logged([prefix / "bin/python", "-I", installer, lock], log, what=definition.name)
+
+    version = fingerprint(environment.name, installer, lock)
+    return built_folder(f"{definition.name}-wheels", version, build, log, [environment])
+
+
+def toolkit_folder(log: Log) -> Path:
+    """Jupyter, git and Podbay's code for sandboxes. It works at whatever path it is mounted."""
+    definition = bundled("images") / "toolkit"
+    environment = conda_environment(definition, log)
+
+    def build(prefix: Path) -> None:
+        log("Adding Podbay's extension")
+        link_tree(environment, prefix)
+        package = next(prefix.glob("lib/python3.*/site-packages")) / "podbay_toolkit"
+        copy_source(definition / "podbay_toolkit", package)
+        copy_source(definition / "overlay", prefix)
+        (prefix / "etc/podbay/name").write_text(prefix.name)  # by which a gateway knows its own copy
+        (prefix / "etc/podbay/name").chmod(0o644)
+        for manifest in definition.glob("labextension/*/package.json"):
+            copy_source(manifest.parent, prefix / "share/jupyter/labextensions" / manifest.parent.name)
+        run_logged([prefix / "bin/python", "-I", "-m", "compileall", "-q", package], log, what="The toolkit")
+
+    return built_folder("toolkit", fingerprint(environment.name, definition), build, log, [environment])
+
+
+def image_folder(name: str, log: Log) -> Path:
+    """What the image's Dockerfile would give, as a folder with bin/python and the SDK in `SDK_DIR`."""
+    definition = image_definition(name)
+    simulator = bundled("images") / "ipusim"
+    conda = conda_environment(definition, log)
+    environment = _with_wheels(definition, conda, log)
+    framework = tomllib.loads((definition / "environment.toml").read_text()).get("framework")
+
+    def build(prefix: Path) -> None:
+        log("Adding the simulated SDK")
+        link_tree(environment, prefix)
+        python: list[str | Path] = [prefix / "bin/python", "-I", "-m"]
+        variables = {"PATH": os.defpath, "PIP_CONFIG_FILE": os.devnull, "PYTHONNOUSERSITE": "1"}
+        with tempfile.TemporaryDirectory() as copy:  # pip leaves its work in the folder that it builds
+            copy_source(simulator, Path(copy))
+            pip = [
+                "pip",
+                "install",
+                "-q",
+                "--no-deps",
+                "--no-index",
+                "--no-build-isolation",
+                "--no-cache-dir",
+            ]
+            run_logged(
+                [*python, *pip, "--root-user-action=ignore", copy], log, what=name, environment=variables
+            )
+        sdk = [
+            "ipusim.sdk",
+            "install",
+            str(prefix / SDK_DIR),
+            *(["--framework", framework] if framework else []),
+        ]
+        run_logged([*python, *sdk], log, what=name, environment=variables)
+
+    version = fingerprint(environment.name, simulator, framework or "")
+    return built_folder(name, version, build, log, [conda, environment])

@@ -1,0 +1,143 @@
+"""Custom images: pulled from a registry, and looked into once to learn whether they can work."""
+
+import json
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import docker
+from docker.credentials import StoreError
+from docker.errors import APIError, DockerException, NotFound
+from pydantic import ValidationError
+from requests import RequestException
+
+from workspaces.agent.errors import SetupError
+from workspaces.agent.images.cache import Log
+from workspaces.agent.runtimes.base import Custom, Image, Layout, Mount
+from workspaces.agent.runtimes.docker.container_options import ContainerOptions
+from workspaces.agent.runtimes.docker.engine import Engine
+from workspaces.filesystem import Owner
+from workspaces.wording import size
+
+PROGRESS_SECONDS = 1
+INSPECTION_SECONDS = 50
+
+
+class Registry:
+    def __init__(self, engine: Engine, options: ContainerOptions, user: Owner) -> None:
+        self._engine = engine
+        self._options = options
+        self._user = user
+        self._inspected: dict[str, Custom] = {}
+
+    def image(self, name: str, version: str, toolkit: Path, log: Log) -> Image:
+        repository = re.sub(r"(:[^/@]+)?(@.*)?$", "", name)
+        wanted = f"{repository}@{version}" if version else name
+        with self._engine.api() as api:
+            if "@" not in wanted or not _is_here(api, wanted):
+                version = _pull(api, wanted, log, pinned=bool(version))
+                wanted = f"{repository}@{version}" if version else wanted
+            found = api.inspect_image(wanted)
+            if found["Id"] not in self._inspected:
+                self._inspected[found["Id"]] = self._inspect(api, name, found, toolkit)
+        custom, version = self._inspected[found["Id"]], wanted.partition("@")[2]
+        return Image(name, found["Id"], found["Id"], version, custom.python.parent.parent, None, custom)
+
+    def _inspect(self, api: docker.APIClient, name: str, found: dict[str, Any], toolkit: Path) -> Custom:
+        def cannot_work(cause: str) -> SetupError:
+            return SetupError(f"The image {name} cannot work: {cause}. Choose another, or rebuild it.")
+
+        if (found["Os"], found["Architecture"]) != ("linux", "amd64"):
+            raise cannot_work(f"it is for {found['Os']} on {found['Architecture']}, and not Linux on x86-64")
+        output = self._run_inspection(api, found["Id"], toolkit)
+        try:
+            facts = json.loads(output.splitlines()[-1])
+            if "problem" in facts:
+                raise cannot_work(str(facts["problem"])[:400])
+            settings = found["Config"] or {}
+            return Custom(
+                **facts, entrypoint=settings.get("Entrypoint") or [], command=settings.get("Cmd") or []
+            )
+        except (IndexError, TypeError, ValueError, ValidationError):
+            said = " ".join(output.split())[-200:]
+            raise cannot_work(
+                f"Jupyter does not start in it ({said}). It needs glibc 2.28 or later, which Alpine lacks"
+            ) from None
+
+    def _run_inspection(self, api: docker.APIClient, image_id: str, toolkit: Path) -> str:
+        """As confined as a session, and with no network: it is a stranger's code."""
+        limits = api.create_host_config(
+            **self._options.confined([Mount(toolkit, Layout.toolkit)]),
+            network_mode="none",
+            pids_limit=64,
+            mem_limit="512m",
+        )
+        container = api.create_container(
+            image_id,
+            entrypoint=[f"{Layout.toolkit}/bin/python", "-I", "-m", "podbay_toolkit.inspect_image"],
+            user="{}:{}".format(*self._user),
+            working_dir="/",
+            host_config=limits,
+            healthcheck={"test": ["NONE"]},
+            use_config_proxy=False,
+        )
+        try:
+            api.start(container)
+            api.wait(container, timeout=INSPECTION_SECONDS)
+            return api.logs(container, tail=5).decode(errors="replace")
+        except APIError as error:
+            return str(error.explanation)
+        except RequestException:
+            return "it did not answer in time"
+        finally:
+            api.remove_container(container, force=True, v=True)
+
+
+def _is_here(api: docker.APIClient, reference: str) -> bool:
+    try:
+        api.inspect_image(reference)
+    except NotFound:
+        return False
+    return True
+
+
+def _pull_events(api: docker.APIClient, reference: str, log: Log) -> Iterator[dict[str, Any]]:
+    """Begin a pull with the host's sign-in, or with none if its credential helper is broken."""
+    try:
+        return api.pull(reference, stream=True, decode=True)
+    except APIError:
+        raise
+    except (DockerException, StoreError):
+        log("The host's Docker credential helper does not work, so the image is pulled without signing in")
+        return api.pull(reference, stream=True, decode=True, auth_config={})
+
+
+def _pull(api: docker.APIClient, reference: str, log: Log, *, pinned: bool) -> str:
+    """Returns the digest. A tag that is only on this host is not taken: another host would not have it."""
+    log(f"Pulling {reference}")
+    layers: dict[str, tuple[int, int]] = {}
+    digest, problem, next_line = "", "", 0.0
+    try:
+        for event in _pull_events(api, reference, log):
+            status, detail = event.get("status", ""), event.get("progressDetail") or {}
+            problem = event.get("error", problem)
+            digest = status.removeprefix("Digest: ") if status.startswith("Digest: ") else digest
+            if status in ("Downloading", "Extracting") and detail.get("total"):
+                layers[event["id"]] = (
+                    detail["total" if status == "Extracting" else "current"],
+                    detail["total"],
+                )
+                if time.monotonic() >= next_line:
+                    done, total = map(sum, zip(*layers.values(), strict=True))
+                    log(f"Pulled {size(done)} of {size(total)}" + (", unpacking" if done == total else ""))
+                    next_line = time.monotonic() + PROGRESS_SECONDS
+    except APIError as error:
+        problem = str(error.explanation)
+    if problem:
+        remedy = (
+            "Use Upgrade image to take its tag's newest version." if pinned else "Check its name and tag."
+        )
+        raise SetupError(f"The image {reference} could not be pulled: {problem.rstrip('.')[:500]}. {remedy}")
+    return digest

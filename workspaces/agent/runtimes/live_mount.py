@@ -1,0 +1,55 @@
+"""Mounts folders of the host inside a running sandbox.
+
+Usage: python -I -S live_mount.py PID NAME FLAGS [SOURCE TARGET]...
+
+The mounts exist only in the sandbox's own namespace, and end with it. Nothing is mounted on the host, so
+nothing can be left behind there. This is a process of its own since one with threads cannot change namespace.
+"""
+
+import ctypes
+import fcntl
+import os
+import sys
+
+CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
+MS_REMOUNT, MS_BIND, MS_REC, MS_PRIVATE = 0x20, 0x1000, 0x4000, 0x40000
+NS_GET_USERNS = 0xB701
+SYS_OPEN_TREE, SYS_MOVE_MOUNT = 428, 429  # Linux 5.2
+AT_FDCWD, AT_SYMLINK_NOFOLLOW, AT_RECURSIVE = -100, 0x100, 0x8000
+OPEN_TREE_CLONE, MOVE_MOUNT_F_EMPTY_PATH = 1, 4
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+def checked(result: int) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def main(pid: str, name: str, flags: int, sources: list[bytes], targets: list[bytes]) -> None:
+    process = os.open(f"/proc/{pid}", os.O_RDONLY)
+    # An agent in a container may know the number as another process's, or as none.
+    if not os.read(os.open("cmdline", os.O_RDONLY, dir_fd=process), 4096).endswith(os.fsencode(f"{name}\0")):
+        sys.exit(f"process {pid} is not the sandbox's first")
+    namespace = os.open("ns/mnt", os.O_RDONLY, dir_fd=process)
+    if os.path.samestat(os.fstat(namespace), os.stat("/proc/self/ns/mnt")):
+        sys.exit("the sandbox has no mount namespace of its own")
+    if os.geteuid() != 0:
+        # Whoever made a user namespace may mount in it, and in a copy of the host's mounts made there.
+        checked(libc.setns(fcntl.ioctl(namespace, NS_GET_USERNS), CLONE_NEWUSER))
+        checked(libc.unshare(CLONE_NEWNS))
+    how = OPEN_TREE_CLONE | AT_RECURSIVE | AT_SYMLINK_NOFOLLOW
+    trees = [checked(libc.syscall(SYS_OPEN_TREE, AT_FDCWD, source, how)) for source in sources]
+    checked(libc.setns(namespace, CLONE_NEWNS))
+    for tree, target in zip(trees, targets, strict=True):
+        checked(libc.syscall(SYS_MOVE_MOUNT, tree, b"", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH))
+        checked(libc.mount(None, target, None, ctypes.c_ulong(MS_REC | MS_PRIVATE), None))
+        if flags:
+            kept = os.statvfs(target).f_flag & (os.ST_RDONLY | os.ST_NOEXEC)
+            checked(libc.mount(None, target, None, ctypes.c_ulong(MS_REMOUNT | MS_BIND | flags | kept), None))
+
+
+if __name__ == "__main__":
+    paths = [os.fsencode(path) for path in sys.argv[4:]]
+    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), paths[::2], paths[1::2])

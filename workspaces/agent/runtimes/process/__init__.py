@@ -1,0 +1,1 @@
+"""Sandboxes as processes of the host: under bubblewrap, or plain."""

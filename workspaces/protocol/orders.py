@@ -1,0 +1,140 @@
+"""From the control plane to an agent: all that should be on its host."""
+
+from typing import Literal
+from uuid import UUID
+
+from pydantic import Field
+
+from workspaces.protocol.common import VERSION, Count, Folder, Message, Slug
+
+
+class Source(Message):
+    """What fills a workspace's folder, once. A folder that was filled before is left alone."""
+
+    kind: Literal["empty", "git", "folder", "template"] = "empty"
+    location: str = ""  # a clone address, an absolute path on the host, or a template's slug
+    ref: str = ""  # a branch, tag or commit; blank for the remote's default
+    link: str = ""  # from a browser's address: a ref and then a path, which only the remote can tell apart
+    max_bytes: int | None = None
+
+
+class GitCredential(Message):
+    url: str  # of a server, a group or one repository
+    username: str
+    token: str = Field(repr=False)
+
+
+class Author(Message):
+    """Whom commits name, until the user's own Git settings say otherwise."""
+
+    name: str = "podbay"
+    email: str = ""
+
+
+class Command(Message):
+    """What a job's worker runs in place of Jupyter. As in Kubernetes, `command` replaces an entry point."""
+
+    command: list[str] = []
+    args: list[str] = []
+    working_dir: str = ""  # relative to the workspace's files
+    environment: dict[str, str] = {}
+    fresh: bool = False  # nothing of an earlier attempt is kept but its outputs
+
+
+class Partition(Message):
+    first: int
+    count: int  # 0 on a CPU machine
+
+
+class Home(Message):
+    """Whose home folder a session mounts, or a copy takes along.
+
+    A workspace that release 0.1.0 made has one home for everybody, until a host hands it to one person.
+    """
+
+    user: Count = 0  # an account's id
+    common_goes_to: Count = 0
+    common_was_shared: bool = False  # others have used it, so the credentials in it may be theirs
+
+
+class SessionSpec(Message):
+    workspace_id: UUID
+    project_id: UUID
+    home: Home = Home()
+    image: str  # one of Podbay's own, or a registry's full name for it
+    image_version: str = ""  # as an earlier session reported it; blank for the newest
+    environment_epoch: int = 0  # when it grows, the installed packages are removed
+    source: Source = Source()
+    requirements_file: str = ""  # blank: requirements.txt, if there is one
+    pip_packages: list[str] = []
+    interface: Literal["lab", "notebook"] = "lab"
+    partition: Partition
+    cores: float
+    memory_bytes: int
+    environment: dict[str, str] = {}
+    # For the owner who only wants their files, perhaps while over quota: install nothing.
+    files_only: bool = False
+    secrets: dict[str, str] = Field({}, repr=False)
+    git_credentials: list[GitCredential] = []
+    author: Author = Author()
+    command: Command | None = None
+
+
+class SessionOrder(Message):
+    """`start` may create a sandbox; `run` only keeps one, and reports `gone` if there is none.
+
+    A job's command waits for `run`, so no repeat of `start` can run it twice.
+    """
+
+    id: UUID
+    wanted: Literal["start", "run", "stop"]
+    spec: SessionSpec | None = None  # given with `start`
+    # Counted from the moment the sandbox was ready. Growth is an extension, confirmed by `deadline`.
+    time_limit_seconds: int
+    idle_limit_seconds: int | None = None
+    disk_quota_bytes: int | None = None
+
+
+class CheckOrder(Message):
+    """Find out, in a short-lived sandbox without IPUs, whether a queued session's source can be cloned."""
+
+    session_id: UUID
+    source: Source
+    git_credentials: list[GitCredential] = []
+
+
+class StorageTaskOrder(Message):
+    """Work on a workspace's files, which but for `pack` waits until it has no session. All may be repeated.
+
+    `purge` removes the files, and `trim` only `folders`. `export` PUTs them as a tar stream to
+    `TRANSFER_PATH` with the move's id, and reports the digest of the tree. `import` GETs that stream, unpacks
+    it aside, and puts it in place only if the unpacked tree has `digest`. `copy` makes the workspace from
+    `folders` of the one called `source_id`, where "home" is one person's. `pack` PUTs one folder, renamed
+    `title`, as a gzipped tar with the chore's own id.
+    """
+
+    id: UUID
+    kind: Literal["purge", "trim", "export", "import", "copy", "pack"]
+    workspace_id: UUID
+    move_id: UUID | None = None
+    digest: str = ""
+    source_id: UUID | None = None
+    folders: list[Folder] = []
+    home: Home = Home()
+    title: Slug = "files"
+    max_bytes: int | None = None
+
+
+class Orders(Message):
+    """A sandbox of this installation and host that no order names is an orphan, to be removed."""
+
+    version: int = VERSION
+    installation: Slug
+    host: Slug
+    broker_url: str | None = None
+    sync_seconds: float = 3
+    sessions: list[SessionOrder] = []
+    checks: list[CheckOrder] = []
+    chores: list[StorageTaskOrder] = []
+    # If the report asked: the versions of Podbay's own images that workspaces keep, each as `name:version`.
+    pinned_images: list[str] | None = None
