@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from podbay.private_files import lasting_secret, write_private
+from podbay.services.private_files import lasting_secret, write_private
 from podbay.up.broker import redis_settings
 
 VOLUMES = Path("/secrets")

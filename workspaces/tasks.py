@@ -2,7 +2,7 @@
 
 from celery import shared_task
 
-from workspaces.lifecycle.sweep import sweep
+from workspaces.fleet.sweep import sweep
 
 
 @shared_task(name="workspaces.sweep")

@@ -1,9 +1,10 @@
 from django.urls import include, path, re_path
 
-from podbay import health, metrics
 from podbay.accounts import password_reset, sign_in_link
+from podbay.administration import metrics
 from podbay.api.root import api, no_such_route
 from podbay.hostlink import views as hostlink
+from podbay.web import health
 
 urlpatterns = [
     path("healthz", health.healthz),

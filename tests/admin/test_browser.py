@@ -13,9 +13,9 @@ from podbay.accounts import people
 from podbay.accounts.models import User
 from podbay.accounts.sign_in_link import link_for
 from podbay.console.admin.pages import TABS
-from workspaces.lifecycle import sessions
 from workspaces.models import Session
 from workspaces.policy import policy
+from workspaces.sessions import actions as sessions
 
 pytestmark = pytest.mark.full
 

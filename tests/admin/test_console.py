@@ -7,8 +7,11 @@ from django.urls import reverse
 
 from podbay.console.admin.urls import urlpatterns
 from tests.support.world import GIB, fresh
-from workspaces.lifecycle import gallery, hosts, sessions, trash
+from workspaces.catalog import gallery
+from workspaces.fleet import hosts
 from workspaces.models import Host, Image, MachineType, Move, Quota
+from workspaces.sessions import actions as sessions
+from workspaces.storage import trash
 
 MARKUP = "<script>alert(1)</script>"
 IPUX2 = {

@@ -17,9 +17,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from kombu.exceptions import OperationalError
 from pydantic import ValidationError
 
-from podbay import logs
 from podbay.accounts.sign_in_link import link_for
 from podbay.cli.client import Client
+from podbay.services import logs
 from podbay.settings import names, service_urls
 from podbay.settings.config import Config
 from tests.agent.control_plane import eventually

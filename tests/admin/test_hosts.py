@@ -4,8 +4,9 @@ import pytest
 
 from tests.support.world import fresh
 from workspaces import protocol
-from workspaces.lifecycle import hosts, sessions
+from workspaces.fleet import hosts
 from workspaces.models import Event, IpuHold
+from workspaces.sessions import actions as sessions
 
 
 def test_a_new_hosts_token_is_given_once(admin):

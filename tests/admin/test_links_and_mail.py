@@ -10,12 +10,12 @@ from django.test import Client
 from podbay.accounts import management
 from podbay.accounts.models import Mail, User
 from podbay.accounts.sign_in_link import link_for
+from podbay.services.tasks import send_mail
 from podbay.settings import service_urls
 from podbay.settings.config import config
-from podbay.tasks import send_mail
 from tests.support.installation import free_ports
-from workspaces.lifecycle import sessions
 from workspaces.models import Event
+from workspaces.sessions import actions as sessions
 
 PASSWORD = "a long test password"
 TWICE = {"password1": PASSWORD, "password2": PASSWORD}

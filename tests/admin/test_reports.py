@@ -10,10 +10,11 @@ from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 from prometheus_client.parser import text_string_to_metric_families
 
-from podbay.logs import JsonFormatter, logging_config
+from podbay.services.logs import JsonFormatter, logging_config
 from tests.support.world import Api
-from workspaces.lifecycle import hosts, sessions
+from workspaces.fleet import hosts
 from workspaces.models import Move
+from workspaces.sessions import actions as sessions
 
 
 @pytest.fixture

@@ -12,7 +12,10 @@ from hypothesis import strategies as st
 
 from podbay.accounts import tokens
 from tests.support.jobs import ipujob, submit
-from workspaces.lifecycle import gallery, projects, sessions, storage, trash
+from workspaces.catalog import gallery
+from workspaces.projects import actions as projects
+from workspaces.sessions import actions as sessions
+from workspaces.storage import moves, trash
 
 
 @pytest.fixture
@@ -35,7 +38,7 @@ def fleet(threaded_world):
     return secret, {
         "workspaces": [stopped.id, moving.id, running.id],
         "sessions": [stopped.sessions.get().id, running.sessions.get().id],
-        "moves": [storage.move(moving, "new", actor=admin).id],
+        "moves": [moves.move(moving, "new", actor=admin).id],
         "projects": [admin.personal_project.id, projects.create("Shared", actor=admin).id],
         "jobs": [job.id],
         "trash": [deleted.id],
@@ -56,8 +59,8 @@ def schema(fleet, monkeypatch):
         """Some generated requests drop the token, and would get no further than a 401."""
         return django({**environ, "HTTP_AUTHORIZATION": f"Bearer {secret}"}, respond)
 
-    monkeypatch.setattr("podbay.following.CONFIRMATION_SECONDS", 0)
-    monkeypatch.setattr("podbay.downloading.WAIT_SECONDS", 0)
+    monkeypatch.setattr("podbay.streams.session_events.CONFIRMATION_SECONDS", 0)
+    monkeypatch.setattr("podbay.streams.archives.WAIT_SECONDS", 0)
     signals = (request_started, request_finished)
     for signal in signals:  # the connection must last, for its transaction to be rolled back
         signal.disconnect(close_old_connections)

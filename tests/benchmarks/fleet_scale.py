@@ -37,7 +37,7 @@ def measure() -> list[str]:
 
 
 def run(hosts):
-    from podbay.boot import setup_django
+    from podbay.services.boot import setup_django
     from podbay.up.broker import private_broker
     from tests.agent.control_plane import eventually
     from tests.agent.harness import open_folder
@@ -100,8 +100,8 @@ def seed(hosts, root):
     from podbay.accounts.models import User
     from workspaces import protocol
     from workspaces.agent.host_folder import HostFolder, Record
-    from workspaces.lifecycle import hosts as fleet
-    from workspaces.lifecycle.orders import _order
+    from workspaces.fleet import hosts as fleet
+    from workspaces.fleet.orders import _order
     from workspaces.models import Host, IpuHold, MachineType, Session, Workspace
 
     call_command("migrate", verbosity=0)
@@ -204,10 +204,10 @@ def call_api(url, tokens):
 
 def time_passes():
     """Before each, the head of the queue leaves, so that every place has to be written again."""
-    from workspaces.lifecycle.changes import exclusive
-    from workspaces.lifecycle.queue import plan_queue
-    from workspaces.lifecycle.release import end
+    from workspaces.changes.locks import exclusive
     from workspaces.models import Session
+    from workspaces.sessions.ending import end
+    from workspaces.sessions.queue import plan_queue
 
     times = []
     for _ in range(PASSES):

@@ -7,15 +7,15 @@ import sys
 
 from django.core.management import call_command
 
-from podbay.boot import setup_django
+from podbay.services.boot import setup_django
 from podbay.settings.config import config
 
 
 def main(port):
     config().control_dir.mkdir()
     setup_django()
-    from podbay import links
     from podbay.accounts import tokens
+    from podbay.web import links
     from tests.support.world import World
     from workspaces.models import Session
 

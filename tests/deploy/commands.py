@@ -22,6 +22,8 @@ def podbay(*arguments, status=0, **settings):
 
 
 def in_django(code, **settings):
-    done = run_python("-c", f"from podbay.boot import setup_django; setup_django()\n{code}", **settings)
+    done = run_python(
+        "-c", f"from podbay.services.boot import setup_django; setup_django()\n{code}", **settings
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout

@@ -23,7 +23,8 @@ FILL = f"""
 from django.contrib.auth.models import Group
 from podbay.settings.config import config
 from podbay.operations import migration
-from workspaces.lifecycle import hosts, workspaces
+from workspaces.fleet import hosts
+from workspaces.projects import workspaces
 from workspaces.recipes.repository import Reach
 admin = migration.migrate(config().data_dir / "admin-token")
 admin.groups.add(Group.objects.create(name="a table of pairs"))

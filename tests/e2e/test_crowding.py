@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
-from podbay import open_files, shares
+from podbay.services import open_files
+from podbay.web import fair_shares
 from tests.agent.control_plane import eventually
 from tests.agent.harness import PLAIN
 from tests.support.installation import SessionJupyter, running_podbay
@@ -101,7 +102,7 @@ def test_bodies_that_are_never_finished_are_bounded_together(podbay, held):
         bodies[:] = [unfinished() if body in answered else body for body in bodies]
         return code_for(podbay.api) == "too_much_at_once"
 
-    bodies = [unfinished() for _ in range(shares.MAX_BODY_BYTES // len(piece))]
+    bodies = [unfinished() for _ in range(fair_shares.MAX_BODY_BYTES // len(piece))]
     eventually(one_more_is_refused, "a refusal")
     assert code_for(podbay.neighbour) == "invalid_json"
     assert podbay.api("GET", "/me")["username"] == "admin"

@@ -36,11 +36,11 @@ SILENCE_SECONDS = 3
 DISK_MIB = 400
 
 _FIRST_START = f"""
-from podbay.boot import setup_django
+from podbay.services.boot import setup_django
 setup_django()
 from django.core.management import call_command
 from podbay.accounts import people, tokens
-from workspaces.lifecycle import hosts
+from workspaces.fleet import hosts
 call_command("migrate", verbosity=0)
 print(tokens.issue(people.first_admin()[0], "faults")[1], hosts.add({HOST!r}, actor=None)[1])
 """

@@ -13,8 +13,10 @@ from podbay.accounts import tokens
 from podbay.api.root import api
 from tests.support.jobs import ipujob, submit
 from tests.support.world import Api
-from workspaces.lifecycle import projects, secrets, trash
 from workspaces.models import Event, Project, Role
+from workspaces.projects import actions as projects
+from workspaces.projects import secrets
+from workspaces.storage import trash
 
 ROLES = ["anonymous", "suspended", "host", "stranger", "admin", "owner"]
 ALLOWED, SIGN_IN = "allowed", "sign in"
@@ -107,9 +109,9 @@ def callers(world):
 @pytest.fixture
 def path_for(world, callers, monkeypatch):
     """Fills a route in with the things of a project that has one owner."""
-    monkeypatch.setattr("podbay.following.CONFIRMATION_SECONDS", 0)
-    monkeypatch.setattr("podbay.downloading.WAIT_SECONDS", 0)
-    monkeypatch.setattr("podbay.following._load", lambda id: session)
+    monkeypatch.setattr("podbay.streams.session_events.CONFIRMATION_SECONDS", 0)
+    monkeypatch.setattr("podbay.streams.archives.WAIT_SECONDS", 0)
+    monkeypatch.setattr("podbay.streams.session_events._load", lambda id: session)
     owner = world.user()
     project = projects.create("Shared", actor=owner)
     workspace, deleted = (world.workspace(project="Shared", time_limit_seconds=60) for _ in range(2))

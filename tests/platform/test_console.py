@@ -9,8 +9,9 @@ from podbay.accounts.models import User
 from podbay.settings.config import Config, config
 from tests.support.world import fresh
 from workspaces import protocol
-from workspaces.lifecycle import extensions, sessions
 from workspaces.models import Workspace
+from workspaces.sessions import actions as sessions
+from workspaces.sessions import extensions
 
 
 @pytest.fixture

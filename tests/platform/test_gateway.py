@@ -23,8 +23,9 @@ from podbay.settings.config import config
 from tests.agent.control_plane import eventually
 from tests.support.world import fresh
 from workspaces.agent.channel.certificates import self_signed
-from workspaces.lifecycle import projects, sessions
 from workspaces.models import Role, Session, Workspace
+from workspaces.projects import actions as projects
+from workspaces.sessions import actions as sessions
 
 NAVIGATION = {"Sec-Fetch-Mode": "navigate"}
 

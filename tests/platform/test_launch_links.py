@@ -3,7 +3,7 @@
 import pytest
 
 from workspaces.errors import Invalid
-from workspaces.lifecycle import workspaces
+from workspaces.projects import workspaces
 from workspaces.recipes.repository import Reach
 from workspaces.recipes.templates import all_templates
 

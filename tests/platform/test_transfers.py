@@ -6,11 +6,11 @@ import os
 
 import pytest
 
-from podbay import asgi
 from podbay.hostlink import transfers
+from podbay.web import asgi
 from workspaces import protocol
-from workspaces.lifecycle import downloads
 from workspaces.policy import policy
+from workspaces.storage import downloads
 
 BLOCK = {"type": "http.request", "body": b"x" * 2**20, "more_body": True}
 END, CUT = {"type": "http.request"}, {"type": "http.disconnect"}

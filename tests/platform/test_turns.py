@@ -5,14 +5,14 @@ import threading
 
 import httpx
 
-from podbay import asgi, shares
 from podbay.accounts import tokens
-from workspaces import limits
+from podbay.web import asgi, fair_shares
+from workspaces.quotas import allowances
 
 
 def test_a_burst_waits_its_turn_while_others_are_served(threaded_world, monkeypatch):
     greedy, modest = (tokens.issue(threaded_world.user(name), "test")[1] for name in ("greedy", "modest"))
-    entered, go_on, allowance_of = [], threading.Event(), limits.user_allowance
+    entered, go_on, allowance_of = [], threading.Event(), allowances.user_allowance
 
     def slow_for_greedy(user):
         if user.username == "greedy":
@@ -20,7 +20,7 @@ def test_a_burst_waits_its_turn_while_others_are_served(threaded_world, monkeypa
             go_on.wait(120)
         return allowance_of(user)
 
-    monkeypatch.setattr(limits, "user_allowance", slow_for_greedy)
+    monkeypatch.setattr(allowances, "user_allowance", slow_for_greedy)
 
     async def burst():
         async with httpx.AsyncClient(transport=httpx.ASGITransport(asgi.application)) as client:
@@ -29,7 +29,7 @@ def test_a_burst_waits_its_turn_while_others_are_served(threaded_world, monkeypa
                 return client.get("http://testserver/api/v1/me", headers={"Authorization": f"Bearer {token}"})
 
             waiting = asyncio.gather(*(ask(greedy) for _ in range(30)))
-            while len(entered) < shares.REQUESTS_AT_ONCE:
+            while len(entered) < fair_shares.REQUESTS_AT_ONCE:
                 assert not waiting.done()
                 await asyncio.sleep(0.01)
             others = [await ask(modest) for _ in range(5)]
@@ -38,5 +38,5 @@ def test_a_burst_waits_its_turn_while_others_are_served(threaded_world, monkeypa
             return at_once, others + await waiting
 
     at_once, answers = asyncio.run(burst())
-    assert at_once == shares.REQUESTS_AT_ONCE
+    assert at_once == fair_shares.REQUESTS_AT_ONCE
     assert {answer.status_code for answer in answers} == {200}

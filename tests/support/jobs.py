@@ -58,6 +58,6 @@ def ipujob(script="true", *, name="", container=None, pod=None, **spec):
 
 
 def submit(content, **options):
-    from workspaces.lifecycle import jobs
+    from workspaces.jobs import actions as jobs
 
     return jobs.create(JobFile(content), **options)

@@ -10,11 +10,12 @@ from django.utils import timezone
 from podbay.accounts import people, tokens
 from podbay.accounts.models import User
 from workspaces import protocol
-from workspaces.lifecycle import hosts, workspaces
-from workspaces.lifecycle.orders import orders_for
-from workspaces.lifecycle.reports import take_report
-from workspaces.lifecycle.sweep import SWEEP_SECONDS, sweep
+from workspaces.fleet import hosts
+from workspaces.fleet.orders import orders_for
+from workspaces.fleet.reports import take_report
+from workspaces.fleet.sweep import SWEEP_SECONDS, sweep
 from workspaces.models import Host, Installation, Session, Workspace
+from workspaces.projects import workspaces
 from workspaces.protocol import EndReason, Phase
 from workspaces.recipes.repository import Reach
 

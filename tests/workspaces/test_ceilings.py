@@ -5,11 +5,12 @@ from functools import partial
 import pytest
 
 from tests.support.jobs import ipujob, submit
-from workspaces import ceilings, limits
 from workspaces.errors import OverQuota
-from workspaces.lifecycle import chores, copies, downloads, sessions, trash
-from workspaces.lifecycle.quotas import set_quota
 from workspaces.models import Session
+from workspaces.quotas import allowances, ceilings
+from workspaces.quotas.actions import set_quota
+from workspaces.sessions import actions as sessions
+from workspaces.storage import copies, downloads, storage_tasks, trash
 
 
 @pytest.fixture(autouse=True)
@@ -66,7 +67,7 @@ def test_a_runaway_script_is_refused_and_others_are_not(world, monkeypatch, ceil
 
 def test_a_quota_may_allow_more_workspaces(world, monkeypatch):
     monkeypatch.setattr(ceilings, "MAX_WORKSPACES", 1)
-    set_quota(world.user(), limits.Limits(workspaces=2), actor=None)
+    set_quota(world.user(), allowances.Limits(workspaces=2), actor=None)
     assert make_workspace(world, world.user()) != make_workspace(world, world.user())
 
 
@@ -74,7 +75,7 @@ def test_one_persons_copies_hold_up_neither_anothers_nor_a_purge(world, host):
     eager, other = world.user(), world.user("other")
     source, unwanted, others = (world.workspace(user, machine_type="IPUx1") for user in (eager, eager, other))
     world.settle()
-    for _ in range(chores.AT_ONCE + 1):
+    for _ in range(storage_tasks.AT_ONCE + 1):
         copies.fork(source, actor=eager, start=False)
     fork = copies.fork(others, actor=other, start=False)
     trash.delete(unwanted, actor=eager)

@@ -17,11 +17,14 @@ from hypothesis.stateful import (
 
 from tests.support.world import World
 from workspaces.errors import Refusal
-from workspaces.lifecycle import extensions, hosts, sessions, trash
-from workspaces.lifecycle.reports import take_report
+from workspaces.fleet import hosts
+from workspaces.fleet.reports import take_report
 from workspaces.models import IpuHold, Session, Workspace
 from workspaces.policy import PRESUMED_GONE_AFTER
 from workspaces.protocol import Phase
+from workspaces.sessions import actions as sessions
+from workspaces.sessions import extensions
+from workspaces.storage import trash
 
 machine_types = st.sampled_from(["CPU", "IPUx1", "IPUx4", "IPUx16"])
 any_host = st.integers(0, 2)

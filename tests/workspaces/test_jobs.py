@@ -5,11 +5,14 @@ import pytest
 from tests.support.jobs import CLUSTER_STYLE, ipujob, submit
 from tests.support.world import fresh
 from workspaces.errors import Conflict, Invalid, OverQuota
-from workspaces.lifecycle import hosts, jobs, sessions, workers
-from workspaces.lifecycle.quotas import set_quota
-from workspaces.limits import Limits
+from workspaces.fleet import hosts
+from workspaces.jobs import actions as jobs
+from workspaces.jobs import workers
 from workspaces.models import Event, IpuHold, Job, Session, Workspace
 from workspaces.protocol import EndReason
+from workspaces.quotas.actions import set_quota
+from workspaces.quotas.allowances import Limits
+from workspaces.sessions import actions as sessions
 
 
 @pytest.fixture

@@ -6,13 +6,16 @@ from django.db import IntegrityError, transaction
 from tests.support.world import fresh
 from workspaces import protocol
 from workspaces.errors import Conflict, Invalid
-from workspaces.lifecycle import hosts, sessions, trash, workspaces
-from workspaces.lifecycle.reports import take_report
-from workspaces.lifecycle.sweep import sweep
+from workspaces.fleet import hosts
+from workspaces.fleet.reports import take_report
+from workspaces.fleet.sweep import sweep
 from workspaces.models import IpuHold, MachineType, Session, Workspace
 from workspaces.policy import policy
+from workspaces.projects import workspaces
 from workspaces.protocol import EndReason, Phase
 from workspaces.recipes.repository import Reach
+from workspaces.sessions import actions as sessions
+from workspaces.storage import trash
 
 
 @pytest.fixture

@@ -7,9 +7,10 @@ from django.apps import apps
 from django.utils import timezone
 
 from tests.support.world import fresh
-from workspaces.lifecycle import chores, copies, projects, trash
-from workspaces.lifecycle.changes import record
+from workspaces.changes.audit import record
 from workspaces.models import Chore, LogChunk, Role, Workspace
+from workspaces.projects import actions as projects
+from workspaces.storage import copies, storage_tasks, trash
 
 homes_and_trash = import_module("workspaces.migrations.0008_fill_in_homes_and_trash")
 
@@ -45,8 +46,8 @@ def test_what_was_purged_leaves_the_trash_with_its_logs_and_the_rest_stays(world
     for workspace in workspaces:
         LogChunk.objects.create(session=workspace.sessions.get(), end=5, text="Hello")
         trash.delete(workspace, actor=world.user())
-    chores.add(Chore.Kind.PURGE, fresh(waiting), not_before=timezone.now() + timedelta(days=1))
-    chores.add(Chore.Kind.PURGE, fresh(due))
+    storage_tasks.add(Chore.Kind.PURGE, fresh(waiting), not_before=timezone.now() + timedelta(days=1))
+    storage_tasks.add(Chore.Kind.PURGE, fresh(due))
     record("workspace.purged", workspace=purged)
 
     homes_and_trash.find_what_is_in_the_trash(apps, None)

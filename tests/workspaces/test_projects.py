@@ -5,14 +5,17 @@ from django.core import serializers
 
 from tests.support.jobs import ipujob, submit
 from tests.support.world import GIB, fresh
-from workspaces import limits
 from workspaces.errors import Conflict, Forbidden, Invalid, OverQuota
-from workspaces.lifecycle import copies, downloads, projects, secrets, sessions, trash, workspaces
-from workspaces.lifecycle.quotas import set_quota
 from workspaces.models import Event, Role, Secret, Workspace
 from workspaces.policy import policy
+from workspaces.projects import actions as projects
+from workspaces.projects import secrets, workspaces
 from workspaces.protocol import ProjectReading, Usage
+from workspaces.quotas import allowances
+from workspaces.quotas.actions import set_quota
 from workspaces.recipes.repository import Reach
+from workspaces.sessions import actions as sessions
+from workspaces.storage import copies, downloads, trash
 
 
 @pytest.fixture
@@ -130,7 +133,7 @@ def test_nobody_is_handed_more_than_their_quota_holds(world, team):
     owner, editor = world.user(), world.user("editor")
     theirs = world.workspace(editor, project="Team", start=False)
     Workspace.objects.update(disk_bytes=2 * GIB)
-    for quota in (limits.Limits(workspaces=0), limits.Limits(disk_bytes=GIB)):
+    for quota in (allowances.Limits(workspaces=0), allowances.Limits(disk_bytes=GIB)):
         set_quota(owner, quota, actor=None)
         with pytest.raises(OverQuota, match="researcher's quota has no room"):
             projects.remove_member(team.memberships.get(user=editor), actor=editor)
@@ -138,7 +141,7 @@ def test_nobody_is_handed_more_than_their_quota_holds(world, team):
     assert fresh(theirs).owner == owner
 
     team.disk_bytes = 2 * GIB
-    set_quota(editor, limits.Limits(disk_bytes=GIB), actor=None)
+    set_quota(editor, allowances.Limits(disk_bytes=GIB), actor=None)
     with pytest.raises(OverQuota, match="editor's quota has no room for 2 GiB"):
         projects.set_member(team, "editor", Role.OWNER, actor=owner)
 
@@ -171,10 +174,10 @@ def test_a_fork_needs_room_and_its_original_is_not_purged_before_it_is_copied(wo
     world.settle()
     host.see(source.sessions.get().id, usage=Usage(disk_bytes=2 * GIB))
     world.settle()
-    set_quota(world.user(), limits.Limits(disk_bytes=3 * GIB), actor=None)
+    set_quota(world.user(), allowances.Limits(disk_bytes=3 * GIB), actor=None)
     with pytest.raises(OverQuota, match="a copy needs 2 GiB"):
         copies.fork(source, actor=world.user())
-    set_quota(world.user(), limits.Limits(), actor=None)
+    set_quota(world.user(), allowances.Limits(), actor=None)
     copies.fork(source, actor=world.user(), start=False)
     trash.delete(source, actor=world.user())
     trash.purge(source, actor=world.user())
@@ -190,14 +193,14 @@ def test_a_projects_storage_counts_against_quota_and_draws_new_workspaces_to_its
     apart = world.workspace(project="Team", machine_type="IPUx4")
     assert fresh(apart).session.host.name == "small" and not fresh(apart).storage_note
 
-    set_quota(team, limits.Limits(disk_bytes=10 * GIB), actor=None)
+    set_quota(team, allowances.Limits(disk_bytes=10 * GIB), actor=None)
     host.see(first.sessions.get().id, usage=Usage(disk_bytes=GIB, project=reading(3)))
     world.settle()
     sessions.stop(apart, actor=world.user())
     small.settle()
     assert fresh(world.workspace(project="Team", machine_type="IPUx4")).session.host.name == "pod16"
     assert "another storage pool" in fresh(apart).storage_note
-    assert limits.user_allowance(world.user()).disk_in_use() == 4 * GIB
+    assert allowances.user_allowance(world.user()).disk_in_use() == 4 * GIB
     assert sorted(order.disk_quota_bytes // GIB for order in host.sync().sessions) == [9, 10]
 
 

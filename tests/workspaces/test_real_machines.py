@@ -4,9 +4,10 @@ import pytest
 
 from tests.support.world import GIB, fresh
 from workspaces.errors import Forbidden
-from workspaces.lifecycle import jobs, sessions
+from workspaces.jobs import actions as jobs
 from workspaces.policy import policy
 from workspaces.protocol import SYNC_PATH, Orders, Usage
+from workspaces.sessions import actions as sessions
 
 LAPTOP = {"usable_cores": 4, "usable_memory_bytes": 6 * GIB}
 

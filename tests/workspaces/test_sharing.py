@@ -7,12 +7,14 @@ import pytest
 from tests.support.world import GIB, fresh
 from workspaces import protocol
 from workspaces.errors import Conflict, OverQuota
-from workspaces.lifecycle import extensions, hosts, sessions
-from workspaces.lifecycle.quotas import set_quota
-from workspaces.lifecycle.sweep import sweep
-from workspaces.limits import Limits
+from workspaces.fleet import hosts
+from workspaces.fleet.sweep import sweep
 from workspaces.models import IpuHold
 from workspaces.policy import policy
+from workspaces.quotas.actions import set_quota
+from workspaces.quotas.allowances import Limits
+from workspaces.sessions import actions as sessions
+from workspaces.sessions import extensions
 
 HOUR = 3600
 
@@ -282,7 +284,7 @@ def test_disk_quota_is_shared_out_and_its_owner_can_still_get_in(world, host, li
 
 
 def test_a_long_queue_is_planned_by_the_sweep_and_its_tail_has_no_booking(world, holder, clock, monkeypatch):
-    monkeypatch.setattr("workspaces.lifecycle.queue.BOOKED_DEPTH", 2)
+    monkeypatch.setattr("workspaces.sessions.queue.BOOKED_DEPTH", 2)
     monkeypatch.setattr("workspaces.scheduling.planner.BOOKED_DEPTH", 2)
     world.pass_time(clock, seconds=1)
     queue = []

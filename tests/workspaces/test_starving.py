@@ -6,8 +6,8 @@ from tests.support.jobs import ipujob, submit
 from tests.support.world import GIB, fresh
 from workspaces.agent.config import HostConfig
 from workspaces.errors import Conflict, OverQuota
-from workspaces.lifecycle import sessions
 from workspaces.models import Session
+from workspaces.sessions import actions as sessions
 
 
 @pytest.fixture

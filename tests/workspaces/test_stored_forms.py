@@ -1,7 +1,7 @@
 """What release 0.1.0 keeps inside text and JSON columns, where no migration would notice a change."""
 
+from workspaces.access.sealing import unseal
 from workspaces.models import Job
-from workspaces.sealing import unseal
 
 SEALED = (
     "gAAAAABrLjxxU43Asmr7y7G-SyRQJVfDa14tNLYGnNzmovaZwjH7vN2hG82MpQ-iXvKNjAsT8UEVu2Cd"

@@ -4,13 +4,16 @@ import pytest
 
 from tests.support.jobs import ipujob, submit
 from tests.support.world import GIB, fresh
-from workspaces import limits
 from workspaces.errors import NotFound, OverQuota
-from workspaces.lifecycle import jobs, projects, sessions, trash
-from workspaces.lifecycle.quotas import set_quota
+from workspaces.jobs import actions as jobs
 from workspaces.models import LogChunk, Role, Workspace
+from workspaces.projects import actions as projects
 from workspaces.protocol import LogChunk as Log
 from workspaces.protocol import Usage
+from workspaces.quotas import allowances
+from workspaces.quotas.actions import set_quota
+from workspaces.sessions import actions as sessions
+from workspaces.storage import trash
 
 
 @pytest.fixture
@@ -31,7 +34,7 @@ def deleted_workspace(world, host, user, **recipe):
 
 def test_the_trash_counts_against_the_quota_until_it_is_emptied(world, host):
     user, api = world.user(), world.api(world.user())
-    set_quota(user, limits.Limits(disk_bytes=GIB), actor=None)
+    set_quota(user, allowances.Limits(disk_bytes=GIB), actor=None)
     workspace = deleted_workspace(world, host, user)
     with pytest.raises(OverQuota, match="2 GiB of it in the trash"):
         world.workspace()
@@ -74,7 +77,7 @@ def test_a_deleted_jobs_files_count_too_and_can_be_removed_alone(world, host):
     world.settle()
     world.end_workers(0, usage=Usage(disk_bytes=GIB))
     jobs.delete(job, actor=user)
-    assert limits.user_allowance(user).disk_in_use() == 3 * GIB
+    assert allowances.user_allowance(user).disk_in_use() == 3 * GIB
     assert [each["disk_bytes"] for each in api("GET", "/trash?jobs=true")["items"]] == [GIB]
     api("DELETE", "/trash?jobs=true", expect=204)
     assert list(Workspace.objects.in_trash()) == [kept]
@@ -94,4 +97,4 @@ def test_a_workspace_comes_back_until_its_time_is_over_and_then_its_logs_go_too(
     with pytest.raises(NotFound):
         trash.restore(workspace, actor=user)
     assert [order.kind for order in world.finish_chores()] == ["purge"]
-    assert not LogChunk.objects.exists() and limits.user_allowance(user).disk_in_use() == 0
+    assert not LogChunk.objects.exists() and allowances.user_allowance(user).disk_in_use() == 0

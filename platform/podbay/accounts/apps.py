@@ -8,10 +8,10 @@ class AccountsConfig(AppConfig):
     def ready(self) -> None:
         from allauth.account import signals
 
-        from podbay.accounts import passes, sign_in_log
+        from podbay.accounts import gateway_tickets, sign_in_log
 
         user_logged_in.connect(sign_in_log.note_sign_in)
         user_login_failed.connect(sign_in_log.note_failure)
-        user_logged_out.connect(passes.revoke_on_sign_out)
+        user_logged_out.connect(gateway_tickets.revoke_on_sign_out)
         for new_password in (signals.password_set, signals.password_changed, signals.password_reset):
-            new_password.connect(passes.revoke_others)
+            new_password.connect(gateway_tickets.revoke_others)

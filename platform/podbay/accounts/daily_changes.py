@@ -5,9 +5,9 @@ from datetime import timedelta
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from podbay import problems
 from podbay.accounts.models import User
 from podbay.settings.config import config
+from podbay.web import problems
 from workspaces.models import Event
 
 _ALWAYS_ALLOWED = ("/stop", "/stop-sharing", "/delete", "/purge", "/empty", "/empty-jobs", "/revoke")

@@ -9,8 +9,8 @@ from django.utils import timezone
 
 from podbay.accounts.models import Mail
 from podbay.settings.config import config
-from workspaces import sealing
-from workspaces.lifecycle.changes import record
+from workspaces.access import sealing
+from workspaces.changes.audit import record
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,12 @@ from django.core.validators import validate_email
 from podbay.accounts import people
 from podbay.accounts.models import User
 from podbay.accounts.sign_in_link import link_for
+from workspaces.changes.audit import record
+from workspaces.changes.locks import exclusive
 from workspaces.errors import Conflict, Invalid
-from workspaces.lifecycle import sessions
-from workspaces.lifecycle.changes import exclusive, record
 from workspaces.models import Session
 from workspaces.recipes.text import read_line
+from workspaces.sessions import actions as sessions
 
 
 @exclusive()

@@ -16,11 +16,11 @@ from django.shortcuts import render
 from django.urls import path
 from requests import RequestException
 
-from podbay import problems
 from podbay.accounts import people
 from podbay.accounts.models import User
 from podbay.settings.config import config
-from workspaces.lifecycle.changes import exclusive
+from podbay.web import problems
+from workspaces.changes.locks import exclusive
 
 log = logging.getLogger(__name__)
 

@@ -2,8 +2,9 @@
 
 from podbay.accounts.models import User
 from podbay.settings.config import config
-from workspaces.lifecycle.access import personal_project
-from workspaces.lifecycle.changes import exclusive, record
+from workspaces.access.permissions import personal_project
+from workspaces.changes.audit import record
+from workspaces.changes.locks import exclusive
 from workspaces.models import Project
 from workspaces.recipes.repository import Reach
 

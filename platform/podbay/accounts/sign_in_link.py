@@ -15,11 +15,11 @@ from django.utils import timezone
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods
 
-from podbay.accounts import known_browsers, passes, people
+from podbay.accounts import gateway_tickets, known_browsers, people
 from podbay.accounts.models import User
 from podbay.settings.config import config
+from workspaces.changes.locks import exclusive
 from workspaces.errors import Refusal
-from workspaces.lifecycle.changes import exclusive
 
 NEW_PASSWORD_SECONDS = 3600  # how long after a link's use the old password is not asked for
 _USED_AT = "link_used_at"
@@ -74,7 +74,7 @@ def choose_password(request: HttpRequest) -> HttpResponse:
         return render(request, "account/choose_password.html", {"form": form})
     form.save()
     del request.session[_USED_AT]
-    passes.revoke_others(request, user)
+    gateway_tickets.revoke_others(request, user)
     update_session_auth_hash(request, user)
     messages.success(request, f"From now on, sign in as {user.username} with that password.")
     return redirect(settings.LOGIN_REDIRECT_URL)

@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from podbay.accounts.models import User
-from workspaces.lifecycle.changes import record
+from workspaces.changes.audit import record
 
 MAX_FAILURES_RECORDED = 100  # from one address in a day
 

@@ -5,10 +5,11 @@ from datetime import timedelta
 from django.utils import timezone
 
 from podbay.accounts.models import ApiToken, User
+from workspaces.access.tokens import digest, new_token
+from workspaces.changes.audit import record
+from workspaces.changes.locks import exclusive
 from workspaces.errors import Conflict
-from workspaces.lifecycle.changes import exclusive, record
 from workspaces.recipes.text import read_name
-from workspaces.tokens import digest, new_token
 
 PREFIX = "pbt_"
 MAX_TOKENS = 100

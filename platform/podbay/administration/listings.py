@@ -9,10 +9,10 @@ from django.db.models import Count, Exists, OuterRef, Prefetch, Q, QuerySet
 
 from podbay.accounts.models import User
 from podbay.settings.config import config
-from workspaces.limits import Limits
 from workspaces.models import Event, Host, IpuHold, Move, Project, Session, Workspace
-from workspaces.models.session import LIVE, SessionQuerySet
-from workspaces.models.workspace import WorkspaceQuerySet
+from workspaces.projects.workspace_model import WorkspaceQuerySet
+from workspaces.quotas.allowances import Limits
+from workspaces.sessions.models import LIVE, SessionQuerySet
 
 USER_STATUSES = {
     "active": Q(is_active=True),

@@ -13,7 +13,7 @@ from podbay.accounts.models import User
 from podbay.administration import listings
 from workspaces.errors import Invalid
 from workspaces.models import Host
-from workspaces.usage import charges
+from workspaces.usage.charges import charges
 
 Grouping = Literal["user", "day", "day_and_user"]
 

@@ -7,9 +7,9 @@ from typing import Any
 from podbay.accounts import daily_changes
 from podbay.api.auth import Request
 from podbay.api.models import IdempotencyKey
+from workspaces.access.tokens import digest
+from workspaces.changes.locks import exclusive
 from workspaces.errors import Invalid
-from workspaces.lifecycle.changes import exclusive
-from workspaces.tokens import digest
 
 HEADER = "Idempotency-Key"
 DOCUMENTED: dict[str, Any] = {

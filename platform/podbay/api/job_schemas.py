@@ -6,8 +6,8 @@ from uuid import UUID
 from ninja import Field, Schema
 from pydantic import JsonValue, StrictInt
 
-from podbay import links
 from podbay.api.conventions import Body
+from podbay.web import links
 from workspaces.models import Job, Status, Worker
 
 

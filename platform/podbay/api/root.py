@@ -9,11 +9,11 @@ from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
 
-from podbay import problems
 from podbay.api import admin, unknown_input
 from podbay.api.auth import PersonalToken
 from podbay.api.conventions import Body, Problem
 from podbay.api.routes import account, catalog, jobs, projects, sessions, workspaces
+from podbay.web import problems
 from workspaces.errors import Invalid, NotFound, Refusal
 
 

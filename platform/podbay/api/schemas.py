@@ -7,8 +7,8 @@ from uuid import UUID
 from ninja import Field, Schema
 from pydantic import StrictBool, StrictInt
 
-from podbay import links
 from podbay.api.conventions import Body
+from podbay.web import links
 from workspaces.models import Session, State, Workspace
 from workspaces.protocol import EndReason, Step
 

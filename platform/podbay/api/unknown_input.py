@@ -10,7 +10,7 @@ from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 from ninja.operation import Operation
 
-from podbay import problems
+from podbay.web import problems
 from workspaces.errors import Invalid
 
 

@@ -12,7 +12,7 @@ from uuid import UUID
 
 import httpx
 
-from podbay.private_files import write_private
+from podbay.services.private_files import write_private
 from workspaces import plaintext
 from workspaces.errors import Conflict, Refusal
 

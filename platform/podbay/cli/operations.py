@@ -82,8 +82,8 @@ def migrate(
     data_dir: DataDir = None,
 ) -> None:
     """Bring a fleet's database up to this release. The first run makes an administrator."""
-    from podbay.boot import setup_django
     from podbay.operations.access import direct_connection
+    from podbay.services.boot import setup_django
 
     hosts = [each.partition("=") for each in add_host or []]
     if not all(name and file for name, _, file in hosts):
@@ -110,8 +110,8 @@ def sign_in_link(
     data_dir: DataDir = None,
 ) -> None:
     """Print a link that signs somebody in, once."""
-    from podbay.boot import setup_django
     from podbay.operations import access
+    from podbay.services.boot import setup_django
 
     config = _config(data_dir)
     with _plain_file_errors():

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from podbay import logs, open_files
+from podbay.services import logs, open_files
 from workspaces import paths
 
 app = typer.Typer()
@@ -74,20 +74,20 @@ def serve(
     beat: Annotated[bool, typer.Option("--beat", help="Have the worker keep the timetable too.")] = False,
 ) -> None:
     """Run one service of a fleet's control plane."""
-    from podbay import services
+    from podbay.services import processes
 
     _check_setting_names()
     open_files.raise_limit()
     open_files.watch()
     match service:
         case "web":
-            services.web(address, port or 8000)
+            processes.web(address, port or 8000)
         case "gateway":
-            services.gateway(address, port or 8001)
+            processes.gateway(address, port or 8001)
         case "worker":
-            services.worker(with_beat=beat)
+            processes.worker(with_beat=beat)
         case "beat":
-            services.beat()
+            processes.beat()
 
 
 def _check_setting_names() -> None:

@@ -13,7 +13,7 @@ from podbay.accounts import tokens
 from podbay.console.fields import refusals_beside_fields
 from podbay.console.pages import Request, signed_in
 from podbay.settings.config import config
-from workspaces.limits import user_allowance
+from workspaces.quotas.allowances import user_allowance
 
 
 class TokenForm(forms.Form):

@@ -8,12 +8,13 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from podbay import links
-from podbay.accounts import passes
+from podbay.accounts import gateway_tickets
 from podbay.console.pages import Request, question, refusals_as_messages, signed_in
 from podbay.console.workspaces import find_workspace
-from workspaces.lifecycle import access, sessions
+from podbay.web import links
+from workspaces.access import permissions
 from workspaces.models import Session, State
+from workspaces.sessions import actions as sessions
 from workspaces.wording import WHAT_SHARING_EXPOSES
 
 
@@ -61,13 +62,13 @@ def stop_sharing(request: Request, id: UUID) -> HttpResponse:
 
 def _with_ticket(request: Request, session: Session, page: str) -> HttpResponse:
     with refusals_as_messages(request):
-        access.require_entry(request.user, session)
+        permissions.require_entry(request.user, session)
         return _enter(request, session, page)
     return redirect("workspace", session.workspace_id)
 
 
 def _enter(request: Request, session: Session, page: str) -> HttpResponse:
-    ticket = passes.issue_ticket(request, request.user, session)
+    ticket = gateway_tickets.issue_ticket(request, request.user, session)
     query = urlencode({"ticket": ticket, "page": page or links.first_page(session.workspace)})
     base = links.browser_origin(session.workspace_id) + links.base_path(session)
     return redirect(f"{base}{links.GATEWAY_ROUTES}/enter?{query}")

@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.template.loader import render_to_string
 
-from podbay import problems
+from podbay.web import problems
 from workspaces.errors import Forbidden, NotFound, Refusal
 
 

@@ -9,8 +9,8 @@ from django.forms.renderers import TemplatesSetting
 
 from podbay.accounts.models import User
 from workspaces.errors import Refusal
+from workspaces.fleet.models import Usable
 from workspaces.models import Host, MachineType, Project, Role
-from workspaces.models.fleet import Usable
 from workspaces.recipes.durations import read_duration, write_duration
 from workspaces.wording import counted, size
 

@@ -12,7 +12,6 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from podbay import downloading, job_logs
 from podbay.console import fields
 from podbay.console.fields import code_area, code_field
 from podbay.console.pages import (
@@ -25,7 +24,10 @@ from podbay.console.pages import (
     signed_in,
 )
 from podbay.console.workspaces import find_workspace
-from workspaces.lifecycle import access, jobs, workers
+from podbay.streams import archives, job_logs
+from workspaces.access import permissions
+from workspaces.jobs import actions as jobs
+from workspaces.jobs import workers
 from workspaces.models import Job, Membership, Role, Worker
 from workspaces.policy import policy
 from workspaces.protocol import Folder
@@ -74,7 +76,7 @@ def detail(request: Request, id: UUID) -> HttpResponse:
     context = {
         "job": job,
         "command": job.plan.command_line,
-        "may_use": access.may(request.user, job.project_id, Role.EDITOR),
+        "may_use": permissions.may(request.user, job.project_id, Role.EDITOR),
     }
     return live_page(request, "console/job.html", "console/parts/job_status.html", context)
 
@@ -166,5 +168,5 @@ def download(request: Request, id: UUID, n: int, folder: Folder) -> HttpResponse
     worker = _find_worker(request, id, n)
     name = worker.name if folder == "outputs" else f"{worker.name}-files"
     with refusals_as_messages(request):
-        return downloading.archive_of(worker.workspace, folder, name, request.user)
+        return archives.archive_of(worker.workspace, folder, name, request.user)
     return redirect("job", id)

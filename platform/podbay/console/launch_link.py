@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from django.http import QueryDict
 
-from workspaces.lifecycle import gallery
+from workspaces.catalog import gallery
 from workspaces.models import MachineType, Workspace
 from workspaces.policy import policy
 from workspaces.recipes.repository import without_credentials

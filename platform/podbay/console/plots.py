@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from workspaces.models import Session
-from workspaces.usage import Reading, readings
+from workspaces.usage.charges import Reading, readings
 from workspaces.wording import counted, size
 
 

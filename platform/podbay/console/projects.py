@@ -12,8 +12,9 @@ from django.views.decorators.http import require_POST, require_safe
 
 from podbay.console.fields import Card, Cards, code_area, code_field
 from podbay.console.pages import Request, page_of, posted, question, refusals_as_messages, signed_in
-from workspaces.lifecycle import projects, secrets
 from workspaces.models import Project, Role
+from workspaces.projects import actions as projects
+from workspaces.projects import secrets
 
 _ROLES = {
     Role.VIEWER: "Sees, forks and downloads. Opens no session.",

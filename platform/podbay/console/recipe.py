@@ -15,9 +15,9 @@ from podbay.console.fields import Card, Cards, code_area, code_field, refusals_b
 from podbay.console.launch_link import ADDRESSES, read_launch_link
 from podbay.console.pages import Request, posted, signed_in
 from podbay.console.workspaces import find_workspace, follow_then_open
-from workspaces.lifecycle import workspaces
 from workspaces.models import Image, MachineType, Workspace
 from workspaces.policy import policy
+from workspaces.projects import workspaces
 from workspaces.recipes.packages import split_packages
 from workspaces.recipes.repository import without_credentials
 

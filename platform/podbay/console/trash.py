@@ -9,9 +9,9 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from podbay.console.pages import Request, page_of, question, refusals_as_messages, signed_in
-from workspaces.lifecycle import trash
 from workspaces.models import Workspace
 from workspaces.policy import policy
+from workspaces.storage import trash
 from workspaces.wording import counted, size
 
 

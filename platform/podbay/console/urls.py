@@ -1,7 +1,7 @@
 from django.urls import include, path, re_path
 
-from podbay.console import account, entering, jobs, keeping, projects, recipe, trash, workspaces
-from workspaces.lifecycle import sessions
+from podbay.console import account, entering, jobs, projects, recipe, trash, workspace_actions, workspaces
+from workspaces.sessions import actions as sessions
 
 _workspace = [
     path("", workspaces.detail, name="workspace"),
@@ -12,11 +12,11 @@ _workspace = [
     path("stop/", workspaces.stop, name="stop"),
     path("open/", entering.open_jupyter, name="open"),
     path("edit/", recipe.edit, name="edit"),
-    path("fork/", keeping.fork, name="fork"),
-    path("download/", keeping.download, name="download"),
-    path("reset-environment/", keeping.reset_environment, name="reset_environment"),
-    path("upgrade-image/", keeping.upgrade_image, name="upgrade_image"),
-    path("delete/", keeping.delete, name="delete"),
+    path("fork/", workspace_actions.fork, name="fork"),
+    path("download/", workspace_actions.download, name="download"),
+    path("reset-environment/", workspace_actions.reset_environment, name="reset_environment"),
+    path("upgrade-image/", workspace_actions.upgrade_image, name="upgrade_image"),
+    path("delete/", workspace_actions.delete, name="delete"),
     path("run/", jobs.run, name="run_as_job"),
 ]
 _job = [

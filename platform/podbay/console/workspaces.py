@@ -10,15 +10,19 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from podbay import following, links
 from podbay.accounts.models import User
 from podbay.console import plots
 from podbay.console.pages import Request, live_page, page_of, refusals_as_messages, signed_in
+from podbay.streams import session_events
+from podbay.web import links
+from workspaces.access import permissions
+from workspaces.catalog import gallery
 from workspaces.errors import Conflict
-from workspaces.lifecycle import access, extensions, gallery, sessions
 from workspaces.models import Host, Role, Session, State, Workspace
 from workspaces.policy import policy
 from workspaces.protocol import Step
+from workspaces.sessions import actions as sessions
+from workspaces.sessions import extensions
 
 PAST_SESSIONS = 20
 
@@ -62,7 +66,7 @@ def index(request: Request) -> HttpResponse:
 def detail(request: Request, id: UUID) -> HttpResponse:
     workspace = find_workspace(request, id)
     session = workspace.session
-    may_use = access.may(request.user, workspace.project_id, Role.EDITOR)
+    may_use = permissions.may(request.user, workspace.project_id, Role.EDITOR)
     running = next((each for each in workspace.recent_sessions if each.state == State.RUNNING), None)
     context = {
         "workspace": workspace,
@@ -123,7 +127,7 @@ def extend(request: Request, id: UUID) -> HttpResponse:
 @require_safe
 def events(request: Request, id: UUID) -> StreamingHttpResponse:
     who = User.objects.filter(pk=request.user.pk, is_active=True).first
-    return following.event_stream(request, _find_session(request, id), who)
+    return session_events.event_stream(request, _find_session(request, id), who)
 
 
 @signed_in

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 
 from django.db import DatabaseError, InterfaceError
 
-from podbay import problems
-from podbay.accounts import passes, tokens
+from podbay.accounts import gateway_tickets, tokens
 from podbay.accounts.models import User
-from podbay.database import query
+from podbay.web import problems
+from podbay.web.database import query
+from workspaces.access import permissions
 from workspaces.errors import NotFound, Refusal
-from workspaces.lifecycle import access
-from workspaces.lifecycle.sessions import claim
 from workspaces.models import Session
+from workspaces.sessions.actions import claim
 
 log = logging.getLogger(__name__)
 
@@ -52,14 +52,14 @@ def decide(caller: Caller) -> Grant:
         user = tokens.authenticate(caller.token)
     else:
         visited = sessions.first() if caller.cookies else None
-        user = passes.authenticate(caller.cookies, visited) if visited else None
+        user = gateway_tickets.authenticate(caller.cookies, visited) if visited else None
     if user is None:
         raise problems.Unauthenticated
     # A workspace that was just deleted is still let through, so that open edits can be saved.
     session = sessions.filter(workspace__project__memberships__user=user).select_related("workspace").first()
     if session is None:
         raise NotFound("session")
-    access.require_entry(user, session)
+    permissions.require_entry(user, session)
     if session.has_ended:
         raise Ended(session)
     if session.claimed_at is None:

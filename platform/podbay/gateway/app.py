@@ -9,12 +9,12 @@ import uvloop
 from aiohttp import ClientSession, web
 from yarl import URL
 
-from podbay import links, problems
-from podbay.connections import ConnectionLimit
 from podbay.gateway import browsers, controls, headers, static_files, tls
 from podbay.gateway.admission import Admission, Caller, Ended
 from podbay.gateway.relay import new_client, relay
 from podbay.settings.config import config
+from podbay.web import links, problems
+from podbay.web.connections import ConnectionLimit
 from workspaces.errors import NotFound, Refusal
 from workspaces.models import Session
 

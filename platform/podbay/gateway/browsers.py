@@ -4,11 +4,11 @@ from urllib.parse import urlencode, urlsplit
 
 from aiohttp import web
 
-from podbay import links, problems
-from podbay.accounts import passes
-from podbay.database import query
+from podbay.accounts import gateway_tickets
 from podbay.gateway.headers import COOKIE
 from podbay.settings.config import config
+from podbay.web import links, problems
+from podbay.web.database import query
 from workspaces.errors import Forbidden
 from workspaces.models import Session
 
@@ -32,7 +32,7 @@ async def enter(request: web.Request, sandbox: str) -> web.Response:
     session = await query(Session.objects.filter(sandbox=sandbox).first)
     cookie = None
     if session and _on_own_host(request, session):
-        cookie = await query(passes.redeem, request.query.get("ticket", ""), session)
+        cookie = await query(gateway_tickets.redeem, request.query.get("ticket", ""), session)
     if not session or not cookie:
         raise problems.Unauthenticated
     base = links.base_path(session)

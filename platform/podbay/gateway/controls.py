@@ -3,14 +3,16 @@
 from aiohttp import web
 from pydantic import ValidationError
 
-from podbay import following, links
 from podbay.accounts import daily_changes
 from podbay.api.schemas import Extension, SessionOut
-from podbay.database import query
 from podbay.gateway.admission import Grant
+from podbay.streams import session_events
+from podbay.web import links
+from podbay.web.database import query
 from workspaces.errors import Invalid, NotFound
-from workspaces.lifecycle import extensions, sessions
 from workspaces.models import Session, State
+from workspaces.sessions import actions as sessions
+from workspaces.sessions import extensions
 
 
 async def handle(request: web.Request, route: str, grant: Grant) -> web.Response:
@@ -23,7 +25,7 @@ async def handle(request: web.Request, route: str, grant: Grant) -> web.Response
             pass
         case "POST", "extend":
             await query(extensions.extend, session, await _seconds_in(request), actor=user)
-            await following.extension_confirmed(session.id)
+            await session_events.extension_confirmed(session.id)
         case "POST", "switch":
             await query(lambda: sessions.switch(session.workspace, actor=user))
         case "POST", "stop":

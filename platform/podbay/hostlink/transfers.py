@@ -15,11 +15,11 @@ from uuid import UUID
 from django.conf import settings
 from django.utils import timezone
 
-from podbay.database import query
-from podbay.problems import DiskFull, TooLarge
+from podbay.web.database import query
+from podbay.web.problems import DiskFull, TooLarge
 from workspaces import disks
 from workspaces.errors import NotFound, Refusal
-from workspaces.lifecycle import hosts
+from workspaces.fleet import hosts
 from workspaces.models import Chore, Download, Host, Move
 from workspaces.policy import policy
 from workspaces.wording import GIB, size

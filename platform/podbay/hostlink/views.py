@@ -6,13 +6,13 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST, require_safe
 from pydantic import BaseModel, ValidationError
 
-from podbay import problems
-from podbay.downloading import streamed
 from podbay.hostlink import transfers
+from podbay.streams.archives import streamed
+from podbay.web import problems
 from workspaces import protocol
 from workspaces.errors import Conflict, Invalid, Refusal
-from workspaces.lifecycle.orders import orders_for
-from workspaces.lifecycle.reports import take_report
+from workspaces.fleet.orders import orders_for
+from workspaces.fleet.reports import take_report
 from workspaces.models import Host
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from django.db import OperationalError, connection
 
-from podbay.boot import setup_django
+from podbay.services.boot import setup_django
 from podbay.settings.config import Config
 from workspaces.errors import Conflict
 

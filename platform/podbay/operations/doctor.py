@@ -195,7 +195,7 @@ class _Doctor:
     def worker(self) -> Findings:
         if not self.has_records:
             return
-        from workspaces.models.fleet import SWEEP_OUTAGE, Installation
+        from workspaces.fleet.models import SWEEP_OUTAGE, Installation
 
         with access.direct_connection():
             swept_at = Installation.objects.values_list("swept_at", flat=True).first()

@@ -9,8 +9,8 @@ from django.db.migrations.loader import MigrationLoader
 from podbay.accounts import people, tokens
 from podbay.accounts.models import User
 from podbay.operations.tables import refuse_later_release
-from podbay.private_files import write_private
-from workspaces.lifecycle import hosts
+from podbay.services.private_files import write_private
+from workspaces.fleet import hosts
 from workspaces.models import Host
 
 

@@ -9,7 +9,7 @@ from django.db import DatabaseError, OperationalError
 from django.db.migrations.loader import MigrationLoader
 
 from podbay.operations import access, archive, tables
-from podbay.private_files import write_private
+from podbay.services.private_files import write_private
 from podbay.settings.config import Config
 from workspaces import archives
 from workspaces.errors import Conflict, Invalid

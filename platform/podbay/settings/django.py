@@ -3,8 +3,8 @@
 import warnings
 from urllib.parse import urlsplit
 
-from podbay.logs import logging_config
-from podbay.private_files import lasting_secret
+from podbay.services.logs import logging_config
+from podbay.services.private_files import lasting_secret
 from podbay.settings import service_urls
 from podbay.settings.config import config
 
@@ -45,7 +45,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "podbay.middleware.guard_requests",
+    "podbay.web.middleware.guard_requests",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

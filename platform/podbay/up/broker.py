@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from podbay.private_files import write_private
+from podbay.services.private_files import write_private
 from workspaces.wake import KEY_PREFIX
 
 

@@ -6,10 +6,11 @@ from django.core.management import call_command
 
 from podbay.accounts import people, tokens
 from podbay.accounts.sign_in_link import link_for
-from podbay.private_files import write_private
-from workspaces.lifecycle import hosts, sessions
+from podbay.services.private_files import write_private
+from workspaces.fleet import hosts
 from workspaces.models import Host, Session
 from workspaces.protocol import EndReason
+from workspaces.sessions import actions as sessions
 
 HOST_NAME = "local"
 _SHUT_DOWN = "Podbay was shut down."

@@ -17,8 +17,8 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from podbay import database_reserve
-from podbay.boot import setup_django
+from podbay.services import database_reserve
+from podbay.services.boot import setup_django
 from podbay.settings.config import Config
 from podbay.up.broker import Broker, private_broker
 from podbay.up.folder import LOOPBACK, DataFolder, check_port, reserved_port

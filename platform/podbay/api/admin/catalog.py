@@ -7,7 +7,8 @@ from podbay.api import idempotency
 from podbay.api.auth import Request
 from podbay.api.conventions import Body, Pages, find_by
 from podbay.api.routes.catalog import ImageOut, MachineTypeOut, TemplateOut
-from workspaces.lifecycle import catalog, gallery
+from workspaces.catalog import actions as catalog
+from workspaces.catalog import gallery
 from workspaces.models import GalleryEntry, Image, MachineType
 
 router = Router(tags=["Administration: catalogue"])

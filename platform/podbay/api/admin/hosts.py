@@ -10,7 +10,7 @@ from podbay.api import idempotency
 from podbay.api.admin.common import Reason, reason_in
 from podbay.api.auth import Request
 from podbay.api.conventions import Body, Pages, find, find_by
-from workspaces.lifecycle import hosts
+from workspaces.fleet import hosts
 from workspaces.models import Host
 
 router = Router(tags=["Administration: hosts"])

@@ -12,9 +12,9 @@ from podbay.administration import listings
 from podbay.api.auth import Request
 from podbay.api.conventions import Body, Pages, find, find_by
 from podbay.api.routes.account import Amounts
-from workspaces import limits
-from workspaces.lifecycle import quotas
 from workspaces.models import Project
+from workspaces.quotas import actions as quotas
+from workspaces.quotas import allowances
 
 router = Router(tags=["Administration: projects and quotas"])
 
@@ -26,7 +26,7 @@ class AdminProjectOut(Schema):
     quota: Amounts = Field(description="Null is no limit.")
 
     @staticmethod
-    def resolve_quota(project: Project) -> limits.Limits:
+    def resolve_quota(project: Project) -> allowances.Limits:
         return listings.own_quota(project)
 
 
@@ -48,7 +48,7 @@ class QuotaChange(Body):
         return self.model_dump(exclude_unset=True)
 
 
-def _standing(holder: User | Project, allowance: limits.Allowance) -> dict[str, limits.Limits]:
+def _standing(holder: User | Project, allowance: allowances.Allowance) -> dict[str, allowances.Limits]:
     used = allowance.used(timezone.now())
     return {"quota": listings.own_quota(holder), "limits": allowance.limits, "usage": used}
 
@@ -60,25 +60,25 @@ def list_all_projects(request: Request, search: str = "") -> QuerySet[Project]:
 
 
 @router.get("/projects/{id}/quota", response=QuotaOut)
-def get_project_quota(request: Request, id: str) -> dict[str, limits.Limits]:
+def get_project_quota(request: Request, id: str) -> dict[str, allowances.Limits]:
     project = find(listings.projects(), id, "project")
-    return _standing(project, limits.project_allowance(project))
+    return _standing(project, allowances.project_allowance(project))
 
 
 @router.patch("/projects/{id}/quota", response=QuotaOut)
-def change_project_quota(request: Request, id: str, body: QuotaChange) -> dict[str, limits.Limits]:
+def change_project_quota(request: Request, id: str, body: QuotaChange) -> dict[str, allowances.Limits]:
     quotas.change_quota(find(listings.projects(), id, "project"), body.given(), actor=request.auth)
     return get_project_quota(request, id)
 
 
 @router.get("/users/{id}/quota", response=QuotaOut)
-def get_user_quota(request: Request, id: int) -> dict[str, limits.Limits]:
+def get_user_quota(request: Request, id: int) -> dict[str, allowances.Limits]:
     user = find_by(listings.users(), "user", pk=id)
-    return _standing(user, limits.user_allowance(user))
+    return _standing(user, allowances.user_allowance(user))
 
 
 @router.patch("/users/{id}/quota", response=QuotaOut)
-def change_user_quota(request: Request, id: int, body: QuotaChange) -> dict[str, limits.Limits]:
+def change_user_quota(request: Request, id: int, body: QuotaChange) -> dict[str, allowances.Limits]:
     """Sessions that already run keep their IPUs."""
     quotas.change_quota(find_by(listings.users(), "user", pk=id), body.given(), actor=request.auth)
     return get_user_quota(request, id)

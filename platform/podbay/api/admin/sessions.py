@@ -10,8 +10,8 @@ from podbay.api.admin.common import Reason, reason_in
 from podbay.api.auth import Request
 from podbay.api.conventions import Pages, find
 from podbay.api.schemas import SessionOut
-from workspaces.lifecycle import sessions
 from workspaces.models import Session
+from workspaces.sessions import actions as sessions
 
 router = Router(tags=["Administration: sessions"])
 

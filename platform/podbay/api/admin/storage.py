@@ -9,8 +9,8 @@ from podbay.administration import listings
 from podbay.api import idempotency
 from podbay.api.auth import Request
 from podbay.api.conventions import Body, Pages, find
-from workspaces.lifecycle import storage
 from workspaces.models import Move, Workspace
+from workspaces.storage import moves
 
 router = Router(tags=["Administration: storage"])
 
@@ -72,7 +72,7 @@ def move_workspace(request: Request, id: str, body: NewMove) -> Status[Move]:
     """Copies a stopped workspace to another pool, and removes the old copy once the new one is verified."""
     workspace = find(listings.workspaces(), id, "workspace")
     move_id = idempotency.once(
-        request, lambda: storage.move(workspace, body.storage_pool, actor=request.auth).id
+        request, lambda: moves.move(workspace, body.storage_pool, actor=request.auth).id
     )
     return Status(201, get_move(request, move_id))
 

@@ -14,7 +14,7 @@ from podbay.api.admin.common import Reason, reason_in
 from podbay.api.auth import Request
 from podbay.api.conventions import Body, Pages, find_by
 from podbay.api.routes.account import Amounts
-from workspaces.limits import Limits
+from workspaces.quotas.allowances import Limits
 
 router = Router(tags=["Administration: users"])
 

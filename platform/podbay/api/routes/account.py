@@ -11,7 +11,7 @@ from podbay.accounts.models import ApiToken
 from podbay.api import idempotency
 from podbay.api.auth import Request
 from podbay.api.conventions import Body, Pages, find
-from workspaces import limits
+from workspaces.quotas import allowances
 
 router = Router(tags=["Account"])
 
@@ -49,7 +49,7 @@ class NewToken(Body):
 
 @router.get("/me", response=Me)
 def who_am_i(request: Request) -> dict[str, object]:
-    user, allowance = request.auth, limits.user_allowance(request.auth)
+    user, allowance = request.auth, allowances.user_allowance(request.auth)
     return {
         "username": user.username,
         "email": user.email,

@@ -4,7 +4,7 @@ from ninja.pagination import paginate
 
 from podbay.api.auth import Request
 from podbay.api.conventions import Pages
-from workspaces.lifecycle import gallery
+from workspaces.catalog import gallery
 from workspaces.models import Image, MachineType
 from workspaces.recipes.templates import Template
 

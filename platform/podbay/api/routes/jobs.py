@@ -5,14 +5,16 @@ from django.http.response import HttpResponseBase
 from ninja import Router, Status
 from ninja.pagination import paginate
 
-from podbay import downloading, job_logs
 from podbay.accounts import tokens
 from podbay.api import idempotency
 from podbay.api.auth import Request, token_of
 from podbay.api.conventions import Pages, answers_with, find
 from podbay.api.job_schemas import JobOut, NewRun, WorkerOut
+from podbay.streams import archives, job_logs
+from workspaces.access import permissions
 from workspaces.errors import Conflict, NotFound
-from workspaces.lifecycle import access, jobs, workers
+from workspaces.jobs import actions as jobs
+from workspaces.jobs import workers
 from workspaces.models import Job, Role, Worker, Workspace
 from workspaces.recipes.jobs.ipujob import JobFile
 
@@ -40,7 +42,7 @@ def _logs(request: Request, job: Job, chosen: list[Worker], follow: bool) -> Htt
 
     def still_allowed() -> bool:
         user = tokens.authenticate(token)
-        return user is not None and access.may(user, job.project_id, Role.VIEWER)
+        return user is not None and permissions.may(user, job.project_id, Role.VIEWER)
 
     return job_logs.respond(chosen, follow=follow, still_allowed=still_allowed)
 
@@ -126,11 +128,11 @@ def get_worker_logs(request: Request, id: str, n: int, follow: bool = False) -> 
 def download_worker_outputs(request: Request, id: str, n: int) -> HttpResponseBase:
     """Its /outputs as a gzipped tar; they outlast the worker. A 202 means: still packing, ask again."""
     worker = _numbered(list(_one(request, id).workers.all()), n)
-    return downloading.archive_of(worker.workspace, "outputs", worker.name, request.auth)
+    return archives.archive_of(worker.workspace, "outputs", worker.name, request.auth)
 
 
 @router.get("/jobs/{id}/workers/{n}/archive", openapi_extra=_ARCHIVE)
 def download_worker_files(request: Request, id: str, n: int) -> HttpResponseBase:
     """Its /notebooks, in which its command began. These go when the worker is deleted or cleaned up."""
     worker = get_worker(request, id, n)
-    return downloading.archive_of(worker.workspace, "notebooks", f"{worker.name}-files", request.auth)
+    return archives.archive_of(worker.workspace, "notebooks", f"{worker.name}-files", request.auth)

@@ -8,8 +8,9 @@ from ninja.pagination import paginate
 from podbay.api import idempotency
 from podbay.api.auth import Request
 from podbay.api.conventions import Body, Pages, find, find_by
-from workspaces.lifecycle import projects, secrets
 from workspaces.models import Membership, Project, Role, Secret
+from workspaces.projects import actions as projects
+from workspaces.projects import secrets
 
 router = Router(tags=["Projects"])
 

@@ -4,16 +4,17 @@ from django.http import HttpResponse, StreamingHttpResponse
 from ninja import Router
 from ninja.pagination import paginate
 
-from podbay import following
 from podbay.accounts import tokens
 from podbay.api import idempotency
 from podbay.api.auth import Request, token_of
 from podbay.api.conventions import Pages, answers_with, find
 from podbay.api.schemas import Extension, ReadingOut, SessionOut
-from podbay.database import before_a_long_wait
-from workspaces import usage
-from workspaces.lifecycle import extensions, sessions
+from podbay.streams import session_events
+from podbay.web.database import before_a_long_wait
 from workspaces.models import Session, Workspace
+from workspaces.sessions import actions as sessions
+from workspaces.sessions import extensions
+from workspaces.usage import charges
 from workspaces.wording import WHAT_SHARING_EXPOSES
 
 router = Router(tags=["Sessions"])
@@ -45,9 +46,9 @@ def get_log(request: Request, id: str) -> HttpResponse:
 
 @router.get("/sessions/{id}/usage", response=list[ReadingOut])
 @paginate(Pages)
-def list_readings(request: Request, id: str) -> list[usage.Reading]:
+def list_readings(request: Request, id: str) -> list[charges.Reading]:
     """What it was using, oldest first."""
-    return usage.readings(_one(request, id))
+    return charges.readings(_one(request, id))
 
 
 @router.get("/sessions/{id}/events", openapi_extra=answers_with("text/event-stream"))
@@ -58,7 +59,7 @@ def follow_session(request: Request, id: str) -> StreamingHttpResponse:
     next part of its log. `Last-Event-ID` resumes the log.
     """
     token = token_of(request)
-    return following.event_stream(request, _one(request, id), lambda: tokens.authenticate(token))
+    return session_events.event_stream(request, _one(request, id), lambda: tokens.authenticate(token))
 
 
 @router.post("/sessions/{id}/extend", response=SessionOut, openapi_extra=idempotency.DOCUMENTED)
@@ -67,7 +68,7 @@ def extend_session(request: Request, id: str, body: Extension) -> Session:
     session = _one(request, id)
     idempotency.once(request, lambda: extensions.extend(session, body.seconds, actor=request.auth).id)
     before_a_long_wait()
-    return async_to_sync(following.extension_confirmed)(session.id)
+    return async_to_sync(session_events.extension_confirmed)(session.id)
 
 
 @router.post("/sessions/{id}/stop", response=SessionOut)

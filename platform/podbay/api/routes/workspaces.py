@@ -5,14 +5,16 @@ from django.http.response import HttpResponseBase
 from ninja import Router, Status
 from ninja.pagination import paginate
 
-from podbay import downloading
 from podbay.accounts.people import reach_of
 from podbay.api import idempotency
 from podbay.api.auth import Request
 from podbay.api.conventions import Pages, answers_with, find
 from podbay.api.schemas import ForkOptions, NewWorkspace, StartOptions, WorkspaceChange, WorkspaceOut
-from workspaces.lifecycle import copies, sessions, trash, workspaces
+from podbay.streams import archives
 from workspaces.models import Workspace
+from workspaces.projects import workspaces
+from workspaces.sessions import actions as sessions
+from workspaces.storage import copies, trash
 
 router = Router(tags=["Workspaces"])
 
@@ -105,7 +107,7 @@ def fork_workspace(request: Request, id: str, body: ForkOptions | None = None) -
 def download_workspace(request: Request, id: str) -> HttpResponseBase:
     """Its files as a gzipped tar. A 202 means that they are still being packed: ask again."""
     workspace = _one(request, id)
-    return downloading.archive_of(workspace, "notebooks", workspace.name, request.auth)
+    return archives.archive_of(workspace, "notebooks", workspace.name, request.auth)
 
 
 @router.post("/workspaces/{id}/reset-environment", response=WorkspaceOut)

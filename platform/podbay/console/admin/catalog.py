@@ -12,7 +12,8 @@ from podbay.console.admin.fields import Gibibytes, identifier
 from podbay.console.admin.pages import ask, show
 from podbay.console.fields import Card, Cards, Duration, code_field, machine_type_field
 from podbay.console.pages import Request, page_of, posted
-from workspaces.lifecycle import catalog, gallery
+from workspaces.catalog import actions as catalog
+from workspaces.catalog import gallery
 from workspaces.models import GalleryEntry, Image, MachineType
 from workspaces.wording import GIB
 

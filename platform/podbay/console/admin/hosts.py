@@ -13,7 +13,7 @@ from podbay.administration import listings
 from podbay.console.admin.fields import ReasonForm, identifier
 from podbay.console.admin.pages import ask, show
 from podbay.console.pages import Request, page_of, posted, refusals_as_messages
-from workspaces.lifecycle import hosts
+from workspaces.fleet import hosts
 from workspaces.models import Host, Session, Workspace
 from workspaces.wording import counted
 

@@ -15,9 +15,9 @@ from podbay.administration import listings
 from podbay.console.admin.fields import Gibibytes, text_filter
 from podbay.console.admin.pages import ask, chosen, show
 from podbay.console.pages import Request, page_of, posted
-from workspaces.lifecycle import quotas
-from workspaces.limits import Limits, default_user_limits
 from workspaces.models import Project
+from workspaces.quotas import actions as quotas
+from workspaces.quotas.allowances import Limits, default_user_limits
 
 
 class Filters(forms.Form):

@@ -11,8 +11,8 @@ from podbay.administration import listings
 from podbay.console.admin.fields import ReasonForm, choice_filter, text_filter
 from podbay.console.admin.pages import ask, chosen, show
 from podbay.console.pages import Request, page_of, posted
-from workspaces.lifecycle import sessions
 from workspaces.models import Session, State
+from workspaces.sessions import actions as sessions
 
 
 class Filters(forms.Form):

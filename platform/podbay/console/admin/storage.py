@@ -12,8 +12,8 @@ from podbay.console.admin.fields import text_filter
 from podbay.console.admin.pages import ask, chosen, show
 from podbay.console.fields import Card, Cards
 from podbay.console.pages import Request, page_of, posted
-from workspaces.lifecycle import storage
 from workspaces.models import Move
+from workspaces.storage import moves
 
 RECENT_MOVES = 5
 LARGEST_IN_TRASH = 20
@@ -45,7 +45,7 @@ def move(request: Request, id: UUID) -> HttpResponse:
     workspace = get_object_or_404(listings.workspaces(), pk=id)
 
     def act(storage_pool: str) -> HttpResponse:
-        storage.move(workspace, storage_pool, actor=request.user)
+        moves.move(workspace, storage_pool, actor=request.user)
         return redirect("admin:storage")
 
     others = {

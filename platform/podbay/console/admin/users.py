@@ -18,7 +18,7 @@ from podbay.administration import listings
 from podbay.console.admin.fields import ReasonForm, choice_filter, identifier, text_filter
 from podbay.console.admin.pages import ask, chosen, show
 from podbay.console.pages import Request, page_of, posted, refusals_as_messages
-from workspaces.limits import user_allowance
+from workspaces.quotas.allowances import user_allowance
 
 
 class Filters(forms.Form):

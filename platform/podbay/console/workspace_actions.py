@@ -1,0 +1,124 @@
+"""What is done to a workspace as a whole: fork, download, reset, upgrade and delete."""
+
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.views.decorators.http import require_safe
+
+from podbay.console import fields
+from podbay.console.pages import Request, posted, question, refusals_as_messages, signed_in
+from podbay.console.workspaces import find_workspace, follow_then_open
+from podbay.streams import archives
+from workspaces.changes.locks import exclusive
+from workspaces.models import Workspace
+from workspaces.policy import policy
+from workspaces.projects import workspaces
+from workspaces.sessions import actions as sessions
+from workspaces.storage import copies, trash
+from workspaces.wording import counted
+
+
+class ForkForm(forms.Form):
+    name = forms.CharField(widget=forms.TextInput({"autofocus": True, "autocomplete": "off"}))
+    project = fields.project_field()
+
+
+@signed_in
+def fork(request: Request, id: UUID) -> HttpResponse:
+    source = find_workspace(request, id)
+    is_theirs = source.owner_id == request.user.pk
+    initial = {"name": f"{source.name[:93]} (fork)", "project": str(source.project_id) if is_theirs else ""}
+    form = ForkForm(posted(request), initial=initial)
+    fields.offer_projects(form, request.user)
+
+    def act(**given: Any) -> HttpResponse:
+        return follow_then_open(copies.fork(source, actor=request.user, **given))
+
+    intro = "The fork gets its files and packages as they are now, and your own home folder there."
+    return _ask(request, source, form, act, title=f"Fork {source.name}", intro=intro, button="Fork and start")
+
+
+@signed_in
+@require_safe
+def download(request: Request, id: UUID) -> HttpResponseBase:
+    workspace = find_workspace(request, id)
+    with refusals_as_messages(request):
+        return archives.archive_of(workspace, "notebooks", workspace.name, request.user)
+    return redirect("workspace", id)
+
+
+@signed_in
+def reset_environment(request: Request, id: UUID) -> HttpResponse:
+    intro = "Every package that was installed is removed, and the recipe's are installed afresh. Files stay."
+    return _ask_to_restart(request, id, workspaces.reset_environment, "Reset environment", intro)
+
+
+@signed_in
+def upgrade_image(request: Request, id: UUID) -> HttpResponse:
+    intro = (
+        "The workspace takes the newest version of its image, and then keeps that. Files and packages stay."
+    )
+    return _ask_to_restart(request, id, workspaces.upgrade_image, "Upgrade image", intro)
+
+
+@signed_in
+def delete(request: Request, id: UUID) -> HttpResponse:
+    workspace = find_workspace(request, id)
+
+    def act() -> HttpResponse:
+        trash.delete(workspace, actor=request.user)
+        messages.success(request, f"Deleted {workspace.name}.")
+        return redirect("workspaces")
+
+    stops = "Its session stops. " if workspace.session and workspace.session.is_live else ""
+    intro = (
+        f"{stops}Its files and packages go to the trash, from which you can restore it for "
+        f"{counted(policy.trash_days, 'day')}. They count against the disk quota until they leave it."
+    )
+    title = f"Delete {workspace.name}?"
+    return _ask(
+        request, workspace, None, act, title=title, intro=intro, button="Delete the workspace", danger=True
+    )
+
+
+def _ask_to_restart(
+    request: Request, id: UUID, change: Callable[..., None], title: str, intro: str
+) -> HttpResponse:
+    workspace = find_workspace(request, id)
+    session = workspace.session
+    if session and not (session.ordered and session.is_live and not session.files_only):
+        session = None  # there is none to restart
+
+    @exclusive()
+    def act() -> HttpResponse:
+        change(workspace, actor=request.user)
+        if not session:
+            messages.success(request, "That happens at the next start.")
+            return redirect("workspace", id)
+        sessions.restart(session, actor=request.user)
+        return follow_then_open(workspace)
+
+    if session:
+        intro += (
+            f" The session restarts on {session.machine_type} with the same time limit, which ends its "
+            "kernels; if others are waiting, it queues."
+        )
+    button = f"{title} and restart" if session else title
+    return _ask(request, workspace, None, act, title=title, intro=intro, button=button)
+
+
+def _ask(
+    request: Request,
+    workspace: Workspace,
+    form: forms.Form | None,
+    act: Callable[..., HttpResponse],
+    **context: Any,
+) -> HttpResponse:
+    return question(request, form, act, back=reverse("workspace", args=[workspace.id]), **context)

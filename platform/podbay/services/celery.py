@@ -1,0 +1,38 @@
+"""The control plane's own worker and its timetable."""
+
+from celery import Celery, signals
+from django.conf import settings
+
+from workspaces import heartbeat, wake
+from workspaces.fleet.sweep import SWEEP_SECONDS
+
+EVERY = {"workspaces.sweep": SWEEP_SECONDS, "podbay.send_mail": 3, "podbay.forget_expired": 3600}
+
+app = Celery(
+    "podbay", broker=settings.CELERY_BROKER_URL, include=["workspaces.tasks", "podbay.services.tasks"]
+)
+app.conf.update(
+    wake.BROKER_SETTINGS,
+    broker_transport_options={**wake.TRANSPORT_OPTIONS, "global_keyprefix": "control:"},
+    beat_scheduler="celery.beat:Scheduler",  # keeps no file: a tick that is missed is made up by the next
+    beat_schedule={
+        task: {"task": task, "schedule": seconds, "options": {"expires": 2 * seconds}}
+        for task, seconds in EVERY.items()
+    },
+)
+
+
+@signals.task_success.connect
+def _note_a_task_done(**_: object) -> None:
+    heartbeat.beat()
+
+
+@signals.after_task_publish.connect
+def _note_a_tick_sent(sender: str, **_: object) -> None:
+    if sender in EVERY:
+        heartbeat.beat()
+
+
+@signals.setup_logging.connect
+def _keep_our_logging(**_: object) -> None:
+    """Having a receiver is what stops Celery from replacing it."""

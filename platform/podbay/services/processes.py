@@ -1,0 +1,62 @@
+"""The control plane's processes. `podbay serve NAME` runs one, under `podbay up` and in a fleet alike."""
+
+import os
+import threading
+import warnings
+
+from podbay.services import database_reserve
+from podbay.services.boot import setup_django
+
+
+def web(address: str, port: int) -> None:
+    import uvicorn
+
+    setup_django()
+    from django.db import connection
+
+    if connection.vendor == "sqlite":
+        database_reserve.keep(connection.settings_dict["NAME"])
+    uvicorn.run(
+        "podbay.web.asgi:application",
+        host=address,
+        port=port,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,  # addresses hold sign-in links
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=75,  # longer than clients keep theirs, so that it is they who close
+        timeout_graceful_shutdown=2,
+    )
+
+
+def gateway(address: str, port: int) -> None:
+    setup_django()
+    from podbay.gateway.app import serve
+
+    serve(address, port)
+
+
+def worker(*, with_beat: bool) -> None:
+    os.environ["CELERY_SKIP_CHECKS"] = "true"  # they would load every page and route
+    setup_django()
+    from podbay.services.celery import app
+
+    warnings.filterwarnings("ignore", "You're running the worker with superuser")  # it accepts JSON only
+
+    if with_beat:  # a thread, where Celery's own --beat would cost a process
+        from celery.beat import Service
+
+        timetable = Service(app, scheduler_cls=app.conf.beat_scheduler)
+        threading.Thread(target=timetable.start, daemon=True).start()
+    # Workers have nothing to tell each other, and their talk can block recovery after Redis restarts.
+    quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
+    app.worker_main(["--quiet", "worker", "--pool=threads", "--concurrency=3", "--loglevel=warning", *quiet])
+
+
+def beat() -> None:
+    setup_django()
+    from podbay.services.celery import app
+
+    app.Beat(loglevel="warning", quiet=True).run()

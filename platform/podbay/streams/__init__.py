@@ -1,0 +1,1 @@
+"""Answers that stay open: events, logs and archives."""

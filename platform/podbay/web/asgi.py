@@ -1,0 +1,109 @@
+"""The web server's application: Django, behind limits on what one caller may take.
+
+They come first because Django reads a whole body to disk, and starts a thread, before any view can refuse.
+"""
+
+import json
+from collections.abc import AsyncIterator
+from http import HTTPStatus
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import RequestAborted
+from django.core.handlers.asgi import ASGIHandler
+
+from podbay.hostlink import transfers
+from podbay.web import callers, fair_shares, problems
+from podbay.web.connections import ConnectionLimit
+from workspaces import protocol
+from workspaces.errors import Refusal
+from workspaces.wording import size
+
+_django = ASGIHandler()
+_connections = ConnectionLimit(files_each=1)
+_TRANSFERS = protocol.TRANSFER_PATH.format(id="")
+
+
+async def application(scope: Any, receive: Any, send: Any) -> None:
+    headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+    if scope["method"] == "PUT" and scope["path"].startswith(_TRANSFERS):
+        return await _take_upload(headers, scope["path"].removeprefix(_TRANSFERS), receive, send)
+    caller = await callers.identify(headers, scope["client"][0] if scope.get("client") else "")
+    try:
+        _check_size(int(headers.get("content-length", 0)))
+        with _connections.counted(caller):
+            await _Request(fair_shares.share_of(caller), receive, send).run(scope)
+    except Refusal as refusal:
+        await _refuse(send, refusal)
+
+
+class _Request:
+    """Counts a request's body, and holds it back until one of its caller's turns is free."""
+
+    def __init__(self, share: fair_shares.Share, receive: Any, send: Any) -> None:
+        self._share, self._receive, self._send = share, receive, send
+        self._turn = fair_shares.Turn(share)
+        self._body_bytes = 0
+
+    async def run(self, scope: Any) -> None:
+        fair_shares.current_turn.set(self._turn)
+        try:
+            await _django(scope, self.receive, self.send)
+        finally:
+            fair_shares.current_turn.set(None)
+            self._turn.give_back()
+            self._share.body_bytes -= self._body_bytes
+
+    async def receive(self) -> Any:
+        message = await self._receive()
+        if message["type"] != "http.request":
+            return message
+        if length := len(message.get("body", b"")):
+            self._body_bytes += length
+            self._share.body_bytes += length
+            _check_size(self._body_bytes)
+            if self._share.body_bytes > fair_shares.MAX_BODY_BYTES:
+                detail = f"Your unanswered requests hold over {size(fair_shares.MAX_BODY_BYTES)}."
+                raise problems.TooMany("too_much_at_once", detail, "Send fewer at a time.")
+        if not message.get("more_body"):  # only now, so that a slow sender holds no turn
+            await self._turn.take()
+        return message
+
+    async def send(self, message: Any) -> None:
+        self._turn.give_back()
+        await self._send(message)
+
+
+async def _take_upload(headers: dict[str, str], id: str, receive: Any, send: Any) -> None:
+    try:
+        await transfers.receive(headers.get("authorization", ""), id, _body(receive))
+    except RequestAborted:
+        return
+    except Refusal as refusal:
+        await _refuse(send, refusal)
+    else:
+        await send({"type": "http.response.start", "status": HTTPStatus.NO_CONTENT})
+        await send({"type": "http.response.body"})
+
+
+async def _body(receive: Any) -> AsyncIterator[bytes]:
+    while (message := await receive())["type"] == "http.request":
+        yield message.get("body", b"")
+        if not message.get("more_body"):
+            return
+    raise RequestAborted
+
+
+def _check_size(length: int) -> None:
+    if length > (limit := settings.DATA_UPLOAD_MAX_MEMORY_SIZE):
+        raise problems.TooLarge(
+            "too_large", f"The request is larger than {size(limit)}.", "Send less at once."
+        )
+
+
+async def _refuse(send: Any, refusal: Refusal) -> None:
+    headers = [(b"content-type", problems.CONTENT_TYPE.encode())]
+    if isinstance(refusal, problems.TooMany):  # a connection that is kept would still take a file
+        headers.append((b"connection", b"close"))
+    await send({"type": "http.response.start", "status": refusal.status, "headers": headers})
+    await send({"type": "http.response.body", "body": json.dumps(problems.document(refusal)).encode()})

@@ -1,0 +1,1 @@
+"""Who may do what, and the credentials that prove it."""

@@ -1,0 +1,1 @@
+"""What a person can choose from: machine types, images and the gallery."""

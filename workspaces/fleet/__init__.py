@@ -1,0 +1,1 @@
+"""Hosts: managing them, taking in their reports, giving them orders, and noticing what is overdue."""

@@ -1,0 +1,1 @@
+"""Jobs and their workers. Each run of a worker is a session."""

@@ -1,0 +1,154 @@
+"""Creating and deleting jobs."""
+
+from django.db import transaction
+from django.utils import timezone
+
+from workspaces.access import permissions
+from workspaces.access.users import User
+from workspaces.catalog.choices import check_some_host_admits, choose_image, choose_machine_type
+from workspaces.changes.audit import record
+from workspaces.changes.locks import exclusive
+from workspaces.errors import Conflict, Invalid, NotFound, Refusal
+from workspaces.jobs import workers
+from workspaces.jobs.models import UNFINISHED
+from workspaces.models import Host, Job, LogChunk, Project, Worker, Workspace
+from workspaces.policy import MIN_TIME_LIMIT_SECONDS, policy
+from workspaces.quotas import allowances, ceilings
+from workspaces.recipes.images import stand_in_note
+from workspaces.recipes.jobs import names, runs
+from workspaces.recipes.jobs.ipujob import CONTAINER, JobFile, Share
+from workspaces.recipes.jobs.plan import Plan
+from workspaces.sessions.queue import advance_queue
+from workspaces.storage import copies, trash
+from workspaces.wording import counted, duration
+
+MAX_UNFINISHED_WORKERS = 2000  # of one person
+
+
+def create(file: JobFile, *, actor: User, project: str = "", dry_run: bool = False) -> Job:
+    """A dry run makes every check, and gives a job that is not stored."""
+    with exclusive():
+        job = _create_from(file, permissions.choose_project(actor, project), actor)
+        job = Job.objects.visible_to(actor).get(pk=job.pk)
+        transaction.set_rollback(dry_run)
+    return job
+
+
+@exclusive()
+def run(
+    workspace: Workspace,
+    path: str,
+    *,
+    actor: User,
+    parameters: dict[str, object] | None = None,
+    name: str = "",
+    machine_type: str = "",
+    time_limit_seconds: int | None = None,
+) -> Job:
+    """A notebook or a script, on a copy of the workspace as it is now."""
+    permissions.require(actor, workspace.project_id)
+    command = runs.command_for(path, parameters or {})
+    name = name.strip() or names.named_after(path.rpartition("/")[2].rpartition(".")[0])
+    if not names.is_name(name):
+        raise Invalid("invalid_name", "That cannot be a job's name.", names.NAME_RULE, field="name")
+    seconds = policy.job_limit_seconds if time_limit_seconds is None else time_limit_seconds
+    if not MIN_TIME_LIMIT_SECONDS <= seconds <= policy.job_limit_seconds:
+        raise Invalid(
+            "invalid_time_limit",
+            "That time limit is outside what a job may have.",
+            f"Choose from {duration(MIN_TIME_LIMIT_SECONDS)} to {duration(policy.job_limit_seconds)}.",
+            field="time_limit_seconds",
+        )
+    machine = choose_machine_type(machine_type or workspace.machine_type_id, workspace.storage_pool)
+    plan = Plan(
+        ipus=machine.ipus,
+        cores=machine.cores,
+        memory_bytes=Host.objects.most_usable().of_memory(machine.memory_bytes),
+        time_limit_seconds=seconds,
+        image=choose_image(workspace.image_id)[0].name,
+        command=command,
+    )
+    job = _store(name, plan, workspace.project, actor, [])
+    folder = copies.copy(workspace, owner=actor, project=workspace.project, name=name, for_job=True)
+    Worker.objects.create(job=job, number=0, workspace=folder)
+    _begin()
+    return job
+
+
+@exclusive()
+def delete(job: Job, *, actor: User) -> None:
+    """Ends its workers. Their files wait out the trash period, as a workspace's do."""
+    if not Job.objects.kept().filter(pk=job.pk).exists():
+        raise NotFound("job")
+    permissions.require_own(actor, job)
+    Job.objects.filter(pk=job.pk).update(deleted_at=timezone.now())
+    trash.discard(Workspace.objects.filter(worker__job=job))
+    give_up(job, "The job was deleted.", actor=actor)
+    LogChunk.objects.filter(session__worker__job=job).delete()
+    record("job.deleted", actor=actor, name=job.name, job_id=job.id)
+
+
+def give_up(job: Job, message: str, *, actor: User) -> None:
+    for worker in Worker.objects.filter(job=job, status__in=UNFINISHED):
+        workers.give_up(worker, message, actor=actor)
+    advance_queue()
+
+
+def _create_from(file: JobFile, project: Project, actor: User) -> Job:
+    try:
+        image, alias = choose_image(file.image)
+    except Refusal as refusal:
+        raise file.document.refusal(
+            (*CONTAINER, "image"), refusal.detail, refusal.remedy, refusal.code
+        ) from None
+    plan = file.plan(image=image.name, share=_share(file), longest_seconds=policy.job_limit_seconds)
+    if not (plan.command.command or plan.command.args or image.custom):
+        raise file.document.refusal(CONTAINER, "the container has no command.", "Add command, or a launcher.")
+    warnings = [*([stand_in_note(alias, image.name)] if alias else []), *file.warnings]
+    job = _store(file.name, plan, project, actor, warnings)
+    for number in range(plan.instances):
+        Worker.objects.create(job=job, number=number, workspace=workers.empty_folder(job, number))
+    _begin()
+    return job
+
+
+def _share(file: JobFile) -> Share:
+    """The least that any host gives with a partition of this size, so that it may start on all of them."""
+    hosts, now = list(Host.objects.joined()), timezone.now()
+    shares = [host.as_machine(now).share_of(file.ipus) for host in hosts if host.ipus >= file.ipus]
+    if not shares:
+        largest = counted(max((host.ipus for host in hosts), default=0), "IPU")
+        raise file.document.refusal(
+            ("spec", "ipusPerJobInstance"),
+            f"no host has {counted(file.ipus, 'IPU')}; the largest has {largest}.",
+            "Ask for fewer.",
+            "impossible_machine_type",
+        )
+    memory_bytes = Host.objects.most_usable().of_memory(min(each.memory_bytes for each in shares))
+    return Share(min(each.cores for each in shares), memory_bytes)
+
+
+def _store(name: str, plan: Plan, project: Project, actor: User, warnings: list[str]) -> Job:
+    check_some_host_admits(actor)
+    if Job.objects.kept().filter(project=project, name=name).exists():
+        detail = f'ipujob.graphcore.ai "{name}" already exists.'
+        raise Conflict(
+            "name_taken", detail, "Delete that job, or use another name or generateName.", field="name"
+        )
+    unfinished = Worker.objects.filter(job__owner=actor, status__in=UNFINISHED).count()
+    if unfinished + plan.instances > MAX_UNFINISHED_WORKERS:
+        detail = (
+            f"You may have {MAX_UNFINISHED_WORKERS:,} workers waiting or running, and have {unfinished:,}."
+        )
+        raise Conflict("too_many_jobs", detail, "Wait for some to end, or delete some.")
+    ceilings.check_new_job(actor)
+    allowances.check_possible(actor, project, ipus=plan.ipus, seconds=plan.time_limit_seconds)
+    recipe = plan.model_dump(mode="json")
+    job = Job.objects.create(project=project, owner=actor, name=name, recipe=recipe, warnings=warnings)
+    record("job.created", actor=actor, name=name, job_id=job.id)
+    return job
+
+
+def _begin() -> None:
+    if workers.advance():
+        advance_queue()

@@ -1,0 +1,148 @@
+"""A job, and its workers. Each run of a worker is a session."""
+
+import uuid
+from functools import cached_property
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+from workspaces.access.users import User
+from workspaces.fleet.models import Host
+from workspaces.projects.models import Project
+from workspaces.projects.workspace_model import Workspace
+from workspaces.recipes.jobs.plan import Plan
+from workspaces.sessions.models import Session
+
+
+class Status(models.TextChoices):
+    PENDING = "Pending"
+    RUNNING = "Running"
+    COMPLETED = "Completed"
+    FAILED = "Failed"
+
+
+UNFINISHED = [Status.PENDING, Status.RUNNING]
+
+
+class JobQuerySet(models.QuerySet["Job"]):
+    def kept(self) -> "JobQuerySet":
+        return self.filter(deleted_at__isnull=True)
+
+    def visible_to(self, user: User) -> "JobQuerySet":
+        mine = self.kept().filter(project__memberships__user=user)
+        return mine.select_related("project", "owner").prefetch_related(
+            "workers__session__host", "workers__workspace"
+        )
+
+
+class Job(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    project = models.ForeignKey(Project, models.PROTECT, related_name="jobs")
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="jobs")
+    name = models.CharField(max_length=63)
+    recipe = models.JSONField()
+    warnings = models.JSONField(default=list)
+    created_at = models.DateTimeField(default=timezone.now)
+    deleted_at = models.DateTimeField(null=True)
+
+    objects = JobQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-created_at", "id"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["project", "name"], condition=models.Q(deleted_at__isnull=True), name="job_name"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.model_validate(self.recipe)
+
+    @property
+    def usable_cores(self) -> float:
+        """Each worker's, or the largest machine's if that has fewer."""
+        return Host.objects.most_usable().of_cores(self.plan.cores)
+
+    @property
+    def status(self) -> Status:
+        """Instances are independent, so one that fails leaves the others to finish."""
+        statuses = {worker.status for worker in self.workers.all()}
+        order = (Status.RUNNING, Status.PENDING, Status.FAILED)
+        return next((status for status in order if status in statuses), Status.COMPLETED)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status not in UNFINISHED
+
+    @property
+    def present_workers(self) -> "list[Worker]":
+        return [worker for worker in self.workers.all() if not worker.removed_at]
+
+    @property
+    def current(self) -> int:
+        return sum(worker.status == Status.RUNNING for worker in self.workers.all())
+
+    @property
+    def desired(self) -> int:
+        return len(self.workers.all())
+
+    @property
+    def last_message(self) -> str:
+        if self.status == Status.COMPLETED:
+            return "All instances done"
+        if self.status == Status.RUNNING:
+            all_of_them = self.current == self.desired
+            return "All instances running" if all_of_them else f"{self.current} of {self.desired} running"
+        worker = self._deciding_worker
+        return worker.last_message if self.desired == 1 else f"{worker.name}: {worker.last_message}"
+
+    @property
+    def exit_code(self) -> int | None:
+        """Once it has ended: that of its first worker to fail, and 1 for a failure that has none."""
+        if self.status == Status.FAILED:
+            return self._deciding_worker.exit_code or 1
+        return 0 if self.has_ended else None
+
+    @property
+    def _deciding_worker(self) -> "Worker":
+        return next(worker for worker in self.workers.all() if worker.status == self.status)
+
+
+class Worker(models.Model):
+    job = models.ForeignKey(Job, models.PROTECT, related_name="workers")
+    number = models.PositiveSmallIntegerField()
+    workspace = models.OneToOneField(Workspace, models.PROTECT, related_name="worker")
+    status = models.CharField(max_length=16, choices=Status, default=Status.PENDING, db_index=True)
+    message = models.TextField(default="Waiting for a place.")
+    restarts = models.PositiveIntegerField(default=0)
+    exit_code = models.PositiveSmallIntegerField(null=True)
+    outputs = models.JSONField(default=list)
+
+    session = models.OneToOneField(Session, models.PROTECT, null=True, related_name="+")  # until it ends
+    seconds_used = models.FloatField(default=0)  # by the sessions that have ended
+    not_before = models.DateTimeField(default=timezone.now)
+    deleting = models.BooleanField(default=False)  # it is removed when its session ends, unless it restarts
+    ended_at = models.DateTimeField(null=True)
+    removed_at = models.DateTimeField(null=True)  # its log and its outputs stay with the job
+
+    class Meta:
+        ordering = ["number"]
+        constraints = [models.UniqueConstraint(fields=["job", "number"], name="one_worker_per_number")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def name(self) -> str:
+        return f"{self.job.name}-worker-{self.number}"
+
+    @property
+    def last_message(self) -> str:
+        if session := self.session:
+            return session.message or f"{session.get_state_display()} on {session.host}."
+        return self.message

@@ -1,0 +1,154 @@
+"""Creating and changing workspaces."""
+
+from typing import TypedDict
+
+from workspaces.access import permissions
+from workspaces.access.users import User
+from workspaces.catalog import gallery
+from workspaces.catalog.choices import choose_image, choose_machine_type, choose_time_limit
+from workspaces.changes.audit import record
+from workspaces.changes.locks import exclusive
+from workspaces.errors import Conflict, Invalid, NotFound
+from workspaces.models import Session, Workspace
+from workspaces.policy import policy
+from workspaces.projects import secrets
+from workspaces.quotas import allowances
+from workspaces.recipes.packages import read_packages, read_requirements_path
+from workspaces.recipes.repository import Reach, read_repository
+from workspaces.recipes.text import read_name
+from workspaces.sessions import actions as sessions
+
+
+class Recipe(TypedDict, total=False):
+    """As a person gave it, unchecked. What is left out keeps its value, or takes the default."""
+
+    name: str
+    repository: str
+    ref: str
+    image: str
+    machine_type: str
+    requirements_file: str
+    pip_packages: list[str]
+    interface: str
+    time_limit_seconds: int
+
+
+@exclusive()
+def create(
+    recipe: Recipe, *, actor: User, reach: Reach, project: str = "", template: str = "", start: bool = True
+) -> Workspace:
+    """All or nothing: if the start is refused, no workspace is left behind."""
+    workspace = Workspace(owner=actor, project=permissions.choose_project(actor, project))
+    defaults = Recipe(name="", image=policy.default_image, machine_type=policy.default_machine_type)
+    if template:
+        if recipe.get("repository", "").strip() or recipe.get("ref", "").strip():
+            raise Invalid(
+                "invalid_template",
+                "A template has its own files.",
+                "Give a template, or a repository and its ref.",
+                field="template",
+            )
+        chosen = gallery.choose(template)
+        workspace.template = chosen.slug
+        defaults |= Recipe(image=chosen.image, machine_type=chosen.machine_type)
+        recipe = recipe | Recipe(repository=chosen.repository, ref=chosen.ref)
+    _apply(workspace, defaults | recipe, reach, actor)
+    allowances.check_new_workspace(actor, workspace.project)
+    workspace.save()
+    record("workspace.created", actor=actor, workspace=workspace, name=workspace.name)
+    if start:
+        sessions.start(workspace, actor=actor)
+    return workspace
+
+
+@exclusive()
+def change(workspace: Workspace, recipe: Recipe, *, actor: User, reach: Reach) -> None:
+    """A new name shows at once; the rest applies from the next start."""
+    workspace = _current(workspace, actor)
+    source = workspace.repository, workspace.ref
+    _apply(workspace, recipe, reach, actor)
+    if source != (workspace.repository, workspace.ref):
+        _check_source_can_change(workspace)
+        workspace.template = ""
+    workspace.save()
+    record("workspace.changed", actor=actor, workspace=workspace, fields=sorted(recipe))
+
+
+@exclusive()
+def reset_environment(workspace: Workspace, *, actor: User) -> None:
+    """The next start removes the installed packages, and installs the recipe's afresh. Files stay."""
+    workspace = _current(workspace, actor)
+    workspace.environment_epoch += 1
+    workspace.save(update_fields=["environment_epoch"])
+    record("workspace.environment_reset", actor=actor, workspace=workspace)
+
+
+@exclusive()
+def upgrade_image(workspace: Workspace, *, actor: User) -> None:
+    """The next start takes the image's newest version, and later ones keep that."""
+    workspace = _current(workspace, actor)
+    workspace.image_version, workspace.newer_image = "", False
+    workspace.save(update_fields=["image_version", "newer_image"])
+    record("workspace.image_upgraded", actor=actor, workspace=workspace)
+
+
+def _current(workspace: Workspace, actor: User) -> Workspace:
+    permissions.require(actor, workspace.project_id)
+    if current := Workspace.objects.kept().filter(pk=workspace.pk).first():
+        return current
+    raise NotFound("workspace")
+
+
+def _apply(workspace: Workspace, recipe: Recipe, reach: Reach, actor: User) -> None:
+    if "name" in recipe:
+        workspace.name = read_name(recipe["name"])
+    address, ref = recipe.get("repository", workspace.repository), recipe.get("ref", workspace.ref)
+    if (address, ref) != (workspace.repository, workspace.ref):
+        repository = read_repository(address, ref, reach)
+        if not workspace.filled and (repository.link or repository.address != workspace.repository):
+            workspace.link = repository.link
+        workspace.repository, workspace.ref = repository.address, repository.ref
+        if repository.credential:
+            secrets.store_pasted(workspace.project, repository.address, repository.credential, actor=actor)
+    if "image" in recipe and (workspace._state.adding or recipe["image"] != workspace.image_id):
+        image, workspace.image_alias = choose_image(recipe["image"])
+        if image.name != workspace.image_id:
+            workspace.image, workspace.image_version, workspace.newer_image = image, "", False
+    if "machine_type" in recipe and (
+        workspace._state.adding or recipe["machine_type"] != workspace.machine_type_id
+    ):
+        workspace.machine_type = choose_machine_type(recipe["machine_type"], workspace.storage_pool)
+    if "requirements_file" in recipe:
+        workspace.requirements_file = read_requirements_path(recipe["requirements_file"])
+    if "pip_packages" in recipe:
+        workspace.pip_packages = read_packages(recipe["pip_packages"])
+    if "interface" in recipe:
+        workspace.interface = _read_interface(recipe["interface"])
+    longest = workspace.machine_type.time_limit_seconds
+    seconds = recipe.get("time_limit_seconds", min(workspace.time_limit_seconds or longest, longest))
+    workspace.time_limit_seconds = choose_time_limit(seconds, workspace.machine_type)
+
+
+def _read_interface(text: str) -> str:
+    if text not in Workspace.Interface.values:
+        raise Invalid(
+            "invalid_interface", "There is no such interface.", "Choose lab or notebook.", field="interface"
+        )
+    return text
+
+
+def _check_source_can_change(workspace: Workspace) -> None:
+    if workspace.filled:
+        raise Conflict(
+            "already_cloned",
+            "The workspace already has its files, and Podbay never overwrites them.",
+            "Use git in its terminal, or create another workspace.",
+            field="repository",
+        )
+    if Session.objects.live().filter(workspace=workspace).exists():
+        raise Conflict(
+            "already_started",
+            "The workspace is about to clone its repository.",
+            "Stop it first.",
+            field="repository",
+        )

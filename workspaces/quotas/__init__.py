@@ -1,0 +1,1 @@
+"""What a person or a project may have."""

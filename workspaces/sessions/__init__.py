@@ -1,0 +1,1 @@
+"""Sessions, from the queue to their end."""

@@ -1,0 +1,1 @@
+"""Volumes of files: copying, moving, downloading and removing them."""

@@ -1,0 +1,1 @@
+"""What has been used, and the totals that spare pages from reading all of history."""
