@@ -4,7 +4,7 @@ import django.core.serializers.json
 import django.db.models.deletion
 import django.utils.timezone
 import uuid
-import workspaces.models.fleet
+import workspaces.fleet.models
 from django.conf import settings
 from django.db import migrations, models
 
@@ -33,7 +33,7 @@ class Migration(migrations.Migration):
             name='Installation',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('label', models.CharField(default=workspaces.models.fleet._new_label, max_length=12)),
+                ('label', models.CharField(default=workspaces.fleet.models._new_label, max_length=12)),
                 ('swept_at', models.DateTimeField(null=True)),
                 ('sweeping_since', models.DateTimeField(null=True)),
             ],
