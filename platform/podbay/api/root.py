@@ -11,8 +11,8 @@ from ninja.openapi.schema import OpenAPISchema
 
 from podbay.api import admin, unknown_input
 from podbay.api.auth import PersonalToken
-from podbay.api.conventions import Body, Problem
 from podbay.api.routes import account, catalog, jobs, projects, sessions, workspaces
+from podbay.api.schemas.base import Body, Problem
 from podbay.web import problems
 from workspaces.errors import Invalid, NotFound, Refusal
 

@@ -4,7 +4,8 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from podbay.accounts import daily_changes
-from podbay.api.schemas import Extension, SessionOut
+from podbay.api.schemas.sessions import Extension
+from podbay.api.serializers import SessionOut
 from podbay.gateway.admission import Grant
 from podbay.streams import session_events
 from podbay.web import links

@@ -10,7 +10,7 @@ from django.core.serializers.json import DjangoJSONEncoder
 from django.http import HttpRequest, StreamingHttpResponse
 
 from podbay.accounts.models import User
-from podbay.api.schemas import SessionOut
+from podbay.api.serializers import SessionOut
 from podbay.web.database import before_a_long_wait, poll, query
 from workspaces.access import permissions
 from workspaces.changes import notifications

@@ -1,47 +1,24 @@
 from django.db.models import QuerySet
 from ninja import Router, Status
 from ninja.pagination import paginate
-from pydantic import StrictBool, StrictFloat, StrictInt
 
 from podbay.api import idempotency
 from podbay.api.auth import Request
-from podbay.api.conventions import Body, Pages, find_by
-from podbay.api.routes.catalog import ImageOut, MachineTypeOut, TemplateOut
+from podbay.api.conventions import Pages, find_by
+from podbay.api.schemas.catalog import (
+    ImageChange,
+    ImageOut,
+    MachineTypeChange,
+    MachineTypeOut,
+    NewGalleryEntry,
+    NewMachineType,
+    TemplateOut,
+)
 from workspaces.catalog import actions as catalog
 from workspaces.catalog import gallery
 from workspaces.models import GalleryEntry, Image, MachineType
 
 router = Router(tags=["Administration: catalogue"])
-
-
-class MachineTypeChange(Body):
-    ipus: StrictInt | None = None
-    cores: StrictFloat | None = None
-    memory_bytes: StrictInt | None = None
-    time_limit_seconds: StrictInt | None = None
-    enabled: StrictBool | None = None
-
-
-class NewMachineType(MachineTypeChange):
-    name: str
-    ipus: StrictInt
-    cores: StrictFloat
-    memory_bytes: StrictInt
-    time_limit_seconds: StrictInt
-
-
-class ImageChange(Body):
-    description: str | None = None
-    enabled: StrictBool | None = None
-
-
-class NewGalleryEntry(Body):
-    title: str
-    repository: str
-    summary: str | None = None
-    ref: str | None = None
-    image: str | None = None
-    machine_type: str | None = None
 
 
 @router.get("/machine-types", response=list[MachineTypeOut])

@@ -1,64 +1,21 @@
-from datetime import datetime
 from uuid import UUID
 
 from django.db.models import QuerySet
-from ninja import Field, Router, Schema, Status
+from ninja import Router, Status
 from ninja.pagination import paginate
 
 from podbay.administration import listings
 from podbay.api import idempotency
-from podbay.api.admin.common import Reason, reason_in
+from podbay.api.admin.common import reason_in
 from podbay.api.auth import Request
-from podbay.api.conventions import Body, Pages, find, find_by
+from podbay.api.conventions import Pages, find, find_by
+from podbay.api.schemas.admin import Reason
+from podbay.api.schemas.hosts import NewHost
+from podbay.api.serializers import HostOut, JoiningHost
 from workspaces.fleet import hosts
 from workspaces.models import Host
 
 router = Router(tags=["Administration: hosts"])
-
-
-class IpuOut(Schema):
-    number: int
-    status: str = Field(description="free, held or faulty.")
-    session_id: UUID | None = Field(None, alias="session.id")
-    user: str | None = Field(None, alias="session.user.username")
-
-
-class HostOut(Schema):
-    name: str
-    state: str = Field(description="ready, pending, preparing, cordoned, draining or offline.")
-    mode: Host.Mode = Field(description="What an administrator last asked of it.")
-    ipus_total: int = Field(alias="ipus")
-    ipus_free: int
-    simulated: bool
-    pod: list[IpuOut]
-    live_sessions: int
-    cores: float
-    memory_bytes: int
-    usable_cores: int | None = Field(description="What its machine really has.")
-    usable_memory_bytes: int | None = Field(description="What its sessions may really have together.")
-    storage_pool: str
-    isolation: str = Field(description="docker, docker-unfenced, bubblewrap or none.")
-    notices: list[str]
-    has_token: bool
-    seen_at: datetime | None
-    clock_skew_seconds: float
-
-    @staticmethod
-    def resolve_pod(host: Host) -> list[listings.Ipu]:
-        return listings.ipus_of(host)
-
-    @staticmethod
-    def resolve_has_token(host: Host) -> bool:
-        return host.token_digest is not None
-
-
-class JoiningHost(HostOut):
-    token: str | None = Field(description="Given once: null when an Idempotency-Key repeats the request.")
-    command: str | None = Field(description="What to run on the machine. It holds the token.")
-
-
-class NewHost(Body):
-    name: str
 
 
 def _one(name: str) -> Host:

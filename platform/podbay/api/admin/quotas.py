@@ -1,51 +1,19 @@
-from typing import Any
-from uuid import UUID
-
 from django.db.models import QuerySet
 from django.utils import timezone
-from ninja import Field, Router, Schema
+from ninja import Router
 from ninja.pagination import paginate
-from pydantic import StrictFloat, StrictInt
 
 from podbay.accounts.models import User
 from podbay.administration import listings
 from podbay.api.auth import Request
-from podbay.api.conventions import Body, Pages, find, find_by
-from podbay.api.routes.account import Amounts
+from podbay.api.conventions import Pages, find, find_by
+from podbay.api.schemas.accounts import QuotaChange, QuotaOut
+from podbay.api.serializers import AdminProjectOut
 from workspaces.models import Project
 from workspaces.quotas import actions as quotas
 from workspaces.quotas import allowances
 
 router = Router(tags=["Administration: projects and quotas"])
-
-
-class AdminProjectOut(Schema):
-    id: UUID
-    name: str
-    personal_for: str | None = Field(None, alias="personal_for.username")
-    quota: Amounts = Field(description="Null is no limit.")
-
-    @staticmethod
-    def resolve_quota(project: Project) -> allowances.Limits:
-        return listings.own_quota(project)
-
-
-class QuotaOut(Schema):
-    quota: Amounts = Field(description="As it was set. Null is the operator's default.")
-    limits: Amounts = Field(description="What applies. Null is no limit.")
-    usage: Amounts
-
-
-class QuotaChange(Body):
-    """A field that is left out stays as it is. Here a null counts: it goes back to the default."""
-
-    ipus: StrictInt | None = None
-    ipu_hours: StrictFloat | None = None
-    workspaces: StrictInt | None = None
-    disk_bytes: StrictInt | None = None
-
-    def given(self) -> dict[str, Any]:
-        return self.model_dump(exclude_unset=True)
 
 
 def _standing(holder: User | Project, allowance: allowances.Allowance) -> dict[str, allowances.Limits]:

@@ -1,37 +1,20 @@
-from datetime import date, datetime
-from typing import Any
+from datetime import date
 from uuid import UUID
 
 from django.db.models import QuerySet
 from django.http import HttpResponse
-from ninja import Field, Router, Schema
+from ninja import Router
 from ninja.pagination import paginate
 
 from podbay.administration import listings
 from podbay.administration.usage import Grouping, Row, Usage
 from podbay.api.auth import Request
 from podbay.api.conventions import Pages
+from podbay.api.schemas.admin import UsageOut
+from podbay.api.serializers import EventOut
 from workspaces.models import Event
 
 router = Router(tags=["Administration: usage and the audit log"])
-
-
-class UsageOut(Schema):
-    day: date | None = Field(description="Null when grouped by user alone.")
-    user: str | None = Field(description="Null when grouped by day alone.")
-    ipu_hours: float
-    simulated: bool
-
-
-class EventOut(Schema):
-    id: int
-    at: datetime
-    kind: str
-    actor: str | None = Field(None, alias="actor.username", description="Null when Podbay itself acted.")
-    host: str | None = Field(None, alias="host.name")
-    workspace_id: UUID | None
-    session_id: UUID | None
-    details: dict[str, Any] = Field(alias="data")
 
 
 @router.get("/usage", response=list[UsageOut])

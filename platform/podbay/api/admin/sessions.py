@@ -2,22 +2,19 @@ from typing import Literal
 from uuid import UUID
 
 from django.db.models import QuerySet
-from ninja import Field, Router
+from ninja import Router
 from ninja.pagination import paginate
 
 from podbay.administration import listings
-from podbay.api.admin.common import Reason, reason_in
+from podbay.api.admin.common import reason_in
 from podbay.api.auth import Request
 from podbay.api.conventions import Pages, find
-from podbay.api.schemas import SessionOut
+from podbay.api.schemas.admin import Reason
+from podbay.api.serializers import AdminSessionOut
 from workspaces.models import Session
 from workspaces.sessions import actions as sessions
 
 router = Router(tags=["Administration: sessions"])
-
-
-class AdminSessionOut(SessionOut):
-    workspace_name: str = Field(alias="workspace.name")
 
 
 @router.get("/sessions", response=list[AdminSessionOut])

@@ -1,55 +1,19 @@
-from datetime import datetime
 from uuid import UUID
 
 from django.db.models import QuerySet
-from ninja import Field, Router, Schema, Status
+from ninja import Router, Status
 from ninja.pagination import paginate
 
 from podbay.administration import listings
 from podbay.api import idempotency
 from podbay.api.auth import Request
-from podbay.api.conventions import Body, Pages, find
+from podbay.api.conventions import Pages, find
+from podbay.api.schemas.admin import NewMove
+from podbay.api.serializers import DeletedWorkspace, MoveOut, StoredWorkspace
 from workspaces.models import Move, Workspace
 from workspaces.storage import moves
 
 router = Router(tags=["Administration: storage"])
-
-
-class StoredWorkspace(Schema):
-    id: UUID
-    name: str
-    owner: str = Field(alias="owner.username")
-    project: UUID = Field(alias="project_id")
-    storage_pool: str = Field(description="Blank while it has no files anywhere.")
-    disk_bytes: int
-    live: bool = Field(description="It has a live session.")
-    moving: bool
-
-
-class DeletedWorkspace(Schema):
-    id: UUID
-    name: str
-    owner: str = Field(alias="owner.username")
-    for_job: bool = Field(description="It is the folder of a deleted job's worker.")
-    storage_pool: str
-    disk_bytes: int
-    deleted_at: datetime
-
-
-class MoveOut(Schema):
-    id: UUID
-    workspace_id: UUID
-    from_pool: str
-    to_pool: str
-    state: Move.State
-    message: str = Field(description="Why it failed, or what it left behind.")
-    digest: str = Field(description="Of the files, as the old pool's host read them.")
-    created_at: datetime
-    ended_at: datetime | None
-
-
-class NewMove(Body):
-    storage_pool: str
 
 
 @router.get("/workspaces", response=list[StoredWorkspace])

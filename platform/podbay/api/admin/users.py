@@ -1,50 +1,21 @@
-from datetime import datetime
 from typing import Literal
 
 from django.db.models import QuerySet
-from ninja import Field, Router, Schema, Status
+from ninja import Router, Status
 from ninja.pagination import paginate
-from pydantic import StrictBool
 
 from podbay.accounts import management
 from podbay.accounts.models import User
 from podbay.administration import listings
 from podbay.api import idempotency
-from podbay.api.admin.common import Reason, reason_in
+from podbay.api.admin.common import reason_in
 from podbay.api.auth import Request
-from podbay.api.conventions import Body, Pages, find_by
-from podbay.api.routes.account import Amounts
-from workspaces.quotas.allowances import Limits
+from podbay.api.conventions import Pages, find_by
+from podbay.api.schemas.accounts import NewUser, SignInLink, UserChange
+from podbay.api.schemas.admin import Reason
+from podbay.api.serializers import UserOut
 
 router = Router(tags=["Administration: users"])
-
-
-class UserOut(Schema):
-    id: int
-    username: str
-    email: str
-    status: str = Field(description="active, pending or suspended.")
-    is_admin: bool = Field(alias="is_superuser")
-    quota: Amounts = Field(description="As it was set. Null is the operator's default.")
-    created_at: datetime = Field(alias="date_joined")
-    signed_in_at: datetime | None = Field(alias="last_login")
-
-    @staticmethod
-    def resolve_quota(user: User) -> Limits:
-        return listings.own_quota(user)
-
-
-class UserChange(Body):
-    is_admin: StrictBool | None = None
-
-
-class NewUser(UserChange):
-    username: str
-    email: str | None = None
-
-
-class SignInLink(Schema):
-    url: str
 
 
 def _one(id: int) -> User:

@@ -1,50 +1,19 @@
-from datetime import datetime
 from uuid import UUID
 
 from django.db.models import QuerySet
 from django.utils import timezone
-from ninja import Field, Router, Schema, Status
+from ninja import Router, Status
 from ninja.pagination import paginate
 
 from podbay.accounts import tokens
 from podbay.accounts.models import ApiToken
 from podbay.api import idempotency
 from podbay.api.auth import Request
-from podbay.api.conventions import Body, Pages, find
+from podbay.api.conventions import Pages, find
+from podbay.api.schemas.accounts import IssuedToken, Me, NewToken, TokenOut
 from workspaces.quotas import allowances
 
 router = Router(tags=["Account"])
-
-
-class Amounts(Schema):
-    ipus: int | None
-    ipu_hours: float | None = Field(description="Over the last seven days.")
-    workspaces: int | None
-    disk_bytes: int | None
-
-
-class Me(Schema):
-    username: str
-    email: str
-    is_admin: bool
-    quota: Amounts = Field(description="Null is no limit.")
-    usage: Amounts
-
-
-class TokenOut(Schema):
-    id: UUID
-    name: str
-    hint: str = Field(description="Its last characters.")
-    created_at: datetime
-    used_at: datetime | None
-
-
-class IssuedToken(TokenOut):
-    token: str | None = Field(description="Given once: null when an Idempotency-Key repeats the request.")
-
-
-class NewToken(Body):
-    name: str
 
 
 @router.get("/me", response=Me)

@@ -1,44 +1,15 @@
 from django.db.models import QuerySet
-from ninja import Field, Router, Schema
+from ninja import Router
 from ninja.pagination import paginate
 
 from podbay.api.auth import Request
 from podbay.api.conventions import Pages
+from podbay.api.schemas.catalog import ImageOut, OfferedMachineType, TemplateOut
 from workspaces.catalog import gallery
 from workspaces.models import Image, MachineType
 from workspaces.recipes.templates import Template
 
 router = Router(tags=["Catalogue"])
-
-
-class MachineTypeOut(Schema):
-    name: str
-    ipus: int
-    cores: float
-    memory_bytes: int
-    time_limit_seconds: int
-    enabled: bool
-
-
-class OfferedMachineType(MachineTypeOut):
-    usable_cores: float = Field(description="Less than `cores` if no host really has as many.")
-    usable_memory_bytes: int = Field(description="Less than `memory_bytes` if no host can spare as much.")
-
-
-class ImageOut(Schema):
-    name: str
-    description: str
-    enabled: bool
-
-
-class TemplateOut(Schema):
-    slug: str
-    title: str
-    summary: str
-    repository: str
-    ref: str
-    image: str
-    machine_type: str
 
 
 @router.get("/machine-types", response=list[OfferedMachineType])

@@ -9,7 +9,8 @@ from podbay.accounts import tokens
 from podbay.api import idempotency
 from podbay.api.auth import Request, token_of
 from podbay.api.conventions import Pages, answers_with, find
-from podbay.api.job_schemas import JobOut, NewRun, WorkerOut
+from podbay.api.schemas.jobs import NewRun
+from podbay.api.serializers import JobOut, WorkerOut
 from podbay.streams import archives, job_logs
 from workspaces.access import permissions
 from workspaces.errors import Conflict, NotFound

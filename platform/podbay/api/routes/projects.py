@@ -1,61 +1,17 @@
-from datetime import datetime
-from uuid import UUID
-
 from django.db.models import QuerySet
-from ninja import Field, Router, Schema, Status
+from ninja import Router, Status
 from ninja.pagination import paginate
 
 from podbay.api import idempotency
 from podbay.api.auth import Request
-from podbay.api.conventions import Body, Pages, find, find_by
+from podbay.api.conventions import Pages, find, find_by
+from podbay.api.schemas.projects import MemberRole, ProjectName, SecretValue
+from podbay.api.serializers import MemberOut, ProjectOut, SecretOut
 from workspaces.models import Membership, Project, Role, Secret
 from workspaces.projects import actions as projects
 from workspaces.projects import secrets
 
 router = Router(tags=["Projects"])
-
-
-class ProjectOut(Schema):
-    id: UUID
-    name: str
-    role: Role = Field(description="Yours.")
-    personal: bool
-    disk_bytes: int = Field(description="Of its /storage and its executable cache.")
-
-    @staticmethod
-    def resolve_personal(project: Project) -> bool:
-        return project.personal_for_id is not None
-
-
-class MemberOut(Schema):
-    username: str = Field(alias="user.username")
-    role: Role
-
-
-class SecretOut(Schema):
-    name: str
-    git_url: str
-    only_for: str | None = Field(
-        None, alias="only_for.username", description="Who alone gets it, having pasted it inside an address."
-    )
-    changed_at: datetime
-    readable: bool = Field(
-        alias="is_readable", description="False if the installation's secret key has changed."
-    )
-
-
-class ProjectName(Body):
-    name: str
-
-
-class MemberRole(Body):
-    role: Role
-
-
-class SecretValue(Body):
-    value: str
-    git_url: str | None = Field(None, description="A Git server, group or repository to sign in to with it.")
-    git_username: str | None = Field(None, description="For a server that wants one beside the token.")
 
 
 def _one(request: Request, id: str) -> Project:
@@ -95,7 +51,7 @@ def list_members(request: Request, id: str) -> QuerySet[Membership]:
 @router.put("/projects/{id}/members/{username}", response=MemberOut)
 def set_member(request: Request, id: str, username: str, body: MemberRole) -> Membership:
     """Adds them, or changes their role."""
-    return projects.set_member(_one(request, id), username, body.role, actor=request.auth)
+    return projects.set_member(_one(request, id), username, Role(body.role), actor=request.auth)
 
 
 @router.delete("/projects/{id}/members/{username}", response={204: None})

@@ -8,7 +8,8 @@ from podbay.accounts import tokens
 from podbay.api import idempotency
 from podbay.api.auth import Request, token_of
 from podbay.api.conventions import Pages, answers_with, find
-from podbay.api.schemas import Extension, ReadingOut, SessionOut
+from podbay.api.schemas.sessions import Extension, ReadingOut
+from podbay.api.serializers import SessionOut
 from podbay.streams import session_events
 from podbay.web.database import before_a_long_wait
 from workspaces.models import Session, Workspace

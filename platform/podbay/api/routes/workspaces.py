@@ -9,7 +9,8 @@ from podbay.accounts.people import reach_of
 from podbay.api import idempotency
 from podbay.api.auth import Request
 from podbay.api.conventions import Pages, answers_with, find
-from podbay.api.schemas import ForkOptions, NewWorkspace, StartOptions, WorkspaceChange, WorkspaceOut
+from podbay.api.schemas.workspaces import ForkOptions, NewWorkspace, StartOptions, WorkspaceChange
+from podbay.api.serializers import WorkspaceOut
 from podbay.streams import archives
 from workspaces.models import Workspace
 from workspaces.projects import workspaces

@@ -1,0 +1,81 @@
+"""The administrators' lists and reports, as the API gives and takes them."""
+
+from datetime import date, datetime
+from typing import Any
+from uuid import UUID
+
+from pydantic import Field
+
+from podbay.api.schemas.accounts import Amounts
+from podbay.api.schemas.base import Answer, Body
+from podbay.api.schemas.sessions import SessionOut
+
+
+class Reason(Body):
+    reason: str | None = Field(None, description="One line, which the sessions' owners see.")
+
+
+class AdminSessionOut(SessionOut):
+    workspace_name: str
+
+
+class AdminProjectOut(Answer):
+    id: UUID
+    name: str
+    personal_for: str | None = None
+    quota: Amounts = Field(description="Null is no limit.")
+
+
+class StoredWorkspace(Answer):
+    id: UUID
+    name: str
+    owner: str
+    project: UUID
+    storage_pool: str = Field(description="Blank while it has no files anywhere.")
+    disk_bytes: int
+    live: bool = Field(description="It has a live session.")
+    moving: bool
+
+
+class DeletedWorkspace(Answer):
+    id: UUID
+    name: str
+    owner: str
+    for_job: bool = Field(description="It is the folder of a deleted job's worker.")
+    storage_pool: str
+    disk_bytes: int
+    deleted_at: datetime
+
+
+class MoveOut(Answer):
+    id: UUID
+    workspace_id: UUID
+    from_pool: str
+    to_pool: str
+    state: str
+    message: str = Field(description="Why it failed, or what it left behind.")
+    digest: str = Field(description="Of the files, as the old pool's host read them.")
+    created_at: datetime
+    ended_at: datetime | None
+
+
+class NewMove(Body):
+    storage_pool: str
+
+
+class UsageOut(Answer):
+    day: date | None = Field(description="Null when grouped by user alone.")
+    user: str | None = Field(description="Null when grouped by day alone.")
+    ipu_hours: float
+    simulated: bool
+
+
+class EventOut(Answer):
+    id: int
+    at: datetime
+    kind: str
+    actor: str | None = Field(None, description="Null when Podbay itself acted.")
+    host: str | None = None
+    workspace_id: UUID | None
+    session_id: UUID | None
+    details: dict[str, Any]
