@@ -32,7 +32,13 @@ def test_two_instances_equal_one_plain_process(tmp_path):
     assert result.returncode == 0, result.stderr
     assert "different weights" not in result.stderr
     assert "Every instance must make the same number of training calls" in result.stdout
+    for index in range(2):
+        weights, held = torch.load(tmp_path / f"{index}.pt")
+        torch.testing.assert_close(weights, weights_of_one_process(), atol=1e-5, rtol=0)
+        assert held[0] == held[1] != held[2] == held[3]
 
+
+def weights_of_one_process():
     torch.manual_seed(0)
     model, (x, target) = Regression(), batch(96)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.3, momentum=0.9)
@@ -41,10 +47,7 @@ def test_two_instances_equal_one_plain_process(tmp_path):
         optimizer.zero_grad()
         model(x[rows], target[rows])[1].backward()
         optimizer.step()
-    for index in range(2):
-        weights, held = torch.load(tmp_path / f"{index}.pt")
-        torch.testing.assert_close(weights, model.state_dict(), atol=1e-5, rtol=0)
-        assert held[0] == held[1] != held[2] == held[3]
+    return model.state_dict()
 
 
 def test_the_command_of_eidfs_lesson(monkeypatch):
@@ -129,7 +132,9 @@ def test_the_instances_end_with_poprun(ending):
         ("--num-replicas 3 x", "powers of two"),
         ("--num-replicas 16 --ipus-per-replica 2 x", "this machine has 16"),
         ("--num-replicas 2", "Name a program"),
-        ("--host a,b x", "not simulated"),
+        ("--host a,b x", "shared equally by 2 hosts"),
+        ("--host a,a --num-instances 2 --num-replicas 2 x", "named twice"),
+        ("--host a:2 x", "Slots"),
         ("--offline-mode yes x", "--offline-mode is not simulated"),
         ("--mpi-global-args --map-by x", "--map-by is not simulated"),
     ],

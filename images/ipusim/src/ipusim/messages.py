@@ -1,4 +1,7 @@
-"""Messages between the instances of a poprun run. Each is a file in the run's private folder."""
+"""Messages between the instances of a poprun run.
+
+Each is a file in the run's private folder. poprun carries those for another host to its folder.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ import functools
 import os
 import pickle
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,7 +38,7 @@ class Channel:
 
     def __init__(self, name: str, instance: instances.Instance) -> None:
         self.index, self.count = instance.index, instance.count
-        self._name, self._instance = name, instance
+        self._name, self.instance = name, instance
         self._sent: collections.Counter[int] = collections.Counter()
         self._read: collections.Counter[int] = collections.Counter()
         self._unclaimed: list[Message] = []
@@ -46,10 +49,9 @@ class Channel:
         if target == self.index:
             self._unclaimed.append(message)
             return
-        path = self._path(self.index, target, self._sent[target])
-        unfinished = path.with_suffix(".part")
-        unfinished.write_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
-        unfinished.rename(path)
+        deliver(
+            self._path(self.index, target, self._sent[target]), pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        )
         self._sent[target] += 1
 
     def receive(self, source: int | None = None, tag: object = None) -> Message:
@@ -60,7 +62,7 @@ class Channel:
         others = [one for one in senders if one != self.index]
         while True:
             # Asked first, because an instance may send its last message and end between the two steps.
-            all_ended = all(self._instance.has_ended(other) for other in others)
+            all_ended = all(self.instance.has_ended(other) for other in others)
             for other in others:
                 self._read_from(other)
             for position, message in enumerate(self._unclaimed):
@@ -103,7 +105,7 @@ class Channel:
             )
 
     def _path(self, source: int, target: int, number: int) -> Path:
-        return self._instance.folder / f"{self._name}-{source}-{target}-{number}"
+        return self.instance.folder / f"{self._name}-{source}-{number}.to-{target}"
 
     def _read_from(self, source: int) -> None:
         while (path := self._path(source, self.index, self._read[source])).exists():
@@ -118,6 +120,21 @@ class Channel:
             f"Instance {', '.join(map(str, others))} ended while instance {self.index} waited for it. "
             "Every instance must train and synchronize alike."
         )
+
+
+def deliver(path: Path, content: bytes) -> None:
+    """Write a message's file, so that no reader meets half of it."""
+    unfinished = path.with_name(f"{path.name}.part")
+    unfinished.write_bytes(content)
+    unfinished.rename(path)
+
+
+def outbound(folder: Path, local: Collection[int]) -> list[tuple[int, Path]]:
+    """The messages in a host's folder for instances other than its own, each with its target."""
+    targets = ((path.suffix.removeprefix(".to-"), path) for path in folder.iterdir())
+    return [
+        (int(target), path) for target, path in targets if target.isdecimal() and int(target) not in local
+    ]
 
 
 @functools.cache

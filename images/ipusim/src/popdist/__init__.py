@@ -43,7 +43,7 @@ def getInstanceIndex() -> int:
 
 
 def getLocalInstanceIndex() -> int:
-    return _own().index
+    return _own().local_index
 
 
 def getNumInstances() -> int:

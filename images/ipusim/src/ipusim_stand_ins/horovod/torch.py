@@ -58,8 +58,12 @@ def size() -> int:
     return _channel().count
 
 
-# Every instance is on one host.
-local_rank, local_size = rank, size
+def local_rank() -> int:
+    return _channel().instance.local_index
+
+
+def local_size() -> int:
+    return _channel().instance.local_count
 
 
 def barrier() -> None:

@@ -18,6 +18,25 @@ from poptorch._logging import advise
 PATIENCE = datetime.timedelta(days=7)
 
 
+class _Rendezvous(distributed.Store):
+    """Where gloo's processes leave their addresses for each other. It needs no shared disk, and no port."""
+
+    def set(self, key: str, value: Any) -> None:
+        channel = messages.channel("gloo")
+        for target in range(channel.count):
+            channel.send(target, key, bytes(value))
+
+    def get(self, key: str) -> bytes:
+        return messages.channel("gloo").receive(tag=key).value()
+
+    def wait(self, keys: list[str], timeout: object = None) -> None:
+        """Return at once, as get() waits."""
+
+
+# Gloo keeps only the C++ half of a store alive.
+_RENDEZVOUS = _Rendezvous()
+
+
 @functools.cache
 def _group() -> Any:
     """A group of its own, which leaves torch.distributed's default one to the program."""
@@ -26,10 +45,9 @@ def _group() -> Any:
     with translated():
         messages.channel("gradients").all_gather("a training step")
     options = distributed.ProcessGroupGloo._Options()
-    options._devices = [distributed.ProcessGroupGloo.create_device(hostname="127.0.0.1")]
+    options._devices = [distributed.ProcessGroupGloo.create_device(hostname=instance.address)]
     options._timeout = PATIENCE
-    store = distributed.FileStore(str(instance.folder / "gloo"), instance.count)
-    return distributed.ProcessGroupGloo(store, instance.index, instance.count, options)
+    return distributed.ProcessGroupGloo(_RENDEZVOUS, instance.index, instance.count, options)
 
 
 def _summed(tensor: torch.Tensor) -> torch.Tensor:

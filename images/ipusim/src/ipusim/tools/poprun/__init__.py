@@ -1,13 +1,15 @@
-"""poprun: splits the partition between several processes of one program."""
+"""poprun: splits the partition between several processes of one program, on one host or several."""
 
 from __future__ import annotations
 
 import sys
 
 from ipusim.tools import command
-from ipusim.tools.poprun import arguments, processes
+from ipusim.tools.poprun import arguments, launcher, processes
 
 
 @command
 def main() -> None:
-    sys.exit(processes.run(arguments.parse(sys.argv[1:])))
+    launch = arguments.parse(sys.argv[1:])
+    processes.exit_on_signals()
+    sys.exit(launcher.run_on_workers(launch) if launch.hosts else launcher.run_here(launch))
