@@ -44,3 +44,6 @@ export(folder / "training", poptorch.trainingModel(model, options, optimizer), i
 export(folder / "inference", poptorch.inferenceModel(Powers()), torch.tensor([0.5, 3.0]))
 torch.save({"layer": model.out, "options": options, "optimizer": optimizer}, folder / "checkpoint.pt")
 torch.save(poptorch.DataLoader(options, range(7), batch_size=2), folder / "loader.pt")
+poptorch.inferenceModel(nn.Linear(2, 1)).compileAndExport(
+    folder / "without_model.popef", torch.ones(1, 2), export_model=False
+)

@@ -7,12 +7,16 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.ops.resource_variable_ops import get_eager_safe_handle_data
 
 from ipusim.memory import live_bytes
 from ipusim.profiles.counts import Transfer
 
 VIEWS = frozenset({"Identity", "Reshape", "ExpandDims", "Squeeze", "StopGradient", "EnsureShape"})
 NOT_COMPUTED = frozenset({"Const", "ReadVariableOp", "Shape", "ShapeN", "NoOp"})
+# Of arguments, and of TensorFlow 1's loops and branches.
+PASSED_ON = frozenset({"Enter", "Exit", "Switch", "Merge", "NextIteration"})
+PLUMBING = frozenset({"Placeholder", "VarHandleOp", "LoopCond", *PASSED_ON})
 CONVOLUTIONS = frozenset({"Conv2D", "Conv3D", "DepthwiseConv2dNative"})
 PRODUCTS = {
     "MatMul": "transpose_a",
@@ -35,7 +39,7 @@ def size(tensor: Any) -> int:
 
 def storage(tensor: Any) -> Any:
     """The tensor of which this is a view, or itself."""
-    while tensor.op.type in VIEWS:
+    while tensor.op.type in VIEWS or tensor.op.type in PASSED_ON:
         tensor = tensor.op.inputs[0]
     return tensor
 
@@ -69,12 +73,30 @@ def multiply_adds(operation: Any) -> int:
     return 0
 
 
-def with_bodies(graph: Any) -> Iterator[Any]:
-    """A graph, and those of the loops, branches and functions that it calls."""
-    yield graph
-    for function in graph._functions.values():
-        if getattr(function, "graph", None) is not None:
-            yield from with_bodies(function.graph)
+def bodies(operation: Any) -> Iterator[Any]:
+    """The graphs that a loop, a branch or a call runs."""
+    for _, value in sorted(operation.node_def.attr.items()):
+        for called in (value.func, *value.list.func):
+            graph = getattr(operation.graph._functions.get(called.name), "graph", None)
+            if graph is not None:
+                yield graph
+
+
+def variable_behind(handle: Any) -> tuple[int, int] | None:
+    """What identifies the variable that a tensor is a handle of, in any graph, and its size."""
+    if handle.dtype != tf.resource:
+        return None
+    while not isinstance(handle, tf.__internal__.EagerTensor):
+        handle = storage(handle)
+        captures = getattr(handle.graph, "captures", ())
+        outer = next((outer for outer, inner in captures if inner is handle), None)
+        if outer is None:
+            break
+        handle = outer
+    described = get_eager_safe_handle_data(handle).shape_and_type
+    if len(described) != 1:  # such as an iterator
+        return None
+    return id(handle), size(tf.TensorSpec(tf.TensorShape(described[0].shape), described[0].dtype))
 
 
 def transfers(name: str, structure: Any, *, to_ipu: bool, count: int) -> list[Transfer]:

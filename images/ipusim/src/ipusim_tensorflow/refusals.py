@@ -12,7 +12,6 @@ ADVICE = {
         (*_FIRST_VERSION, *_ESTIMATORS, "move_variable_initialization_to_cpu"),
         "It belongs to TensorFlow 1's style: use Keras, or IPUStrategy.run.",
     ),
-    **dict.fromkeys(("serving", "export_for_ipu_serving"), "Nor is TensorFlow Serving: use model.save."),
     **dict.fromkeys(("distributed", "horovod"), "Keras replicates within one process: select more IPUs."),
     **dict.fromkeys(("train_on_batch", "test_on_batch", "predict_on_batch"), "Use fit, evaluate or predict."),
     "custom_ops": "It needs compiled Poplar code.",

@@ -9,6 +9,7 @@ from ipusim.text import column_widths
 from ipusim_tensorflow.enums import PipelineSchedule
 from ipusim_tensorflow.models import options, stages
 from ipusim_tensorflow.refusals import refuse
+from ipusim_tensorflow.serving import export, keras_models
 
 
 def _changed(model: Any) -> options.ModelOptions:
@@ -86,8 +87,10 @@ def set_replication_options(model: Any, replicated_metric_reduction_method: Any 
     refuse("set_replication_options")
 
 
-def export_for_ipu_serving(model: Any, *args: Any, **kwargs: Any) -> None:
-    refuse("export_for_ipu_serving")
+def export_for_ipu_serving(
+    model: Any, export_dir: str, batch_size: int | None = None, *others: Any, **named: Any
+) -> Callable[..., Any]:
+    return keras_models.export_model(model, export_dir, batch_size, export.Options(*others, **named))
 
 
 ALL: tuple[Callable[..., Any], ...] = (

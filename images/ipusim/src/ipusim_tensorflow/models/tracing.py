@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,7 @@ import tensorflow as tf
 from keras.engine import base_layer
 from tensorflow.python.autograph.core import ag_ctx
 
-from ipusim_tensorflow import graphs, scopes
+from ipusim_tensorflow import graphs, placement, scopes
 from ipusim_tensorflow.models import options, stages
 from ipusim_tensorflow.patching import wrapped
 
@@ -96,6 +97,23 @@ class _Recorder:
             return call_layer(layer, *args, **kwargs)
         finally:
             self.open_calls.pop().end = self.graph.version
+
+
+def marking_stages(model: Any) -> AbstractContextManager[None]:
+    """Within this, the operations of the model's layers are marked with their stages."""
+    recorder = _Recorder(model, tf.compat.v1.get_default_graph())
+
+    def call_layer(call: Callable[..., Any], layer: Any, *args: Any, **kwargs: Any) -> Any:
+        def marked(*args: Any, **kwargs: Any) -> Any:
+            stage = recorder.open_calls[-1].stage
+            if stage is None:
+                return call(*args, **kwargs)
+            with placement.in_stage(stage):
+                return call(*args, **kwargs)
+
+        return recorder(marked, layer, *args, **kwargs)
+
+    return wrapped(base_layer.Layer, "__call__", call_layer)
 
 
 def trace(model: Any, step: Callable[[Any], Any], spec: Any) -> Trace:

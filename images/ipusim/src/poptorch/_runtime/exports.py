@@ -33,6 +33,8 @@ class Export:
     optimizer: OptimizerConfig | None
     rng_state: torch.Tensor | None
     weights: dict[str, torch.Tensor] | None
+    # Whether those are the whole model's, and not only the ones that the executable reads.
+    has_model: bool
     modules: list[dict[str, Any]] | None
     optimizer_state: dict[str, Any]
 
@@ -48,9 +50,9 @@ class Export:
         return [name for name in compiled if compiled[name] != given[name]]
 
     def model(self) -> nn.Module:
-        if self.weights is None:
+        if self.weights is None or not self.has_model:
             raise Error(
-                f"{self.path} was saved with export_model=False, so it has no weights. "
+                f"{self.path} was saved with export_model=False, so it has no model. "
                 "Wrap your model, and call loadExecutable() on the wrapper."
             )
         return exported_modules.restore(self.modules, self.weights)
@@ -88,7 +90,11 @@ def write(
     path: Path, session: Session, options: Options, model: nn.Module | None, with_rng_state: bool
 ) -> None:
     archive = session.executable.archive()
-    weights = named_state(model) if model is not None else {}
+    # Without the model, a server still needs the weights of an inference executable.
+    has_weights = model is not None or not session.optimizer
+    weights = (
+        named_state(model) if model is not None else session.weights.host_tensors(None if has_weights else ())
+    )
     listing = [
         [name, list(tensor.shape), dtype_name(tensor.dtype), isinstance(tensor, nn.Parameter)]
         for name, tensor in weights.items()
@@ -99,7 +105,8 @@ def write(
         "options": options._describe(),
         "optimizer": session.optimizer and asdict(session.optimizer.config),
         "rng_state": session.rng_state.tolist() if with_rng_state else None,
-        "weights": None if model is None else listing,
+        "weights": listing if has_weights else None,
+        "has_model": model is not None,
         "modules": None if model is None else exported_modules.describe(model, weights),
         "optimizer_state": [[name, steps[name], list(slots)] for name, slots in state.items()],
     }
@@ -112,7 +119,10 @@ def write(
 
 
 def read(path: Path) -> Export:
-    archive = executables.read(path)
+    return restore(path, executables.read(path))
+
+
+def restore(path: Path, archive: executables.Archive) -> Export:
     if "export" not in archive.document:
         raise Error(
             f"{path} is an entry of the executable cache. Load a file made by compileAndExport or save."
@@ -140,6 +150,7 @@ def read(path: Path) -> Export:
         optimizer=extras["optimizer"] and OptimizerConfig(**extras["optimizer"]),
         rng_state=extras["rng_state"] and torch.tensor(extras["rng_state"], dtype=torch.uint8),
         weights=None if listing is None else {name: weight(*rest) for name, *rest in listing},
+        has_model=extras.get("has_model", listing is not None),
         modules=extras.get("modules"),
         optimizer_state={entry[0]: state_of(*entry) for entry in extras.get("optimizer_state", ())},
     )

@@ -1,0 +1,37 @@
+"""A pipeline that is given as a list of functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ipusim_tensorflow import placement
+from ipusim_tensorflow.models.options import is_index
+
+
+def stage_ipus(stages: Sequence[Any], device_mapping: Sequence[int] | None) -> tuple[int, ...]:
+    if not isinstance(stages, (list, tuple)) or len(stages) < 2 or not all(map(callable, stages)):
+        raise ValueError("computational_stages must be a list of at least two functions.")
+    if device_mapping is None:
+        return tuple(range(len(stages)))
+    if len(device_mapping) != len(stages) or not all(map(is_index, device_mapping)):
+        raise ValueError(
+            f"device_mapping is {device_mapping!r}. Give an IPU number for each of {len(stages)} stages."
+        )
+    return tuple(device_mapping)
+
+
+def as_list(values: Any) -> list[Any]:
+    """What a stage or a loop's body returned, as the arguments of the next."""
+    if values is None:
+        return []
+    return list(values) if isinstance(values, (list, tuple)) else [values]
+
+
+def through(stages: Sequence[Callable[..., Any]], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Call each stage with the results of the one before. A dictionary of them is passed by name."""
+    for position, stage in enumerate(stages):
+        with placement.in_stage(position):
+            results = stage(*args, **kwargs)
+        args, kwargs = ([], results) if isinstance(results, dict) else (as_list(results), {})
+    return results
