@@ -25,7 +25,15 @@ from workspaces.agent.runtimes.docker.engine import Engine
 from workspaces.agent.runtimes.process import bubblewrap
 from workspaces.agent.runtimes.process.sandbox_user import sandbox_user
 from workspaces.filesystem import remove_tree
-from workspaces.protocol import Home, Partition, Phase, SessionOrder, SessionSpec
+from workspaces.protocol import (
+    Home,
+    JobWorkload,
+    NotebookWorkload,
+    Partition,
+    Phase,
+    SessionOrder,
+    SessionSpec,
+)
 
 CHECKOUT = Path(paths.__file__).parents[1]
 ORDINARY_UID = 61001  # for an agent that is not root, when the tests are
@@ -141,9 +149,11 @@ class Host:
     def facts(self):
         return self.plane.report.facts
 
-    def order(self, *, time_limit=600, idle_limit=None, disk_quota=None, **spec):
+    def order(self, *, time_limit=600, idle_limit=None, disk_quota=None, command=None, **spec):
+        """Order a notebook session, or with `command` a job. Other keywords are those of its spec."""
         taken = {order.spec.partition.first for order in self.plane.sessions.values() if order.spec}
         defaults = {
+            "workload": JobWorkload(command=command) if command else NotebookWorkload(),
             "workspace_id": (workspace_id := spec.get("workspace_id", uuid4())),
             "project_id": workspace_id,  # each has a project of its own
             "image": "pytorch",

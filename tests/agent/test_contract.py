@@ -12,7 +12,7 @@ import pytest
 
 from tests.agent.control_plane import eventually
 from tests.agent.harness import BUBBLEWRAP, MODES, PLAIN
-from workspaces.protocol import Partition, Step
+from workspaces.protocol import NotebookWorkload, Partition, Step
 
 LOOK_AROUND = """
 import json, os, shutil, sys
@@ -103,7 +103,7 @@ def test_a_sandbox_sees_only_its_own_and_cannot_touch_its_keeper(host):
 
 @pytest.mark.parametrize("mode", [PLAIN])
 def test_both_interfaces_are_served_and_the_chosen_one_opens(host):
-    sessions = {"lab": host.order(interface="lab"), "tree": host.order(interface="notebook")}
+    sessions = {"lab": host.order(), "tree": host.order(workload=NotebookWorkload(interface="notebook"))}
     for page, session in sessions.items():
         http = session.ready().jupyter.http
         assert http.get("").headers["location"] == f"/s/{session.endpoint.sandbox}/{page}"

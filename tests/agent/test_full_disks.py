@@ -13,7 +13,7 @@ from tests.agent.test_chores import chore
 from tests.support.small_disk import fill, small_disk
 from workspaces.agent.sessions.disk_rules import Footprint, judge_floor
 from workspaces.disks import Room
-from workspaces.protocol import WORKING_FOLDERS, EndReason, Phase
+from workspaces.protocol import WORKING_FOLDERS, EndReason, FilesWorkload, Phase
 
 MIB = 2**20
 DISK_MIB, FLOOR_MIB = 200, 100
@@ -100,7 +100,7 @@ def test_on_a_disk_with_no_byte_free_a_workspace_opens_and_deleting_frees_it(hos
     eventually(lambda: host.facts.disk_full and shutil.disk_usage(host.folder).free > MIB, "the reserve")
     assert any("is full" in notice for notice in host.facts.notices)
 
-    again = host.start(workspace_id=first.workspace_id, files_only=True)
+    again = host.start(workspace_id=first.workspace_id, workload=FilesWorkload())
     again.until(lambda report: any("disk is full" in warning for warning in report.warnings))
     again.jupyter.http.delete("api/contents/big").raise_for_status()
     assert shutil.disk_usage(host.folder).free > 59 * MIB and again.report.phase is Phase.READY

@@ -9,7 +9,7 @@ from tests.agent.control_plane import eventually
 from tests.agent.harness import BUBBLEWRAP, PLAIN, engine
 from tests.agent.jupyter import KernelDied
 from workspaces.agent.runtimes.base import PROCESS_LIMIT
-from workspaces.protocol import EndReason, Partition, Phase
+from workspaces.protocol import EndReason, FilesWorkload, Partition, Phase
 
 MIB = 2**20
 GREEDY = "import time\nhoard = [b'x' * 2**26 for _ in range(12)]\ntime.sleep(60)"
@@ -90,7 +90,7 @@ def test_past_its_quota_a_session_is_warned_and_stopped_and_its_owner_can_get_in
     report = session.gone()
     assert report.end_reason is EndReason.DISK_QUOTA and "8 MiB" in report.message
 
-    again = host.start(workspace_id=session.workspace_id, disk_quota=8 * MIB, files_only=True)
+    again = host.start(workspace_id=session.workspace_id, disk_quota=8 * MIB, workload=FilesWorkload())
     assert "if it grows" in again.until(over_quota).warnings[0]
     time.sleep(7)  # past the grace period
     again.jupyter.http.delete("api/contents/big").raise_for_status()
@@ -100,7 +100,7 @@ def test_past_its_quota_a_session_is_warned_and_stopped_and_its_owner_can_get_in
 
 @pytest.mark.full
 def test_a_session_that_began_over_quota_may_not_grow_even_in_its_scratch_space(host):
-    session = host.start(disk_quota=1, files_only=True)
+    session = host.start(disk_quota=1, workload=FilesWorkload())
     session.until(over_quota)
     session.jupyter.terminal().run("head -c 40M /dev/zero > $TMPDIR/file")
     report = session.gone()

@@ -11,7 +11,7 @@ from tests.agent.harness import PLAIN, running_host
 from tests.agent.services import commit, git
 from workspaces.archives import tree_digest
 from workspaces.paths import bundled
-from workspaces.protocol import CheckOrder, EndReason, Source
+from workspaces.protocol import CheckOrder, EndReason, FilesWorkload, Source
 
 NOT_UTF_8 = os.fsdecode(b"caf\xe9")
 
@@ -118,7 +118,7 @@ def test_a_killed_clone_is_tried_again_and_a_finished_one_never(host, services, 
 
 def test_an_owner_gets_to_their_files_whatever_the_source(host, services, commits):
     broken = Source(kind="git", location=f"{services.url}/absent")
-    visit = host.start(source=broken, files_only=True, pip_packages=["absent"])
+    visit = host.start(source=broken, workload=FilesWorkload(), pip_packages=["absent"])
     assert ["does not exist" in warning for warning in visit.report.warnings] == [True]
     visit.jupyter.write("which", "mine")
     visit.stop()

@@ -204,7 +204,8 @@ def test_a_run_waits_for_its_copy_and_fails_if_that_does(world, clock, host):
     )
     assert [order.source_id for order in world.finish_chores()] == [workspace.id]
     [spec] = [order.spec for order in host.orders.sessions if order.spec]
-    assert spec.command.command[1:] == ["Train Model.ipynb", '{"epochs": 2}'] and not spec.command.fresh
+    command = spec.workload.command
+    assert command.command[1:] == ["Train Model.ipynb", '{"epochs": 2}'] and not command.fresh
 
     bad = jobs.run(workspace, "x.py", actor=world.user())
     world.finish_chores(problem="The disk is full.")

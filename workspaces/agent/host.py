@@ -74,7 +74,7 @@ class Machine:
             workspace=self.storage.workspace(spec.workspace_id, spec.home.user),
             project=self.storage.project(spec.project_id),
             public=public,
-            is_job=spec.command is not None,
+            is_job=spec.workload.kind == "job",
             cores=spec.cores,
             memory_bytes=spec.memory_bytes,
         )
@@ -125,7 +125,7 @@ class Machine:
     def assign(self, sandbox: Sandbox, session_id: str, spec: SessionSpec, *, running: bool) -> None:
         """Give a sandbox its session: before its launch, or from the warm pool."""
         assert sandbox.workspace
-        if spec.command and spec.command.fresh:
+        if spec.workload.kind == "job" and spec.workload.command.fresh:
             sandbox.workspace.clear(WORKING_FOLDERS)
         homes.hand_over_common_home(sandbox.workspace, spec.home)
         self.make_folders(sandbox)
@@ -146,9 +146,10 @@ class Machine:
             if not sandbox.workspace.is_filled:
                 source = self.stage(sandbox, spec.source)
         except SetupError as error:
-            if not spec.files_only:
+            if spec.workload.kind != "files":
                 raise
             problem = str(error)
+        command = spec.workload.command if spec.workload.kind == "job" else None
         return {
             "id": session_id,
             "source": asdict(source),
@@ -156,10 +157,9 @@ class Machine:
             "requirements_file": spec.requirements_file,
             "pip_packages": spec.pip_packages,
             "environment_epoch": spec.environment_epoch,
-            "files_only": spec.files_only,
-            "job": spec.command
-            and {"command": _words(spec.command, sandbox.image), "folder": spec.command.working_dir},
-            "interface": spec.interface,
+            "files_only": spec.workload.kind == "files",
+            "job": command and {"command": _words(command, sandbox.image), "folder": command.working_dir},
+            "interface": None if spec.workload.kind == "job" else spec.workload.interface,
             "ipu_count": spec.partition.count,
             "memory_limit_bytes": spec.memory_bytes,
             # The limit counts by uid, so it spares the neighbours only within a user namespace.
@@ -171,10 +171,10 @@ class Machine:
             ],
             "environment": variables.user_variables(layout, sandbox.image, self.config)
             | variables.thread_counts(spec.cores)
-            | (variables.job_variables(layout) if spec.command else variables.jupyter_variables(sandbox.id))
+            | (variables.job_variables(layout) if command else variables.jupyter_variables(sandbox.id))
             | spec.secrets
             | spec.environment
-            | (spec.command.environment if spec.command else {})
+            | (command.environment if command else {})
             | self.devices.driver.grant(spec.partition, layout).variables
             | {"PODBAY_SECRET_NAMES": " ".join(spec.secrets)},
         }

@@ -6,9 +6,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from uuid import UUID
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, field_validator
 
 from workspaces.agent.channel.files import Mailbox
 from workspaces.agent.config import Isolation
@@ -38,6 +39,20 @@ class Record(BaseModel, frozen=True):
     step_began: float = 0
     log_read: int = 0
     disk: DiskWatch = DiskWatch()
+
+    @field_validator("order", mode="before")
+    @classmethod
+    def _upgrade_order(cls, order: Any) -> Any:
+        """Read an order as release 0.1.0 saved it, with flags in the place of a workload."""
+        spec = order.get("spec") if isinstance(order, dict) else None
+        if not isinstance(spec, dict) or "workload" in spec:
+            return order
+        if spec.get("command"):
+            workload = {"kind": "job", "command": spec["command"]}
+        else:
+            kind = "files" if spec.get("files_only") else "notebook"
+            workload = {"kind": kind, "interface": spec.get("interface", "lab")}
+        return order | {"spec": spec | {"workload": workload}}
 
 
 class HostFolder:

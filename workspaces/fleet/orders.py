@@ -67,6 +67,7 @@ def _spec(session: Session) -> protocol.SessionSpec:
     workspace = session.workspace
     hidden = secrets.opened(session)
     return protocol.SessionSpec(
+        workload=_workload(session),
         workspace_id=workspace.id,
         project_id=workspace.project_id,
         home=workspace.home_of(session.user_id),
@@ -76,16 +77,20 @@ def _spec(session: Session) -> protocol.SessionSpec:
         source=workspace.source,
         requirements_file=workspace.requirements_file,
         pip_packages=workspace.pip_packages,
-        interface=workspace.interface,  # type: ignore[arg-type]
         partition=protocol.Partition(first=session.first_ipu, count=session.ipu_count),
         cores=session.cores,
         memory_bytes=session.memory_limit_bytes,
-        files_only=session.files_only,
         secrets=hidden.variables,
         git_credentials=hidden.git_credentials,
         author=protocol.Author(name=session.user.get_username(), email=session.user.email),
-        command=session.worker.job.plan.command if session.worker else None,
     )
+
+
+def _workload(session: Session) -> protocol.Workload:
+    if session.worker:
+        return protocol.JobWorkload(command=session.worker.job.plan.command)
+    with_jupyter = protocol.FilesWorkload if session.files_only else protocol.NotebookWorkload
+    return with_jupyter(interface=session.workspace.interface)
 
 
 def _checks(host: Host) -> list[protocol.CheckOrder]:

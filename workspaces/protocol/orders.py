@@ -1,11 +1,13 @@
 """From the control plane to an agent: all that should be on its host."""
 
-from typing import Literal
+from typing import Annotated, Literal
 from uuid import UUID
 
 from pydantic import Field
 
 from workspaces.protocol.common import VERSION, Count, Folder, Message, Slug
+
+Interface = Literal["lab", "notebook"]
 
 
 class Source(Message):
@@ -57,7 +59,34 @@ class Home(Message):
     common_was_shared: bool = False  # others have used it, so the credentials in it may be theirs
 
 
+class NotebookWorkload(Message):
+    """Jupyter, with the workspace's packages installed."""
+
+    kind: Literal["notebook"] = "notebook"
+    interface: Interface = "lab"
+
+
+class FilesWorkload(Message):
+    """Jupyter, only to reach the files. Nothing is installed, and a step that fails is only a warning."""
+
+    kind: Literal["files"] = "files"
+    interface: Interface = "lab"
+
+
+class JobWorkload(Message):
+    """One worker's command, in Jupyter's place."""
+
+    kind: Literal["job"] = "job"
+    command: Command
+
+
+Workload = Annotated[NotebookWorkload | FilesWorkload | JobWorkload, Field(discriminator="kind")]
+
+
 class SessionSpec(Message):
+    """All that a host needs in order to start a session."""
+
+    workload: Workload
     workspace_id: UUID
     project_id: UUID
     home: Home = Home()
@@ -67,17 +96,13 @@ class SessionSpec(Message):
     source: Source = Source()
     requirements_file: str = ""  # blank: requirements.txt, if there is one
     pip_packages: list[str] = []
-    interface: Literal["lab", "notebook"] = "lab"
     partition: Partition
     cores: float
     memory_bytes: int
     environment: dict[str, str] = {}
-    # For the owner who only wants their files, perhaps while over quota: install nothing.
-    files_only: bool = False
     secrets: dict[str, str] = Field({}, repr=False)
     git_credentials: list[GitCredential] = []
     author: Author = Author()
-    command: Command | None = None
 
 
 class SessionOrder(Message):

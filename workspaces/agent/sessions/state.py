@@ -37,7 +37,7 @@ class SessionState:
         self.machine = machine
         self.record = record
         spec = record.order.spec
-        self.is_job = bool(spec and spec.command)
+        self.is_job = bool(spec and spec.workload.kind == "job")
         self.log = SessionLog(machine.folder.log_file(record.order.id), spec.secrets.values() if spec else ())
         self.prompted = threading.Event()
         self.disk_alarm = threading.Event()  # a disk is running out, so its use is to be measured at once
