@@ -93,7 +93,7 @@ def test_what_ends_while_a_laptop_sleeps_is_kept(host):
 
 
 FLOODS = {
-    "lines": "for n in range(2400): print(('x' * 99 + '\\n') * 1000, end=''); time.sleep(0.002)",
+    "lines": "for n in range(2400): print(('x' * 99 + '\\n') * 1000, end='')",
     "bursts": "for n in range(240): print('x' * 10**6, flush=True)",
     "displays": "for n in range(2400): display('x' * 10**5)",
 }
@@ -120,7 +120,7 @@ def test_a_flood_of_output_leaves_the_server_small_and_the_kernel_alive(host, fl
     server = server_process(host, session)
     before = peak_memory(server)
     tab.kernel.send("evaluate()", cellId="a")
-    request = tab.kernel.send(f"import time\n{FLOODS[flood]}\nprint('the end')", cellId="b")
+    request = tab.kernel.send(f"{FLOODS[flood]}\nprint('the end')", cellId="b")
     tab.close()
     tab.go()
     file = session.files / NOTEBOOK
