@@ -21,6 +21,7 @@ from pathlib import Path
 import httpx
 from applications import applications
 from checks import Mismatch, Program
+from lightning_programs import lightning_programs
 from programs import find_root, programs
 from workspace import Workspace, WorkspaceError, new_workspace
 
@@ -109,7 +110,8 @@ def known_programs(checkout: Path) -> list[tuple[Path, Program]]:
     """The programs that a checkout has, each with its folder."""
     root = find_root(checkout)
     tutorials = [(root / one.folder, one) for one in programs(root)] if root else []
-    return tutorials + [(checkout / one.folder, one) for one in applications(checkout)]
+    others = [*applications(checkout), *lightning_programs(checkout)]
+    return tutorials + [(checkout / one.folder, one) for one in others]
 
 
 def main() -> None:
@@ -117,7 +119,7 @@ def main() -> None:
     parser.add_argument(
         "checkout",
         type=Path,
-        help="of graphcore/examples, graphcore/tutorials or huggingface/optimum-graphcore",
+        help="of Graphcore's examples, tutorials or pytorch-lightning-examples, or of optimum-graphcore",
     )
     parser.add_argument(
         "--only", default="", help="run only the programs whose folder or command matches this pattern"

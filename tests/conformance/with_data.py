@@ -40,6 +40,20 @@ def cifar_10():
     datasets.CIFAR10.__init__ = load
 
 
+def fashion_here():
+    """For the programs that keep Fashion-MNIST in their own folder."""
+    for name in ("FashionMNIST", "fashionmnist_data"):
+        if not Path(name).exists():
+            Path(name).symlink_to(RAW.parents[1])
+
+
+def verse():
+    """Lines of a few words in any order, in place of Shakespeare."""
+    chance, words = random.Random(0), ["thou", "art", "noble", "king", "sweet", "morrow"]
+    lines = (" ".join(chance.choices(words, k=7)) + "\n" for _ in range(9000))
+    Path("shakespeare.txt").write_text("".join(lines))
+
+
 def mutag():
     """188 rings of 10 to 28 atoms, as in MUTAG. One class has more of the later kinds of atom."""
     chance = random.Random(0)
@@ -137,10 +151,12 @@ DATA_SETS = {
     "captions": captions,
     "cifar-10": cifar_10,
     "deberta": deberta,
+    "fashion-here": fashion_here,
     "fb15k": fb15k,
     "keras-mnist": keras_mnist,
     "mutag": mutag,
     "reddit": reddit,
+    "verse": verse,
 }
 
 if __name__ == "__main__":

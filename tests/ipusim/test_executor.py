@@ -230,14 +230,6 @@ def test_a_replaced_layer_gets_the_trained_weights_by_name():
     assert model.w == 8
 
 
-def test_wrapping_a_lightning_module_warns_that_lightning_is_not_simulated(capsys):
-    class LightningModule(torch.nn.ReLU):
-        pass
-
-    poptorch.inferenceModel(LightningModule())
-    assert "Lightning's IPU strategy is not simulated" in capsys.readouterr().err
-
-
 def test_an_inference_model_sees_weights_loaded_into_the_training_model():
     model, training = counting_down()
     inference = poptorch.inferenceModel(model, options())

@@ -51,6 +51,13 @@ def test_graph_networks(execute):
 
 
 @pytest.mark.full
+def test_lightning(execute):
+    text = execute("lightning")
+    assert percent("After 8 epochs:", text) > max(percent("After 2 epochs:", text), 93)
+    assert "No attached processes" in text
+
+
+@pytest.mark.full
 def test_half_precision(execute):
     text = execute("half-precision")
     assert (

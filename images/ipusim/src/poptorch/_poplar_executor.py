@@ -21,7 +21,6 @@ from poptorch._compiler.executable import Executable
 from poptorch._compiler.hooks import compile_hooks
 from poptorch._compiler.tracing import named_state
 from poptorch._errors import Error, RecoverableError, refuse, require, translated
-from poptorch._logging import advise
 from poptorch._optimizers.config import OptimizerConfig, kind_of
 from poptorch._optimizers.link import OptimizerLink
 from poptorch._runtime import exports, hardware, lazy_refresh, wrapped_model
@@ -47,8 +46,6 @@ class PoplarExecutor:
         require(
             isinstance(model, nn.Module), f"The model must be a torch.nn.Module, not {type(model).__name__}."
         )
-        if any(kind.__name__ == "LightningModule" for kind in type(model).__mro__):
-            advise("Lightning's IPU strategy is not simulated, and may fail. Call trainingModel yourself.")
         options = Options() if options is None else options
         require(
             isinstance(options, Options), f"options must be poptorch.Options, not {type(options).__name__}."
@@ -122,7 +119,7 @@ class PoplarExecutor:
 
     @property
     def _executable(self) -> Executable | None:
-        """Graphcore's vision applications read this in place of isCompiled()."""
+        """Lightning and Graphcore's vision applications read this in place of isCompiled()."""
         return self._session.executable if self._session else None
 
     def _compiled(self) -> Session:

@@ -47,6 +47,7 @@ FRAMEWORKS = {
             "accelerate": "<1",  # later ones need a newer huggingface-hub's API
             "datasets": "<3",  # 3.0 removed load_metric
             "huggingface-hub": "<0.26",  # 0.26 removed cached_download, which Optimum's diffusers imports
+            **dict.fromkeys(("lightning", "pytorch-lightning"), "<2.1"),  # 2.1 removed the IPU strategy
             "setuptools": "<81",  # torch 2.0 imports pkg_resources
             "transformers": "<4.45",  # later ones go on to drop torch 2.0
         },

@@ -26,7 +26,6 @@ MISSING = {
     "horovod.tensorflow": "Horovod works with PopTorch, as horovod.torch.",
     "ipu_tensorflow_addons": "Use the layers and optimizers of Keras itself.",
     "libpvti": "There is no IPU timing to trace.",
-    "lightning_graphcore": "Wrap the model with poptorch.trainingModel.",
     "popdist.popart": "PopDist works with PopTorch.",
     "popdist.tensorflow": "PopDist works with PopTorch. Keras replicates within one process.",
     "poprt": "Use popart.InferenceSession.",

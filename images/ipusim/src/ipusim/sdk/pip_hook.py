@@ -29,7 +29,10 @@ class _Watcher:
         if name == TRIGGER and not self.fired:
             self.fired = True
             from ipusim import settings
+            from ipusim.sdk import pip_metadata
 
+            # Also with the guard off, as it only lets pip do as asked.
+            pip_metadata.allow_wildcard_bounds()
             if not settings.disabled("IPUSIM_PIP_GUARD") and not os.path.exists(off_switch()):
                 from ipusim.sdk import pip_guard
 

@@ -29,7 +29,10 @@ ANSWERS: dict[Any, Any] = {
 }
 # With no device given, these make a tensor on the IPU, as functions that take no tensor do.
 MAKE_ON_IPU = (torch.tensor, torch.zeros_like)
-TO_CPU = "Return the tensor, and go on with it outside the model."
+TO_CPU = (
+    "Return the tensor, and go on with it outside the model. "
+    "With Lightning, call self.log in a hook such as on_train_batch_end."
+)
 
 
 class IpuDevice(TorchFunctionMode):
