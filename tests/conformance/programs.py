@@ -24,7 +24,7 @@ def find_root(checkout: Path) -> Path | None:
 
 def programs(root: Path) -> list[Program]:
     sdk_2 = (root / "tutorials/pytorch/tut1_basics").is_dir()
-    others = [] if sdk_2 else [*_keras_programs(), *_other_programs()]
+    others = [*_popart_programs(), *([] if sdk_2 else [*_keras_programs(), *_other_programs()])]
     present = [one for one in others if (root / one.folder / one.needs).is_dir()]
     return [*_pytorch_programs(sdk_2), *present]
 
@@ -47,6 +47,17 @@ def _keras_programs() -> list[Program]:
             test=32,
             image="tensorflow",
         ),
+    ]
+
+
+def _popart_programs() -> list[Program]:
+    folder, run = "simple_applications/popart/mnist", "ln -sfn ~/.torch/datasets/MNIST/raw data && python"
+    learns = (falls("Loss=", 0.9), number("Accuracy=", 55))
+    pipelined = "--num-ipus 4 --replication-factor 2 --pipeline"
+    return [
+        Program(folder, f"{run} popart_mnist.py --epochs 5", learns, 9600, 3200),
+        Program(folder, f"{run} popart_mnist.py --epochs 5 {pipelined}", learns, 9600, 3200),
+        Program(folder, f"{run} popart_mnist_conv.py --epochs 3", learns, 3200, 3200),
     ]
 
 

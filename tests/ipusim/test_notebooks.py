@@ -58,6 +58,13 @@ def test_lightning(execute):
 
 
 @pytest.mark.full
+def test_popart_training(execute):
+    text = execute("popart-training")
+    assert percent("Test accuracy:", text) > 93
+    assert "Estimated memory in MiB" in text
+
+
+@pytest.mark.full
 def test_half_precision(execute):
     text = execute("half-precision")
     assert (

@@ -151,10 +151,9 @@ def test_a_wrong_input(data, message):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("popart.TrainingSession(fnModel=b'')", "TrainingSession is not simulated"),
-        ("popart.ConstSGD", "is not simulated"),
-        ("popart.Builder().aiGraphcore", "is not simulated"),
-        ("popart.SessionOptions().enablePipelining = True", "is not simulated"),
+        ("popart.Adaptive", "is not simulated"),
+        ("popart.Builder().aiGraphcore.multiconv", "is not simulated"),
+        ("popart.SessionOptions().enableStochasticRounding = True", "is not simulated"),
         ("popart.Builder(b'not a model')", "not an ONNX model"),
         ("popart.Builder('missing.onnx')", "Check its path"),
         ("popart.Builder().aiOnnx.add(['a', 'b'])", "no tensor 'a'"),

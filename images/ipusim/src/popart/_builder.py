@@ -5,15 +5,18 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import uuid
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
+from popart import _placement
 from popart._errors import Partial, needed, popart_exception, refuse
+from popart._graphcore_operations import GraphcoreOperations
 from popart._tensors import TensorInfo, infos_of
 
 DEFAULT_OPSET = 10
 IR_VERSION = 6
-IPU_ATTRIBUTE = "__ipu_number"
 
 
 def load(model: str | bytes | os.PathLike[str]) -> Any:
@@ -32,6 +35,18 @@ def load(model: str | bytes | os.PathLike[str]) -> Any:
     return loaded
 
 
+def save(model: Any, filename: str | os.PathLike[str]) -> None:
+    """Replace the file in one step, so that a failure leaves the last checkpoint whole."""
+    path = Path(filename).resolve()
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(model.SerializeToString())
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise popart_exception(f"Cannot write the model {filename}: {error.strerror}.") from None
+
+
 class Builder(Partial):
     def __init__(self, modelProtoOrFilename: Any = None, opsets: dict[str, int] | None = None) -> None:
         helper = needed("onnx").helper
@@ -45,7 +60,10 @@ class Builder(Partial):
         self._names = {one.name for one in (*self._graph.input, *self._graph.initializer)}
         self._names.update(name for node in self._graph.node for name in node.output)
         self._scopes: list[str] = []
-        self._ipus: list[int] = []
+        self._marks: list[tuple[str, int]] = []
+        # The positions of the nodes that stand for one of aiGraphcore's operators, by its result.
+        self._parts: dict[str, range] = {}
+        self.aiGraphcore = GraphcoreOperations(self)
         self.aiOnnx = _Operations(self, next(o.version for o in self._model.opset_import if not o.domain))
 
     def _new_name(self, stem: str) -> str:
@@ -83,11 +101,32 @@ class Builder(Partial):
     ) -> list[str]:
         self._check_known(inputs)
         outputs = [self._new_name(f"{name or kind}:{index}") for index in range(count)]
-        if self._ipus:
-            attributes = {**attributes, IPU_ATTRIBUTE: self._ipus[-1]}
-        node = needed("onnx").helper.make_node(kind, inputs, outputs, outputs[0], **attributes)
+        node = needed("onnx").helper.make_node(
+            kind, inputs, outputs, outputs[0], **attributes, **dict(self._marks)
+        )
         self._graph.node.append(node)
         return outputs
+
+    def _producer(self, name: str) -> Any:
+        return next((node for node in self._graph.node if name in node.output), None)
+
+    def _mark(self, name: str, mark: str, value: int) -> None:
+        """Mark the operator that makes a tensor."""
+        nodes = [self._graph.node[at] for at in self._parts.get(name, ())] or [self._producer(name)]
+        if nodes[0] is None:
+            raise popart_exception(f"No operator makes {name!r}. Pass an id that one returned.")
+        for node in nodes:
+            for earlier in [one for one in node.attribute if one.name == mark]:
+                node.attribute.remove(earlier)
+            node.attribute.append(needed("onnx").helper.make_attribute(mark, value))
+
+    def _placing(self, mark: str, first: str | int, value: int | None) -> Any:
+        if value is not None and not isinstance(first, str):  # the number alone, by its name
+            first, value = value, None
+        number = first if value is None else value
+        if not isinstance(number, int) or number < 0:
+            raise popart_exception(f"An IPU or a pipeline stage is a whole number from 0, not {number!r}.")
+        return _pushed(self._marks, (mark, number)) if value is None else self._mark(str(first), mark, number)
 
     def _info(self, name: str) -> TensorInfo:
         self._check_known([name])
@@ -112,12 +151,17 @@ class Builder(Partial):
         return self._model.SerializeToString()
 
     def saveModelProto(self, filename: str) -> None:
-        needed("onnx").save(self._model, os.fspath(filename))
+        save(self._model, filename)
 
-    def virtualGraph(self, value: int) -> contextlib.AbstractContextManager[None]:
-        if not isinstance(value, int) or value < 0:
-            refuse(f"virtualGraph({value!r})", "Add operations inside `with builder.virtualGraph(IPU):`.")
-        return _pushed(self._ipus, value)
+    def virtualGraph(self, nodeOutputName: str | int = 0, value: int | None = None) -> Any:
+        """Given a tensor and an IPU, place its operator. Given an IPU, return a context that places them."""
+        return self._placing(_placement.IPU, nodeOutputName, value)
+
+    def pipelineStage(self, nodeOutputName: str | int = 0, value: int | None = None) -> Any:
+        return self._placing(_placement.STAGE, nodeOutputName, value)
+
+    def recomputeOutputInBackwardPass(self, nodeOutputName: str) -> None:
+        self._mark(nodeOutputName, _placement.RECOMPUTED, 1)
 
     def nameScope(self, name: str) -> contextlib.AbstractContextManager[None]:
         return _pushed(self._scopes, name)

@@ -21,9 +21,14 @@ class AnchorReturnType(Partial):
             raise popart_exception("EveryN, and no other return type, takes a period from 1.")
         self._period = returnPeriod or 1
 
-    def _every(self, batches: int) -> int:
-        """How many batches pass between two results."""
-        return batches if self._kind in ("FINAL", "SUM") else self._period
+    def _returned(self, batches: int, accumulation: int) -> tuple[int, ...]:
+        """The dimensions of what a step returns on one replica."""
+        return () if self._kind in ("FINAL", "SUM") else (batches // self._period, accumulation)
+
+    def _returns(self, micro_batch: int, batches: int, accumulation: int) -> bool:
+        if self._kind in ("FINAL", "SUM"):
+            return micro_batch + 1 == batches * accumulation
+        return (micro_batch // accumulation + 1) % self._period == 0
 
 
 class DataFlow(Partial):

@@ -15,6 +15,8 @@ class DeviceInfo(Partial):
         self._on_hardware = on_hardware
         self._device_id = device_id
         self._lease: devices.Lease | None = None
+        # The profile of the session that is on it. Sessions may share a device.
+        self._loaded: object = None
 
     @property
     def id(self) -> int:

@@ -54,3 +54,22 @@ class DeviceConnectionType(IntEnum):
     Always = 0
     OnDemand = 1
     Never = 2
+
+
+class ReductionType(IntEnum):
+    Sum = 0
+    Mean = 1
+    NoReduction = 2
+
+
+class AdamMode(IntEnum):
+    Adam = 0
+    AdamNoBias = 1
+    AdaMax = 2
+    Lamb = 3
+    LambNoBias = 4
+
+
+class WeightDecayMode(IntEnum):
+    Decay = 0
+    L2Regularization = 1

@@ -5,17 +5,22 @@ from __future__ import annotations
 import copy
 from typing import Any
 
-from popart._enums import VirtualGraphMode
-from popart._errors import Partial, refuse
+from popart._enums import RecomputationType, ReductionType, VirtualGraphMode
+from popart._errors import Partial, popart_exception, refuse
 
 HONOURED = {
+    "accumulationAndReplicationReductionType": ReductionType.Sum,
+    "accumulationFactor": 1,
+    "autoRecomputation": RecomputationType.NoRecompute,
+    "constantWeights": True,
+    "enableGradientAccumulation": False,
+    "enablePipelining": False,
     "enableReplicatedGraphs": False,
     "replicatedGraphCount": 1,
     "virtualGraphMode": VirtualGraphMode.Off,
 }
 WITHOUT_EFFECT = {
     "cachePath": "session_cache",
-    "constantWeights": True,
     "convolutionOptions": {},
     "enableEngineCaching": False,
     "enableOutlining": True,
@@ -36,6 +41,17 @@ class SessionOptions(Partial):
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in vars(self):
             refuse(f"SessionOptions.{name}", "Leave it out.")
-        if name == "virtualGraphMode" and value not in (VirtualGraphMode.Off, VirtualGraphMode.Manual):
-            refuse(f"virtualGraphMode {value!r}", "Use Manual, with Builder.virtualGraph.")
+        if name == "virtualGraphMode" and value == VirtualGraphMode.ExecutionPhases:
+            refuse(f"virtualGraphMode {value!r}", "Use Auto, or Manual with Builder.virtualGraph.")
+        if name == "accumulationAndReplicationReductionType" and value == ReductionType.NoReduction:
+            raise popart_exception(f"{name} must be ReductionType.Sum or ReductionType.Mean.")
         vars(self)[name] = value
+
+    def _count(self, name: str, switch: str) -> int:
+        """A count that is above 1 only with its switch."""
+        count = getattr(self, name)
+        if not isinstance(count, int) or count < 1:
+            raise popart_exception(f"{name} must be a whole number from 1, not {count!r}.")
+        if count != 1 and not getattr(self, switch):
+            raise popart_exception(f"{name} needs {switch} = True.")
+        return count

@@ -15,6 +15,8 @@ NUMPY_TYPES = {
     "BOOL": "bool",
     **{f"{kind}{bits}".upper(): f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
 }
+# Before the name of a tensor, it names its gradient.
+GRADIENT = "Gradient___"
 NARROWED = {"int64": "int32", "uint64": "uint32", "float64": "float32"}
 
 

@@ -1,0 +1,1 @@
+"""The arithmetic of training, on PyTorch and its autograd. Only a TrainingSession imports this."""
