@@ -92,7 +92,7 @@ def test_a_proxy_does_not_see_the_token_of_a_plain_request(monkeypatch):
         monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.getsockname()[1]}")
         monkeypatch.setenv("no_proxy", "")
         with pytest.raises(Refusal, match="refused"):
-            Client(f"http://127.0.0.1:{free_ports()}", "pbt_x").call("GET", "/me")
+            Client(f"http://127.0.0.1:{free_ports()}", "pbt_x").get_text("/me")
 
 
 def certify_localhost(folder):

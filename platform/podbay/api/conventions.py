@@ -7,10 +7,10 @@ from django.db.models import Model, QuerySet
 from ninja import Field, Schema
 from ninja.pagination import LimitOffsetPagination
 
+from podbay.api.schemas.base import MAX_PAGE
 from workspaces.errors import NotFound
 
 M = TypeVar("M", bound=Model)
-MAX_PAGE = 500
 
 
 class Pages(LimitOffsetPagination):

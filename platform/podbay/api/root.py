@@ -68,14 +68,10 @@ def _invalid(error: dict[str, Any]) -> Refusal:
         )
     field, remedy = str(where[0]), "See /api/v1/docs for what this route takes."
     if error["type"] == "extra_forbidden":
-        near = get_close_matches(field, _field_names(Body), n=1)
+        near = get_close_matches(field, {name for body in Body.kinds() for name in body.model_fields}, n=1)
         remedy = f"Did you mean {near[0]}?" if near and near[0] != field else remedy
         return Invalid("unknown_field", f"This route has no field {field}.", remedy, field=field)
     return Invalid("invalid_request", f"{field}: {error['msg']}.", remedy, field=field)
-
-
-def _field_names(body: type[Body]) -> set[str]:
-    return set(body.model_fields).union(*map(_field_names, body.__subclasses__()))
 
 
 def _answer(request: HttpRequest, error: Any) -> HttpResponse:

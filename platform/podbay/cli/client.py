@@ -6,17 +6,22 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 from urllib.parse import quote, urlsplit
 from uuid import UUID
 
 import httpx
+from httpx_sse import EventSource
+from pydantic import ValidationError
 
+from podbay.api.schemas.base import MAX_PAGE, Answer, Body, Page, Problem
+from podbay.api.schemas.sessions import LogText, SessionOut
 from podbay.services.private_files import write_private
 from workspaces import plaintext
-from workspaces.errors import Conflict, Refusal
+from workspaces.errors import Refusal
 
-Json = dict[str, Any]
+A = TypeVar("A", bound=Answer)
+TIMEOUT_SECONDS = 70
 DEFAULT_URL = "http://127.0.0.1:8000"
 
 
@@ -26,20 +31,22 @@ def login_file() -> Path:
 
 class Client:
     def __init__(self, url: str, token: str, *, logged_in: bool = False) -> None:
-        """`logged_in` says that `podbay login` has accepted this address."""
+        """Check the token and the address. `logged_in` means that `podbay login` accepted the address."""
         self.url, self.token = url.strip().rstrip("/"), token.strip()
         if not self.token.isascii() or not self.token.isprintable() or not self.token:
             raise Refusal("invalid_token", "That is not a token.", "Copy it again; it starts with pbt_.")
         if not logged_in:
             _refuse_plaintext(self.url)
+        self.base_path = "/api/v1"
         self._http = httpx.Client(
             headers={"Authorization": f"Bearer {self.token}"},
-            timeout=70,
+            timeout=TIMEOUT_SECONDS,
             trust_env=may_use_proxy(self.url),
         )
 
     @classmethod
     def signed_in(cls) -> "Client":
+        """The client for `PODBAY_URL` and `PODBAY_TOKEN`, or else for what `podbay login` saved."""
         try:
             saved = json.loads(login_file().read_text())
         except (OSError, ValueError):
@@ -57,84 +64,85 @@ class Client:
         return cls(url, token, logged_in=logged_in)
 
     def remember(self) -> None:
+        """Save the address and the token for later commands."""
         write_private(login_file(), json.dumps({"url": self.url, "token": self.token}))
 
-    def call(self, method: str, path: str, body: Json | None = None, **query: object) -> Any:
-        """The JSON answer, or the text if it is not JSON."""
-        with self._request(method, path, json=body, params=given(**query)) as response:
-            response.read()
-        is_json = response.content and "json" in response.headers.get("Content-Type", "")
-        return response.json() if is_json else response.text
+    def get(self, path: str, schema: type[A], **query: object) -> A:
+        return self.call("GET", path, schema, None, **query)
 
-    def send_yaml(self, path: str, text: str, **query: object) -> Json:
+    def post(self, path: str, schema: type[A], body: Body | None = None) -> A:
+        return self.call("POST", path, schema, body)
+
+    def delete(self, path: str, **query: object) -> None:
+        with self._request("DELETE", path, query) as response:
+            response.read()
+
+    def call(self, method: str, path: str, schema: type[A], body: Body | None = None, **query: object) -> A:
+        """Send a request, and read its answer as `schema`."""
+        with self._request(method, path, query, json=body.given() if body else None) as response:
+            return self._parse(schema, response.read())
+
+    def post_yaml(self, path: str, schema: type[A], text: str, **query: object) -> A:
         headers = {"Content-Type": "application/yaml"}
-        with self._request(
-            "POST", path, content=text.encode(), headers=headers, params=given(**query)
-        ) as response:
-            return json.loads(response.read())
+        with self._request("POST", path, query, content=text.encode(), headers=headers) as response:
+            return self._parse(schema, response.read())
 
     def stream_text(self, path: str, **query: object) -> Iterator[str]:
-        """However long it is silent."""
-        with self._request(
-            "GET", path, params=given(**query), timeout=httpx.Timeout(70, read=None)
-        ) as response:
+        """Yield an answer's text as it arrives, however long the server is silent."""
+        timeout = httpx.Timeout(TIMEOUT_SECONDS, read=None)
+        with self._request("GET", path, query, timeout=timeout) as response:
             yield from response.iter_text()
 
+    def get_text(self, path: str, **query: object) -> str:
+        with self._request("GET", path, query) as response:
+            return "".join(response.iter_text())
+
     def download(self, path: str, file: IO[bytes]) -> None:
+        """Write an archive to `file`, asking again for as long as its host is packing it."""
         while True:
-            with self._request("GET", path) as response:
-                if response.status_code != httpx.codes.ACCEPTED:  # or else it is still being packed
+            with self._request("GET", path, {}) as response:
+                if response.status_code != httpx.codes.ACCEPTED:
                     file.writelines(response.iter_bytes())
                     return
             time.sleep(1)
 
-    def list_all(self, path: str, **query: Any) -> Json:
-        items: list[Json] = []
+    def list_page(self, path: str, schema: type[A], **query: object) -> Page[A]:
+        """Fetch one page of a list."""
+        return self.get(path, Page[schema], **query)  # type: ignore[valid-type]
+
+    def list_all(self, path: str, schema: type[A], **query: object) -> Page[A]:
+        """Fetch every page of a list, and join them."""
+        items: list[A] = []
         while True:
-            page = self.call("GET", path, limit=500, offset=len(items), **query)
-            items += page["items"]
-            if len(items) >= page["count"] or not page["items"]:
-                return {"items": items, "count": len(items)}
+            page = self.list_page(path, schema, limit=MAX_PAGE, offset=len(items), **query)
+            items += page.items
+            if len(items) >= page.count or not page.items:
+                return page_of(items)
 
-    def events(self, session_id: str) -> Iterator[tuple[str, Json]]:
-        with self._request("GET", f"/sessions/{session_id}/events") as response:
-            name = ""
-            for line in response.iter_lines():
-                if line.startswith("event: "):
-                    name = line.removeprefix("event: ")
-                elif line.startswith("data: "):
-                    yield name, json.loads(line.removeprefix("data: "))
-
-    def workspace(self, name_or_id: str) -> Json:
-        return self.find("workspace", name_or_id, "podbay list")
-
-    def find(self, what: str, name_or_id: str, listed_by: str) -> Json:
-        """The workspace, project or job that has this name or id."""
-        if named := self.named(f"/{what}s", what, name_or_id):
-            return named
-        try:
-            return self.call("GET", f"/{what}s/{UUID(name_or_id)}")
-        except ValueError:
-            raise Refusal(
-                "not_found", f"You have no {what} called {name_or_id}.", f"See {listed_by}."
-            ) from None
-
-    def named(self, path: str, what: str, name: str) -> Json | None:
-        named = self.call("GET", path, name=name)["items"]
-        if len(named) > 1:
-            ids = ", ".join(each["id"] for each in named)
-            raise Conflict(
-                "ambiguous_name", f"Several {what}s have that name: {ids}.", "Give the id instead."
-            )
-        return named[0] if named else None
+    def follow(self, session_id: UUID) -> Iterator[SessionOut | LogText]:
+        """Yield a session whenever it changes, and each new part of its log, until it has ended."""
+        with self._request("GET", f"/sessions/{session_id}/events", {}) as response:
+            for event in EventSource(response).iter_sse():
+                if event.event == "session":
+                    yield self._parse(SessionOut, event.data)
+                elif event.event == "log":
+                    yield self._parse(LogText, event.data)
 
     @contextmanager
-    def _request(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
+    def _request(
+        self, method: str, path: str, query: dict[str, Any], **options: Any
+    ) -> Iterator[httpx.Response]:
+        url = f"{self.url}{self.base_path}{path}"
+        parameters = {name: value for name, value in query.items() if value is not None}
         try:
-            with self._http.stream(method, f"{self.url}/api/v1{path}", **options) as response:
+            with self._http.stream(method, url, params=parameters, **options) as response:
                 if not response.is_success:
                     raise self._refusal(response)
                 yield response
+        except UnicodeEncodeError:
+            raise Refusal(
+                "invalid_text", "An argument is not valid UTF-8.", "Check your terminal's encoding."
+            ) from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise Refusal(
                 "unreachable",
@@ -142,20 +150,31 @@ class Client:
                 "Check the address, and that it is running.",
             ) from None
 
+    def _parse(self, schema: type[A], content: str | bytes) -> A:
+        """Read an answer. Fields that a later server has added are kept, for `--json` to print."""
+        try:
+            return schema.model_validate_json(content, extra="allow")
+        except ValidationError:
+            raise Refusal(
+                "unexpected_answer",
+                f"{self.url} did not answer as this version of Podbay does.",
+                "Check that it is the console's address, and that the server is no older than this client.",
+            ) from None
+
     def _refusal(self, response: httpx.Response) -> Refusal:
         try:
-            problem = json.loads(response.read())
-            return Refusal(problem["code"], problem["detail"], problem["remedy"])
-        except (ValueError, KeyError, TypeError):
+            problem = Problem.model_validate_json(response.read())
+        except ValidationError:
             return Refusal(
                 "unexpected_answer",
                 f"{self.url} answered {response.status_code}, and not as Podbay does.",
                 "Check that it is the console's address.",
             )
+        return Refusal(problem.code, problem.detail, problem.remedy)
 
 
 def may_use_proxy(url: str) -> bool:
-    """A proxy would see the token of a plain request."""
+    """Whether a request may go through the environment's proxy, which would see a plain request's token."""
     return url.lower().startswith("https:")
 
 
@@ -172,10 +191,11 @@ def _refuse_plaintext(url: str) -> None:
         )
 
 
-def given(**values: object) -> Json:
-    return {name: value for name, value in values.items() if value is not None}
+def page_of(items: list[A]) -> Page[A]:
+    """Wrap a whole list as the API does."""
+    return Page(items=items, count=len(items))
 
 
-def segment(name: str) -> str:
-    """A name as one part of a path. Dots too, or `..` would lead to another route."""
+def path_segment(name: str) -> str:
+    """Quote a name as one part of a path. Dots are quoted too, or `..` would lead to another route."""
     return quote(name, safe="").replace(".", "%2E") or "%20"

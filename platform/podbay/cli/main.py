@@ -11,22 +11,29 @@ from podbay.cli import server
 from workspaces.agent.errors import HostError
 from workspaces.errors import Refusal
 
-_LONG_LIVED = ("up", "serve", "host")
+_SERVER_COMMANDS = ("up", "serve", "host")
 
 
-def commands() -> typer.Typer:
+def commands(chosen: str | None = None) -> typer.Typer:
+    """Put the `podbay` command together: all of it, or less if the `chosen` subcommand is known.
+
+    A server would hold the client's code in memory for ever, and `admin` would slow the others' start.
+    """
     app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
     app.callback()(podbay)
     app.add_typer(server.app)
-    if sys.argv[1:] and sys.argv[1] in _LONG_LIVED:  # each would hold the client's code in memory for ever
+    if chosen in _SERVER_COMMANDS:
         return app
-    from podbay.cli import admin, jobs, keeping, operations, projects, remote, trash, workspaces
+    from podbay.cli import copies, jobs, login, operations, projects, remote, sessions, trash, workspaces
 
-    for module in (operations, workspaces, remote, keeping, trash):
+    for module in (operations, login, workspaces, sessions, remote, copies, trash):
         app.add_typer(module.app)
     for name, group in (("job", jobs.app), ("project", projects.projects), ("secret", projects.secrets)):
         app.add_typer(group, name=name, rich_help_panel="Jobs and projects")
-    app.add_typer(admin.app, name="admin", rich_help_panel=server.PANEL)
+    if chosen in (None, "admin"):
+        from podbay.cli import admin
+
+        app.add_typer(admin.app, name="admin", rich_help_panel=server.PANEL)
     return app
 
 
@@ -45,8 +52,9 @@ def podbay(
 
 
 def main() -> None:
+    chosen = sys.argv[1] if len(sys.argv) > 1 and not sys.argv[1].startswith("-") else None
     try:
-        commands()(prog_name="podbay")
+        commands(chosen)(prog_name="podbay")
     except (Refusal, HostError) as error:
         _fail(str(error))
     except OSError as error:
@@ -54,11 +62,22 @@ def main() -> None:
             raise
         _fail(f"{error.filename}: {error.strerror}. Check the path, and that you may use it.")
     except ValidationError as error:
-        if error.title not in ("Config", "Policy"):
-            raise
-        first = error.errors()[0]
-        name = f"PODBAY_{str(first['loc'][0]).upper()}: " if first["loc"] else ""
-        _fail(f"{name}{first['msg'].removeprefix('Value error, ')}. Correct the setting and start again.")
+        _fail(_describe_invalid_value(error))
+
+
+def _describe_invalid_value(error: ValidationError) -> str:
+    """Word the error of a setting, or of a request's body. Any other is a fault, and is raised again."""
+    from podbay.api.schemas.base import Body
+
+    first = error.errors()[0]
+    reason = first["msg"].removeprefix("Value error, ")
+    field = str(first["loc"][0]) if first["loc"] else ""
+    if error.title in ("Config", "Policy"):
+        variable = f"PODBAY_{field.upper()}: " if field else ""
+        return f"{variable}{reason}. Correct the setting and start again."
+    if error.title in {body.__name__ for body in Body.kinds()}:
+        return f"{field}: {reason}. Correct it, and try again." if field else f"{reason}."
+    raise error
 
 
 def _fail(message: str) -> None:

@@ -53,7 +53,7 @@ def doctor(
     from podbay.operations.doctor import examine
     from podbay.operations.guarantees import GUARANTEES, MODES
 
-    _choose(data_dir)
+    _use_data_dir(data_dir)
     findings = list(examine([each.value for each in subjects or []], web, gateway))
     healthy = all(finding.level != "error" for _, finding in findings)
     text = "\n".join(
@@ -88,8 +88,8 @@ def migrate(
     hosts = [each.partition("=") for each in add_host or []]
     if not all(name and file for name, _, file in hosts):
         raise Invalid("invalid_host", "--add-host takes a name and a file.", "Write it as pod16=/path/token.")
-    config = _config(data_dir)
-    with _plain_file_errors():
+    config = _load_config(data_dir)
+    with _explain_file_errors():
         setup_django()
         from podbay.operations import migration
 
@@ -113,8 +113,8 @@ def sign_in_link(
     from podbay.operations import access
     from podbay.services.boot import setup_django
 
-    config = _config(data_dir)
-    with _plain_file_errors():
+    config = _load_config(data_dir)
+    with _explain_file_errors():
         if not config.database_url and not access.sqlite_file(config).exists():
             raise access.no_installation(config)
         setup_django()
@@ -139,8 +139,8 @@ def backup(
     """Save the database, the secrets and this machine's workspace files. Podbay may be running."""
     from podbay.operations.backup import back_up
 
-    config, storage = _config(data_dir), _storage()
-    with _plain_file_errors():
+    config, storage = _load_config(data_dir), _storage_dir()
+    with _explain_file_errors():
         made = back_up(file, config, storage)
     for name in made.changed:
         errors.print(printable(f"Changed while it was read: {name}"))
@@ -162,32 +162,33 @@ def restore(
     """Fill an empty database and data folder from a backup. It overwrites nothing."""
     from podbay.operations.restore import restore
 
-    config, storage = _config(data_dir), _storage()
-    with _plain_file_errors():
+    config, storage = _load_config(data_dir), _storage_dir()
+    with _explain_file_errors():
         manifest = restore(file, config, storage)
     print(f"The backup of {manifest.created_at:%Y-%m-%d %H:%M} UTC is restored. Start Podbay.")
 
 
-def _choose(data_dir: Path | None) -> None:
+def _use_data_dir(data_dir: Path | None) -> None:
     if data_dir:
         os.environ["PODBAY_DATA_DIR"] = str(data_dir.expanduser().resolve())
 
 
-def _config(data_dir: Path | None) -> "Config":
+def _load_config(data_dir: Path | None) -> "Config":
     from podbay.settings.config import Config
 
-    _choose(data_dir)
+    _use_data_dir(data_dir)
     return Config()
 
 
-def _storage() -> Path:
+def _storage_dir() -> Path:
     from workspaces.agent.config import HostConfig
 
     return HostConfig().storage_dir.resolve()
 
 
 @contextmanager
-def _plain_file_errors() -> Iterator[None]:
+def _explain_file_errors() -> Iterator[None]:
+    """Turn an OSError into a refusal that names the file and a remedy."""
     try:
         yield
     except OSError as error:

@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Annotated
+from uuid import UUID
 
 import typer
-from rich.cells import cell_len
+from pydantic import BaseModel
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 
 from workspaces.wording import duration
@@ -16,29 +18,34 @@ errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_w
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+_AGE_UNITS = {"d": 86400, "h": 3600, "m": 60}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
-    """A sandbox's log must not be able to drive the terminal."""
+    """Remove control characters, so that a sandbox's log cannot drive the terminal."""
     return _CONTROL.sub("", text)
 
 
-def show(result: object, sentence: str, as_json: bool) -> None:
-    print(json.dumps(result, indent=2, ensure_ascii=False) if as_json else printable(sentence))
+def show(result: object, text: str, as_json: bool) -> None:
+    """Print a command's result: as JSON for a program, or else as `text` for a person."""
+    if as_json:
+        print_json(result)
+    else:
+        print(printable(text))
+
+
+def print_json(result: object) -> None:
+    print(json.dumps(result, indent=2, ensure_ascii=False, default=_as_the_api_writes))
 
 
 def table(headings: list[str], rows: Iterable[Iterable[object]]) -> str:
-    """Plain columns that are never cut, for people and for awk."""
-    lines = [headings, *(["-" if cell in (None, "") else str(cell) for cell in row] for row in rows)]
-    widths = [max(cell_len(cell) for cell in column) for column in zip(*lines, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)
-        ).rstrip()
-        for line in lines
-    )
+    """Lay rows out in plain columns that are never cut, for people and for awk."""
+    lines = [headings]
+    for row in rows:
+        lines.append(["-" if cell in (None, "") else str(cell) for cell in row])
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(set_cell_size, line, widths)).rstrip() for line in lines)
 
 
 def warn(sentences: Iterable[str]) -> None:
@@ -46,12 +53,32 @@ def warn(sentences: Iterable[str]) -> None:
         errors.print(f"Warning: {printable(sentence)}", style="yellow")
 
 
-def age(moment: str) -> str:
-    """In the largest unit of which there are two, as in 90s or 5h."""
-    seconds = max(0, (datetime.now(UTC) - datetime.fromisoformat(moment)).total_seconds())
-    unit, length = next(each for each in _UNITS if seconds >= 2 * each[1] or each[0] == "s")
-    return f"{int(seconds / length)}{unit}"
+def age(moment: datetime | None) -> str:
+    """The time since `moment` as kubectl writes it: in the largest unit of which there are two."""
+    if moment is None:
+        return ""
+    seconds = max(0, int((datetime.now(UTC) - moment).total_seconds()))
+    for unit, length in _AGE_UNITS.items():
+        if seconds >= 2 * length:
+            return f"{seconds // length}{unit}"
+    return f"{seconds}s"
 
 
-def time_until(moment: str) -> str:
-    return duration((datetime.fromisoformat(moment) - datetime.now(UTC)).total_seconds())
+def time_until(moment: datetime | None) -> str:
+    return duration((moment - datetime.now(UTC)).total_seconds()) if moment else ""
+
+
+def timestamp(moment: datetime | None) -> str:
+    """Write a moment in UTC, to the second."""
+    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" if moment else ""
+
+
+def _as_the_api_writes(value: object) -> object:
+    match value:
+        case BaseModel():
+            return dict(value)
+        case datetime():
+            return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        case date() | UUID():
+            return str(value)
+    raise TypeError(f"{type(value).__name__} has no JSON form")

@@ -12,11 +12,13 @@ from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
+from podbay.api.schemas.sessions import SessionOut
 from podbay.cli import archives
-from podbay.cli.client import Client, Json, may_use_proxy
+from podbay.cli.client import Client, may_use_proxy
 from podbay.cli.copy_session import running_session, session_for_copy
+from podbay.cli.lookup import find_workspace
+from podbay.cli.options import WORKSPACES_PANEL, WorkspaceName
 from podbay.cli.output import AsJson, printable, show, warn
-from podbay.cli.workspaces import PANEL, Which
 from workspaces.errors import Conflict, Invalid, Refusal
 
 if TYPE_CHECKING:
@@ -35,20 +37,20 @@ _IS_FOLDER = _LOCATE + 'test -d "$1"'
 _RECEIVE = _LOCATE + 'exec podbay-receive "$1"'
 
 
-@app.command("exec", rich_help_panel=PANEL, context_settings={"allow_interspersed_args": False})
+@app.command("exec", rich_help_panel=WORKSPACES_PANEL, context_settings={"allow_interspersed_args": False})
 def execute(
-    workspace: Which, command: Annotated[list[str], typer.Argument(help="With its arguments.")]
+    workspace: WorkspaceName, command: Annotated[list[str], typer.Argument(help="With its arguments.")]
 ) -> None:
     """Run a command in a running workspace, and exit with its status. It gets no terminal."""
     client = Client.signed_in()
-    if not (session := running_session(client.workspace(workspace))):
+    if not (session := running_session(find_workspace(client, workspace))):
         raise Conflict("not_running", "That workspace is not running.", "Start it with podbay start.")
     words = command[1:] if command[0] == "--" else command
-    given = None if sys.stdin.isatty() else sys.stdin.buffer
-    sys.exit(_run(client, session, words, given, sys.stdout.buffer, sys.stderr.buffer))
+    stdin = None if sys.stdin.isatty() else sys.stdin.buffer
+    sys.exit(_run(client, session, words, stdin=stdin, stdout=sys.stdout.buffer, stderr=sys.stderr.buffer))
 
 
-@app.command("cp", rich_help_panel=PANEL)
+@app.command("cp", rich_help_panel=WORKSPACES_PANEL)
 def copy(
     source: Annotated[str, typer.Argument(help="A local path, or WORKSPACE:PATH.")],
     target: Annotated[str, typer.Argument(help="The other of the two.")],
@@ -68,24 +70,28 @@ def copy(
     archives.clean_up_on_signals()
     workspace, _, path = (target if inward else source).partition(":")
     client = Client.signed_in()
-    with (
-        session_for_copy(client, client.workspace(workspace)) as session,
-        tempfile.TemporaryFile() as archive,
-    ):
+    with session_for_copy(client, find_workspace(client, workspace)) as session:
         if inward:
-            into_folder = path.endswith("/") or not _run(
-                client, session, _shell(_IS_FOLDER, path), None, None, None
-            )
-            there = PurePosixPath(path, Path(source).resolve().name) if into_folder else PurePosixPath(path)
-            warn(archives.pack(Path(source), there.name, archive))
-            _must(client, session, _shell(_RECEIVE, str(there.parent)), archive, None)
+            _upload(client, session, Path(source), path)
         else:
-            _must(client, session, _shell(_SEND, path or "."), None, archive)
-            into_folder = target.endswith("/") or os.path.isdir(target)
-            archives.unpack_as(
-                archive, Path(target, PurePosixPath(path).name) if into_folder else Path(target)
-            )
+            _download(client, session, path, target)
     show({"source": source, "target": target}, f"Copied {source} to {target}.", as_json)
+
+
+def _upload(client: Client, session: SessionOut, source: Path, target: str) -> None:
+    into_folder = target.endswith("/") or _run(client, session, _shell(_IS_FOLDER, target)) == 0
+    destination = PurePosixPath(target, source.resolve().name) if into_folder else PurePosixPath(target)
+    with tempfile.TemporaryFile() as archive:
+        warn(archives.pack(source, destination.name, archive))
+        _run_or_refuse(client, session, _shell(_RECEIVE, str(destination.parent)), stdin=archive)
+
+
+def _download(client: Client, session: SessionOut, source: str, target: str) -> None:
+    into_folder = target.endswith("/") or os.path.isdir(target)
+    destination = Path(target, PurePosixPath(source).name) if into_folder else Path(target)
+    with tempfile.TemporaryFile() as archive:
+        _run_or_refuse(client, session, _shell(_SEND, source or "."), stdout=archive)
+        archives.unpack_as(archive, destination)
 
 
 def _is_remote(path: str) -> bool:
@@ -96,34 +102,50 @@ def _shell(script: str, path: str) -> list[str]:
     return ["sh", "-c", script, "podbay cp", path]
 
 
-def _must(
-    client: Client, session: Json, command: list[str], given: IO[bytes] | None, out: IO[bytes] | None
+def _run_or_refuse(
+    client: Client,
+    session: SessionOut,
+    command: list[str],
+    *,
+    stdin: IO[bytes] | None = None,
+    stdout: IO[bytes] | None = None,
 ) -> None:
+    """Run one step of a copy. If it fails, raise with the first line of its errors."""
     with tempfile.TemporaryFile() as complaints:
-        if _run(client, session, command, given, out, complaints):
+        if _run(client, session, command, stdin=stdin, stdout=stdout, stderr=complaints) != 0:
             complaints.seek(0)
             cause = printable(complaints.readline(500).decode(errors="replace")).strip().removeprefix("tar: ")
             raise Refusal("copy_failed", f"The copy failed: {cause}.", "Check the path in the workspace.")
 
 
 def _run(
-    client: Client, session: Json, command: list[str], given: IO[bytes] | None, *outputs: IO[bytes] | None
+    client: Client,
+    session: SessionOut,
+    command: list[str],
+    *,
+    stdin: IO[bytes] | None = None,
+    stdout: IO[bytes] | None = None,
+    stderr: IO[bytes] | None = None,
 ) -> int:
+    """Run a command in a session, and return its exit status."""
     import aiohttp  # only these two commands pay for its import
+
+    url = f"{session.url}podbay/exec"
+    outputs = {1: stdout, 2: stderr}  # by the first byte of a message
 
     async def talk() -> int:
         headers = {"Authorization": f"Bearer {client.token}"}
         async with (
-            aiohttp.ClientSession(trust_env=may_use_proxy(session["url"])) as http,
-            http.ws_connect(f"{session['url']}podbay/exec", headers=headers) as socket,
+            aiohttp.ClientSession(trust_env=may_use_proxy(url)) as http,
+            http.ws_connect(url, headers=headers) as socket,
         ):
             await socket.send_json({"command": command})
-            feeding = [socket, given, asyncio.get_running_loop()]
-            threading.Thread(target=_feed, args=feeding, daemon=True).start()
+            feeding = [socket, stdin, asyncio.get_running_loop()]
+            threading.Thread(target=_send_input, args=feeding, daemon=True).start()
             async for message in socket:
                 if message.type is aiohttp.WSMsgType.TEXT:
                     return json.loads(message.data)["exit_code"]
-                if message.type is aiohttp.WSMsgType.BINARY and (output := outputs[message.data[0] - 1]):
+                if message.type is aiohttp.WSMsgType.BINARY and (output := outputs[message.data[0]]):
                     output.write(message.data[1:])
                     output.flush()
         raise Conflict(
@@ -138,11 +160,14 @@ def _run(
         raise Refusal("unreachable", f"The session cannot be reached: {cause}.", remedy) from None
 
 
-def _feed(
-    socket: "ClientWebSocketResponse", given: IO[bytes] | None, loop: asyncio.AbstractEventLoop
+def _send_input(
+    socket: "ClientWebSocketResponse", stdin: IO[bytes] | None, loop: asyncio.AbstractEventLoop
 ) -> None:
-    """In a thread that nothing waits for, since a pipe may never end. An empty message is the end."""
+    """Send a command its input, and then an empty message for the end.
+
+    This runs in a thread that nothing waits for, since a pipe may never end.
+    """
     with suppress(Exception):  # the command has ended first
-        while block := os.read(given.fileno(), BLOCK_BYTES) if given else b"":
+        while stdin and (block := os.read(stdin.fileno(), BLOCK_BYTES)):
             asyncio.run_coroutine_threadsafe(socket.send_bytes(block), loop).result()
         asyncio.run_coroutine_threadsafe(socket.send_bytes(b""), loop).result()

@@ -4,6 +4,8 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+MAX_PAGE = 500
+
 
 class Body(BaseModel):
     """A misspelt field is refused, not ignored. A null counts as left out, unless a field says otherwise."""
@@ -16,6 +18,11 @@ class Body(BaseModel):
         if isinstance(value, str) and "\0" in value:
             raise ValueError("it holds a NUL character")
         return value
+
+    @classmethod
+    def kinds(cls) -> list[type["Body"]]:
+        """This class, and every loaded class that derives from it."""
+        return [cls, *(kind for subclass in cls.__subclasses__() for kind in subclass.kinds())]
 
     def given(self) -> dict[str, Any]:
         """The fields that have a value."""

@@ -1,17 +1,28 @@
+"""`podbay admin machine-types`, `images` and `gallery`."""
+
 from typing import Annotated
 
 import typer
 
-from podbay.cli.admin.common import call, gib_as_bytes, group, list_all, read_amount, show_table
-from podbay.cli.client import Json, given, segment
+from podbay.api.schemas.catalog import (
+    ImageChange,
+    ImageOut,
+    MachineTypeChange,
+    MachineTypeOut,
+    NewGalleryEntry,
+    NewMachineType,
+    TemplateOut,
+)
+from podbay.cli.admin.common import admin_api, command_group, read_amount, read_gib, show_table
+from podbay.cli.client import path_segment
+from podbay.cli.options import Image, MachineType, Ref, seconds_in
 from podbay.cli.output import AsJson, show
-from podbay.cli.workspaces import Image, MachineType, Ref
 from workspaces.recipes.durations import read_duration
 from workspaces.wording import duration, size
 
-machine_types = group("The sizes of machine that people can choose.")
-images = group("The images that people can choose.")
-gallery = group("Repositories that everyone is offered beside the templates.")
+machine_types = command_group("The sizes of machine that people can choose.")
+images = command_group("The images that people can choose.")
+gallery = command_group("Repositories that everyone is offered beside the templates.")
 
 Number = Annotated[str | None, typer.Option(metavar="NUMBER")]
 RequiredNumber = Annotated[str, typer.Option(metavar="NUMBER")]
@@ -21,12 +32,12 @@ RequiredNumber = Annotated[str, typer.Option(metavar="NUMBER")]
 def list_machine_types(as_json: AsJson = False) -> None:
     """List the machine types."""
 
-    def row(each: Json) -> list[object]:
-        amounts = [f"{each['cores']:g}", size(each["memory_bytes"]), duration(each["time_limit_seconds"])]
-        return [each["name"], _status(each), each["ipus"], *amounts]
+    def row(each: MachineTypeOut) -> list[object]:
+        amounts = [f"{each.cores:g}", size(each.memory_bytes), duration(each.time_limit_seconds)]
+        return [each.name, _status(each), each.ipus, *amounts]
 
     headings = ["NAME", "STATUS", "IPUS", "CORES", "MEMORY", "TIME LIMIT"]
-    show_table(list_all("/machine-types"), headings, row, as_json)
+    show_table(admin_api().list_all("/machine-types", MachineTypeOut), headings, row, as_json)
 
 
 @machine_types.command()
@@ -39,9 +50,14 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Add a machine type."""
-    _show(
-        call("POST", "/machine-types", {"name": name, **_size(ipus, cores, memory_gib, time_limit)}), as_json
+    body = NewMachineType(
+        name=name,
+        ipus=ipus,
+        cores=read_amount(cores, "--cores"),
+        memory_bytes=read_gib(memory_gib, "--memory-gib"),
+        time_limit_seconds=read_duration(time_limit, field="time_limit_seconds"),
     )
+    _show(admin_api().post("/machine-types", MachineTypeOut, body), as_json)
 
 
 @machine_types.command()
@@ -54,57 +70,65 @@ def change(
     as_json: AsJson = False,
 ) -> None:
     """Change a machine type, for later starts."""
-    _change("machine-types", name, _size(ipus, cores, memory_gib, time_limit), as_json)
+    body = MachineTypeChange(
+        ipus=ipus,
+        cores=None if cores is None else read_amount(cores, "--cores"),
+        memory_bytes=None if memory_gib is None else read_gib(memory_gib, "--memory-gib"),
+        time_limit_seconds=seconds_in(time_limit),
+    )
+    _change_machine_type(name, body, as_json)
 
 
 @machine_types.command("enable")
 def enable_machine_type(name: str, as_json: AsJson = False) -> None:
     """Offer a machine type."""
-    _change("machine-types", name, {"enabled": True}, as_json)
+    _change_machine_type(name, MachineTypeChange(enabled=True), as_json)
 
 
 @machine_types.command("disable")
 def disable_machine_type(name: str, as_json: AsJson = False) -> None:
     """Stop offering a machine type. Live sessions run on."""
-    _change("machine-types", name, {"enabled": False}, as_json)
+    _change_machine_type(name, MachineTypeChange(enabled=False), as_json)
 
 
 @images.command("list")
 def list_images(as_json: AsJson = False) -> None:
     """List the images."""
 
-    def row(image: Json) -> list[object]:
-        return [image["name"], _status(image), image["description"]]
+    def row(image: ImageOut) -> list[object]:
+        return [image.name, _status(image), image.description]
 
-    show_table(list_all("/images"), ["NAME", "STATUS", "DESCRIPTION"], row, as_json)
+    show_table(admin_api().list_all("/images", ImageOut), ["NAME", "STATUS", "DESCRIPTION"], row, as_json)
 
 
 @images.command()
 def describe(name: str, description: str, as_json: AsJson = False) -> None:
     """Set what people read about an image."""
-    _change("images", name, {"description": description}, as_json)
+    _change_image(name, ImageChange(description=description), as_json)
 
 
 @images.command("enable")
 def enable_image(name: str, as_json: AsJson = False) -> None:
     """Offer an image."""
-    _change("images", name, {"enabled": True}, as_json)
+    _change_image(name, ImageChange(enabled=True), as_json)
 
 
 @images.command("disable")
 def disable_image(name: str, as_json: AsJson = False) -> None:
     """Stop offering an image. Live sessions run on."""
-    _change("images", name, {"enabled": False}, as_json)
+    _change_image(name, ImageChange(enabled=False), as_json)
 
 
 @gallery.command("list")
 def list_gallery(as_json: AsJson = False) -> None:
     """List the repositories in the gallery."""
 
-    def row(entry: Json) -> list[object]:
-        return [entry["slug"], entry["title"], entry["repository"]]
+    def row(entry: TemplateOut) -> list[object]:
+        return [entry.slug, entry.title, entry.repository]
 
-    show_table(list_all("/gallery"), ["TEMPLATE", "TITLE", "REPOSITORY"], row, as_json)
+    show_table(
+        admin_api().list_all("/gallery", TemplateOut), ["TEMPLATE", "TITLE", "REPOSITORY"], row, as_json
+    )
 
 
 @gallery.command()
@@ -118,36 +142,31 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Add a repository, or a link to a folder or a notebook in one."""
-    body = given(
+    body = NewGalleryEntry(
         title=title, repository=repository, summary=summary, ref=ref, image=image, machine_type=machine_type
     )
-    entry = call("POST", "/gallery", body)
-    show(entry, f"Added {entry['title']} as the template {entry['slug']}.", as_json)
+    entry = admin_api().post("/gallery", TemplateOut, body)
+    show(entry, f"Added {entry.title} as the template {entry.slug}.", as_json)
 
 
 @gallery.command()
 def remove(template: str, as_json: AsJson = False) -> None:
     """Take a repository out of the gallery. Workspaces that were made from it stay."""
-    call("DELETE", f"/gallery/{segment(template)}")
+    admin_api().delete(f"/gallery/{path_segment(template)}")
     show({"slug": template, "removed": True}, f"Removed {template}.", as_json)
 
 
-def _size(ipus: int | None, cores: str | None, memory_gib: str | None, time_limit: str | None) -> Json:
-    return given(
-        ipus=ipus,
-        cores=cores and read_amount(cores, "--cores"),
-        memory_bytes=memory_gib and gib_as_bytes(memory_gib, "--memory-gib"),
-        time_limit_seconds=time_limit and read_duration(time_limit, field="time_limit_seconds"),
-    )
+def _change_machine_type(name: str, change: MachineTypeChange, as_json: bool) -> None:
+    _show(admin_api().call("PATCH", f"/machine-types/{path_segment(name)}", MachineTypeOut, change), as_json)
 
 
-def _change(collection: str, name: str, changes: Json, as_json: bool) -> None:
-    _show(call("PATCH", f"/{collection}/{segment(name)}", changes), as_json)
+def _change_image(name: str, change: ImageChange, as_json: bool) -> None:
+    _show(admin_api().call("PATCH", f"/images/{path_segment(name)}", ImageOut, change), as_json)
 
 
-def _status(entry: Json) -> str:
-    return "enabled" if entry["enabled"] else "disabled"
+def _status(entry: MachineTypeOut | ImageOut) -> str:
+    return "enabled" if entry.enabled else "disabled"
 
 
-def _show(entry: Json, as_json: bool) -> None:
-    show(entry, f"Saved {entry['name']}, which is {_status(entry)}.", as_json)
+def _show(entry: MachineTypeOut | ImageOut, as_json: bool) -> None:
+    show(entry, f"Saved {entry.name}, which is {_status(entry)}.", as_json)

@@ -1,13 +1,16 @@
+"""`podbay admin projects`, and the quota options that people and projects share."""
+
 from typing import Annotated
 
 import typer
 
-from podbay.cli.admin.common import call, gib_as_bytes, group, id_of, list_all, read_amount, show_table
-from podbay.cli.client import Json
+from podbay.api.schemas.accounts import Amounts, QuotaChange, QuotaOut
+from podbay.api.schemas.admin import AdminProjectOut
+from podbay.cli.admin.common import admin_api, command_group, find_id, read_amount, read_gib, show_table
 from podbay.cli.output import AsJson, show, table
 from workspaces.wording import size
 
-app = group("Projects and their quotas.")
+app = command_group("Projects and their quotas.")
 
 Amount = Annotated[str | None, typer.Option(metavar="N|default")]
 
@@ -23,11 +26,11 @@ _TITLES = {
 def list_projects(search: str | None = None, as_json: AsJson = False) -> None:
     """List the projects and their quotas."""
 
-    def row(project: Json) -> list[object]:
-        return [project["id"], *(_amount(project["quota"], name) for name in _TITLES), project["name"]]
+    def row(project: AdminProjectOut) -> list[object]:
+        return [project.id, *(_amount(project.quota, name) for name in _TITLES), project.name]
 
     headings = ["ID", "IPUS", "IPU-HOURS", "WORKSPACES", "DISK", "NAME"]
-    show_table(list_all("/projects", search=search), headings, row, as_json)
+    show_table(admin_api().list_all("/projects", AdminProjectOut, search=search), headings, row, as_json)
 
 
 @app.command()
@@ -40,32 +43,35 @@ def quota(
     as_json: AsJson = False,
 ) -> None:
     """Show a project's quota, or change it. By default it has no limit."""
-    show_or_change(f"/projects/{id_of('project', project)}", ipus, ipu_hours, workspaces, disk_gib, as_json)
+    show_or_change(f"/projects/{find_id('project', project)}", ipus, ipu_hours, workspaces, disk_gib, as_json)
 
 
 def show_or_change(
     holder: str, ipus: str | None, hours: str | None, workspaces: str | None, disk: str | None, as_json: bool
 ) -> None:
+    """Apply any options to the quota of the person or project at the path `holder`, and print it."""
     options = (
         ("ipus", "--ipus", ipus, read_amount),
         ("ipu_hours", "--ipu-hours", hours, read_amount),
         ("workspaces", "--workspaces", workspaces, read_amount),
-        ("disk_bytes", "--disk-gib", disk, gib_as_bytes),
+        ("disk_bytes", "--disk-gib", disk, read_gib),
     )
-    changes = {
-        field: None if text == "default" else read(text, option)
-        for field, option, text, read in options
-        if text is not None
-    }
-    standing = call("PATCH", f"{holder}/quota", changes) if changes else call("GET", f"{holder}/quota")
+    changes: dict[str, float | None] = {}
+    for field, option, text, read in options:
+        if text is not None:
+            changes[field] = None if text == "default" else read(text, option)
+    if changes:
+        quota = admin_api().call("PATCH", f"{holder}/quota", QuotaOut, QuotaChange.model_validate(changes))
+    else:
+        quota = admin_api().get(f"{holder}/quota", QuotaOut)
     rows = (
-        [title, _amount(standing["usage"], name), _amount(standing["limits"], name)]
-        for name, title in _TITLES.items()
+        [title, _amount(quota.usage, name), _amount(quota.limits, name)] for name, title in _TITLES.items()
     )
-    show(standing, table(["QUOTA", "USED", "LIMIT"], rows), as_json)
+    show(quota, table(["QUOTA", "USED", "LIMIT"], rows), as_json)
 
 
-def _amount(amounts: Json, name: str) -> str:
-    if amounts[name] is None:
+def _amount(amounts: Amounts, name: str) -> str:
+    amount = getattr(amounts, name)
+    if amount is None:
         return "none"
-    return size(amounts[name]) if name == "disk_bytes" else f"{round(amounts[name], 2):.12g}"
+    return size(amount) if name == "disk_bytes" else f"{round(amount, 2):.12g}"

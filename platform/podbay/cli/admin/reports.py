@@ -1,11 +1,13 @@
+"""`podbay admin usage` and `podbay admin events`."""
+
 import json
 from typing import Annotated, Literal
 
 import typer
 
-from podbay.cli.admin.common import Limit, Offset, call, list_all, short_time, show_table
-from podbay.cli.client import Json
-from podbay.cli.output import AsJson
+from podbay.api.schemas.admin import EventOut, UsageOut
+from podbay.cli.admin.common import Limit, Offset, OfUser, OnHost, admin_api, show_table
+from podbay.cli.output import AsJson, timestamp
 
 app = typer.Typer()
 
@@ -17,24 +19,24 @@ def usage(
     since: Day = None,
     until: Day = None,
     by: Literal["user", "day", "day_and_user"] = "user",
-    user: str | None = None,
+    user: OfUser = None,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """IPU-hours; by default each person's over the last 30 days."""
+    """Print IPU-hours; by default each person's over the last 30 days."""
     if as_csv:
-        print(call("GET", "/usage.csv", since=since, until=until, by=by, user=user), end="")
+        print(admin_api().get_text("/usage.csv", since=since, until=until, by=by, user=user), end="")
         return
     keys = by.split("_and_")
 
-    def row(each: Json) -> list[object]:
+    def row(each: UsageOut) -> list[object]:
         return [
-            *(each[key] for key in keys),
-            f"{each['ipu_hours']:.2f}",
-            "simulated" if each["simulated"] else "",
+            *(getattr(each, key) for key in keys),
+            f"{each.ipu_hours:.2f}",
+            "simulated" if each.simulated else "",
         ]
 
-    page = list_all("/usage", since=since, until=until, by=by, user=user)
+    page = admin_api().list_all("/usage", UsageOut, since=since, until=until, by=by, user=user)
     show_table(page, [*map(str.upper, keys), "IPU-HOURS", "IPUS"], row, as_json)
 
 
@@ -42,16 +44,18 @@ def usage(
 def events(
     kind: Annotated[str | None, typer.Option(help="How it starts, as in host. or user.signed_in.")] = None,
     user: Annotated[str | None, typer.Option(help="What they did, and what was done to them.")] = None,
-    host: str | None = None,
+    host: OnHost = None,
     limit: Limit = 100,
     offset: Offset = 0,
     as_json: AsJson = False,
 ) -> None:
-    """The audit log."""
+    """Print the audit log."""
 
-    def row(event: Json) -> list[object]:
-        details = json.dumps(event["details"], ensure_ascii=False) if event["details"] else ""
-        return [short_time(event["at"]), event["kind"], event["actor"], event["host"], details]
+    def row(event: EventOut) -> list[object]:
+        details = json.dumps(event.details, ensure_ascii=False) if event.details else ""
+        return [timestamp(event.at), event.kind, event.actor, event.host, details]
 
-    page = call("GET", "/events", kind=kind, user=user, host=host, limit=limit, offset=offset)
+    page = admin_api().list_page(
+        "/events", EventOut, kind=kind, user=user, host=host, limit=limit, offset=offset
+    )
     show_table(page, ["TIME", "KIND", "ACTOR", "HOST", "DETAILS"], row, as_json)

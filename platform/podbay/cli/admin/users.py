@@ -1,15 +1,18 @@
+"""`podbay admin users`."""
+
 from typing import Annotated, Literal
 
 import typer
 
+from podbay.api.schemas.accounts import NewUser, SignInLink, UserChange, UserOut
+from podbay.api.schemas.admin import Reason
 from podbay.cli.admin import quotas
-from podbay.cli.admin.common import Reason, call, group, list_all, short_time, show_table
+from podbay.cli.admin.common import ReasonText, admin_api, command_group, show_table
 from podbay.cli.admin.quotas import Amount
-from podbay.cli.client import Json, given
-from podbay.cli.output import AsJson, show
+from podbay.cli.output import AsJson, show, timestamp
 from workspaces.errors import Refusal
 
-app = group("Accounts.")
+app = command_group("Accounts.")
 
 
 @app.command("list")
@@ -20,16 +23,16 @@ def list_users(
 ) -> None:
     """List the accounts."""
 
-    def row(user: Json) -> list[object]:
+    def row(user: UserOut) -> list[object]:
         return [
-            user["username"],
-            user["status"],
+            user.username,
+            user.status,
             _role(user),
-            user["email"],
-            short_time(user["signed_in_at"]),
+            user.email,
+            timestamp(user.signed_in_at),
         ]
 
-    page = list_all("/users", status=status, search=search)
+    page = admin_api().list_all("/users", UserOut, status=status, search=search)
     show_table(page, ["USERNAME", "STATUS", "ROLE", "EMAIL", "SIGNED IN"], row, as_json)
 
 
@@ -41,11 +44,11 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Create an account, and print a link that signs its owner in once."""
-    user = call("POST", "/users", given(username=username, email=email, is_admin=admin))
-    link = call("POST", f"/users/{user['id']}/sign-in-link")["url"]
+    user = admin_api().post("/users", UserOut, NewUser(username=username, email=email, is_admin=admin))
+    link = admin_api().post(f"/users/{user.id}/sign-in-link", SignInLink).url
     show(
-        {**user, "sign_in_link": link},
-        f"Created {user['username']}. This signs them in once: {link}",
+        {**dict(user), "sign_in_link": link},
+        f"Created {user.username}. This signs them in once: {link}",
         as_json,
     )
 
@@ -53,38 +56,38 @@ def create(
 @app.command()
 def approve(username: str, as_json: AsJson = False) -> None:
     """Let in somebody who has signed up."""
-    _show(call("POST", f"{_path(username)}/approve"), as_json)
+    _show(admin_api().post(f"{_path(username)}/approve", UserOut), as_json)
 
 
 @app.command()
-def suspend(username: str, reason: Reason = None, as_json: AsJson = False) -> None:
+def suspend(username: str, reason: ReasonText = None, as_json: AsJson = False) -> None:
     """Shut somebody out and stop their sessions. Their files are kept."""
-    _show(call("POST", f"{_path(username)}/suspend", given(reason=reason)), as_json)
+    _show(admin_api().post(f"{_path(username)}/suspend", UserOut, Reason(reason=reason)), as_json)
 
 
 @app.command()
 def reinstate(username: str, as_json: AsJson = False) -> None:
     """End a suspension."""
-    _show(call("POST", f"{_path(username)}/reinstate"), as_json)
+    _show(admin_api().post(f"{_path(username)}/reinstate", UserOut), as_json)
 
 
 @app.command()
 def promote(username: str, as_json: AsJson = False) -> None:
     """Make somebody an administrator."""
-    _show(call("PATCH", _path(username), {"is_admin": True}), as_json)
+    _show(admin_api().call("PATCH", _path(username), UserOut, UserChange(is_admin=True)), as_json)
 
 
 @app.command()
 def demote(username: str, as_json: AsJson = False) -> None:
     """Make an administrator an ordinary user."""
-    _show(call("PATCH", _path(username), {"is_admin": False}), as_json)
+    _show(admin_api().call("PATCH", _path(username), UserOut, UserChange(is_admin=False)), as_json)
 
 
 @app.command()
 def sign_in_link(username: str, as_json: AsJson = False) -> None:
     """Print a link that signs somebody in once, within three days."""
-    link = call("POST", f"{_path(username)}/sign-in-link")
-    show(link, link["url"], as_json)
+    link = admin_api().post(f"{_path(username)}/sign-in-link", SignInLink)
+    show(link, link.url, as_json)
 
 
 @app.command()
@@ -101,14 +104,15 @@ def quota(
 
 
 def _path(username: str) -> str:
-    if username and (found := call("GET", "/users", username=username)["items"]):
-        return f"/users/{found[0]['id']}"
+    """The API's path for the account with this username."""
+    if username and (found := admin_api().list_page("/users", UserOut, username=username).items):
+        return f"/users/{found[0].id}"
     raise Refusal("not_found", f"There is no account called {username}.", "See podbay admin users list.")
 
 
-def _role(user: Json) -> str:
-    return "administrator" if user["is_admin"] else "user"
+def _role(user: UserOut) -> str:
+    return "administrator" if user.is_admin else "user"
 
 
-def _show(user: Json, as_json: bool) -> None:
-    show(user, f"The {_role(user)} {user['username']} is {user['status']}.", as_json)
+def _show(user: UserOut, as_json: bool) -> None:
+    show(user, f"The {_role(user)} {user.username} is {user.status}.", as_json)
