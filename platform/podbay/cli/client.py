@@ -26,10 +26,13 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 
 
 def login_file() -> Path:
+    """Locate the file in which `podbay login` saves the address and the token."""
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "podbay" / "login.json"
 
 
 class Client:
+    """Calls one server's API with one token, and raises `Refusal` for any error."""
+
     def __init__(self, url: str, token: str, *, logged_in: bool = False) -> None:
         """Check the token and the address. `logged_in` means that `podbay login` accepted the address."""
         self.url, self.token = url.strip().rstrip("/"), token.strip()
@@ -46,7 +49,7 @@ class Client:
 
     @classmethod
     def signed_in(cls) -> "Client":
-        """The client for `PODBAY_URL` and `PODBAY_TOKEN`, or else for what `podbay login` saved."""
+        """Make the client for `PODBAY_URL` and `PODBAY_TOKEN`, or else for what `podbay login` saved."""
         try:
             saved = json.loads(login_file().read_text())
         except (OSError, ValueError):
@@ -174,7 +177,7 @@ class Client:
 
 
 def may_use_proxy(url: str) -> bool:
-    """Whether a request may go through the environment's proxy, which would see a plain request's token."""
+    """Say whether a request may use the environment's proxy, which would see a plain request's token."""
     return url.lower().startswith("https:")
 
 

@@ -30,7 +30,7 @@ def fork(
     wait: Wait = True,
     as_json: AsJson = False,
 ) -> None:
-    """Copy a workspace, with its files and packages."""
+    """Copy a workspace, with its files and packages. It exits with 1 if the copy fails."""
     client = Client.signed_in()
     options = ForkOptions(name=name, project=project, start=start)
     forked = client.post(f"{workspace_path(client, workspace)}/fork", WorkspaceOut, options)

@@ -18,7 +18,7 @@ PAUSE_SECONDS = 0.5
 
 
 def running_session(workspace: WorkspaceOut) -> SessionOut | None:
-    """The workspace's running session, with IPUs or without."""
+    """Find the workspace's running session, with IPUs or without."""
     for session in (workspace.session, workspace.files_session):
         if session and session.state == "running":
             return session

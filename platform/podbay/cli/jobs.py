@@ -29,7 +29,9 @@ POLL_SECONDS = 0.5
 TIMED_OUT = 124  # the status that timeout(1) gives
 ESCAPE_SEQUENCE = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 
-JobName = Annotated[str, typer.Argument(metavar="NAME", help="A job's name or id, or a worker's name.")]
+JobName = Annotated[
+    str, typer.Argument(metavar="NAME", help="A job's name or id, or a worker's name, such as JOB-worker-0.")
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Check, and change nothing.")]
 
 
@@ -181,7 +183,7 @@ def logs(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until it has ended.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Print what a job or a worker has printed."""
+    """Print a job's or a worker's output; or the log of its set-up, if its command never began."""
     client = Client.signed_in()
     texts = client.stream_text(f"{Target.find(client, name).path}/logs", follow=follow)
     if as_json:
@@ -199,7 +201,10 @@ def wait(
     timeout: Annotated[str | None, typer.Option(help="Such as 30m. Past it, the status is 124.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Wait until a job or a worker has ended, and exit with its status."""
+    """Wait until a job or a worker has ended, and exit with its status.
+
+    A job's status is 0 if it has completed, and otherwise that of its first worker to fail, or 1.
+    """
     client = Client.signed_in()
     target = Target.find(client, name)
     seconds = seconds_in(timeout)

@@ -26,25 +26,26 @@ def find_job(client: Client, name_or_id: str) -> JobOut:
 
 
 def workspace_path(client: Client, name_or_id: str) -> str:
-    """The API's path for a workspace."""
+    """Look a workspace up, and give its path in the API."""
     return f"/workspaces/{find_workspace(client, name_or_id).id}"
 
 
 def latest_session_id(client: Client, workspace: str) -> UUID:
-    """The id of a workspace's live session, or else of its latest."""
+    """Find the id of a workspace's live session, or else of its latest."""
     if session := find_workspace(client, workspace).session:
         return session.id
     raise Conflict("never_started", "That workspace has never been started.", "Start it with podbay start.")
 
 
 def find_by_name(client: Client, path: str, kind: str, schema: type[Named], name: str) -> Named | None:
-    """The one item of the list at `path` that has this name, if any has."""
+    """Find the one item of the list at `path` that has this name, if any has."""
     matches = client.list_page(path, schema, name=name).items
     refuse_ambiguous_name(kind, [each.id for each in matches])
     return matches[0] if matches else None
 
 
 def refuse_ambiguous_name(kind: str, ids: Sequence[UUID]) -> None:
+    """Ask for an id if a name has matched more than one."""
     if len(ids) > 1:
         detail = f"Several {kind}s have that name: {', '.join(map(str, ids))}."
         raise Conflict("ambiguous_name", detail, "Give the id instead.")

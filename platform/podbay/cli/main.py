@@ -52,6 +52,7 @@ def podbay(
 
 
 def main() -> None:
+    """Run the command line. An error that a person can mend is printed with no traceback."""
     chosen = sys.argv[1] if len(sys.argv) > 1 and not sys.argv[1].startswith("-") else None
     try:
         commands(chosen)(prog_name="podbay")

@@ -49,7 +49,14 @@ def doctor(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Say what is wrong, and what to do about it. Exits with 1 on an error."""
+    """Say what is wrong, and what to do about it. Exits with 1 on an error.
+
+    It checks the settings, the database's migrations, Redis's version, its noeviction policy and its
+    hosts' user, and that the web server, the gateway and a worker answer.
+
+    It gives each host's state and notices, and warns of a clock that is over 5 seconds off. On a host
+    it also checks the agent, the folders, a trial container and the free space.
+    """
     from podbay.operations.doctor import examine
     from podbay.operations.guarantees import GUARANTEES, MODES
 
@@ -136,7 +143,13 @@ def sign_in_link(
 def backup(
     file: Annotated[Path, typer.Argument(help="A new file, such as podbay.tar.gz.")], data_dir: DataDir = None
 ) -> None:
-    """Save the database, the secrets and this machine's workspace files. Podbay may be running."""
+    """Save the database, the secrets and this machine's workspace files. Podbay may be running.
+
+    Owners, permissions, links and holes are kept. Sockets, pipes and setuid bits are not.
+
+    It exits with 3 if it had to leave a file out, and names each: one that cannot be read, lies over 200
+    folders or 3,500 bytes of path deep, or has over 8 GiB of holes that its file system cannot locate.
+    """
     from podbay.operations.backup import back_up
 
     config, storage = _load_config(data_dir), _storage_dir()

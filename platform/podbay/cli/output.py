@@ -36,6 +36,7 @@ def show(result: object, text: str, as_json: bool) -> None:
 
 
 def print_json(result: object) -> None:
+    """Print a result as JSON, with times and ids as the API writes them."""
     print(json.dumps(result, indent=2, ensure_ascii=False, default=_as_the_api_writes))
 
 
@@ -49,12 +50,13 @@ def table(headings: list[str], rows: Iterable[Iterable[object]]) -> str:
 
 
 def warn(sentences: Iterable[str]) -> None:
+    """Print warnings on standard error."""
     for sentence in sentences:
         errors.print(f"Warning: {printable(sentence)}", style="yellow")
 
 
 def age(moment: datetime | None) -> str:
-    """The time since `moment` as kubectl writes it: in the largest unit of which there are two."""
+    """Write the time since `moment` as kubectl does: in the largest unit of which there are two."""
     if moment is None:
         return ""
     seconds = max(0, int((datetime.now(UTC) - moment).total_seconds()))
@@ -65,6 +67,7 @@ def age(moment: datetime | None) -> str:
 
 
 def time_until(moment: datetime | None) -> str:
+    """Write the time that is left until `moment`, or an empty string if there is no moment."""
     return duration((moment - datetime.now(UTC)).total_seconds()) if moment else ""
 
 

@@ -24,11 +24,12 @@ def report_start(client: Client, workspace: WorkspaceOut, *, wait: bool, as_json
 
 
 def state_of(workspace: WorkspaceOut) -> str:
+    """Name the state of a workspace's session, for people."""
     return workspace.session.state if workspace.session else "not started"
 
 
 def time_left(workspace: WorkspaceOut) -> str:
-    """The time until a running workspace's deadline, or an empty string."""
+    """Write the time until a running workspace's deadline, or an empty string."""
     session = workspace.session
     return time_until(session.deadline) if session and session.state == "running" else ""
 

@@ -41,7 +41,10 @@ _RECEIVE = _LOCATE + 'exec podbay-receive "$1"'
 def execute(
     workspace: WorkspaceName, command: Annotated[list[str], typer.Argument(help="With its arguments.")]
 ) -> None:
-    """Run a command in a running workspace, and exit with its status. It gets no terminal."""
+    """Run a command in a running workspace, and exit with its status. It gets no terminal.
+
+    Pipes work. The command gets SIGHUP if the client goes away.
+    """
     client = Client.signed_in()
     if not (session := running_session(find_workspace(client, workspace))):
         raise Conflict("not_running", "That workspace is not running.", "Start it with podbay start.")
@@ -56,7 +59,10 @@ def copy(
     target: Annotated[str, typer.Argument(help="The other of the two.")],
     as_json: AsJson = False,
 ) -> None:
-    """Copy a file or a folder in or out. A stopped workspace is opened without IPUs meanwhile."""
+    """Copy a file or a folder in or out. A stopped workspace is opened without IPUs meanwhile.
+
+    Each file is replaced only once the new one is whole, and keeps the old one's mode.
+    """
     inward = _is_remote(target)
     if inward == _is_remote(source):
         remedy = "Write one of them as WORKSPACE:PATH, and a local path with a colon as ./NAME."

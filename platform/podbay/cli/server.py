@@ -24,14 +24,19 @@ Runtime = Annotated[
 @app.command(rich_help_panel=PANEL)
 def up(
     data_dir: Annotated[
-        Path | None, typer.Option(help="Where the database and the workspaces are kept.")
+        Path | None, typer.Option(help="Holds control/ (the database), host/storage/, logs/ and admin-token.")
     ] = None,
     port: Annotated[
         int, typer.Option(min=1, max=65534, help="The console's; the gateway takes the next.")
     ] = 8000,
     runtime: Runtime = None,
 ) -> None:
-    """Run everything on this machine, until Ctrl-C."""
+    """Run everything on this machine, until Ctrl-C.
+
+    It runs Redis, the web server, the gateway, a worker and one host, and restarts any that dies.
+
+    Each run prints a new sign-in link for the administrator. Ctrl-C or SIGTERM stops the sessions too.
+    """
     from podbay.up import run
 
     _check_setting_names()

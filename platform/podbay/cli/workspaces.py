@@ -50,7 +50,7 @@ def create(
     wait: Wait = True,
     as_json: AsJson = False,
 ) -> None:
-    """Create a workspace and start it."""
+    """Create a workspace and start it. A start that fails exits with 1 and the reason."""
     client = Client.signed_in()
     body = NewWorkspace(
         name=name,

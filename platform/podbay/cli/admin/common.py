@@ -25,11 +25,12 @@ OnHost = Annotated[str | None, typer.Option(help="Only this host's.")]
 
 
 def command_group(help_text: str) -> typer.Typer:
+    """Make a group of subcommands, such as `podbay admin hosts`."""
     return typer.Typer(no_args_is_help=True, help=help_text)
 
 
 def admin_api() -> Client:
-    """A client whose paths start at /api/v1/admin."""
+    """Make a client whose paths start at /api/v1/admin."""
     client = Client.signed_in()
     client.base_path += "/admin"
     return client
@@ -46,7 +47,7 @@ def show_table(
 
 
 def find_id(kind: Literal["project", "workspace"], name_or_id: str) -> UUID:
-    """The id of anybody's project or workspace that has this name or id."""
+    """Find the id of anybody's project or workspace that has this name or id."""
     candidates: Iterable[AdminProjectOut | StoredWorkspace]
     if kind == "project":
         candidates = admin_api().list_all("/projects", AdminProjectOut, search=name_or_id).items

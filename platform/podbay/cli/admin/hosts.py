@@ -83,7 +83,10 @@ def remove(
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
-    """Take an empty or silent host out of the fleet, and free all that it held."""
+    """Take an empty or silent host out of the fleet, and free all that it held.
+
+    This is your word that the machine is gone: one that is only cut off runs on until its deadlines.
+    """
     pool = admin_api().get(_path(name), HostOut).storage_pool
     if not yes:
         stored = (

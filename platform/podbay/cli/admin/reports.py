@@ -23,7 +23,10 @@ def usage(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Print IPU-hours; by default each person's over the last 30 days."""
+    """Print IPU-hours; by default each person's over the last 30 days.
+
+    A period may have 366 days. In CSV, a name that a spreadsheet would read as a formula gets a leading '.
+    """
     if as_csv:
         print(admin_api().get_text("/usage.csv", since=since, until=until, by=by, user=user), end="")
         return

@@ -61,13 +61,16 @@ def approve(username: str, as_json: AsJson = False) -> None:
 
 @app.command()
 def suspend(username: str, reason: ReasonText = None, as_json: AsJson = False) -> None:
-    """Shut somebody out and stop their sessions. Their files are kept."""
+    """Shut somebody out and stop their sessions. Their files are kept.
+
+    For an account that waits for approval, this turns it down.
+    """
     _show(admin_api().post(f"{_path(username)}/suspend", UserOut, Reason(reason=reason)), as_json)
 
 
 @app.command()
 def reinstate(username: str, as_json: AsJson = False) -> None:
-    """End a suspension."""
+    """End a suspension, and give back all access."""
     _show(admin_api().post(f"{_path(username)}/reinstate", UserOut), as_json)
 
 
