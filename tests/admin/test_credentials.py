@@ -20,7 +20,7 @@ from pydantic import ValidationError
 from podbay.accounts.sign_in_link import link_for
 from podbay.cli.client import Client
 from podbay.services import logs
-from podbay.settings import names, service_urls
+from podbay.settings import backends, names
 from podbay.settings.config import Config
 from tests.agent.control_plane import eventually
 from tests.agent.harness import CHECKOUT
@@ -115,7 +115,7 @@ def test_celery_verifies_the_certificate_and_name_of_a_redis_with_tls(tmp_path):
     command = [find_program("redis-server", print), *options.split()]
 
     def connect(url):
-        with wake_app(service_urls.celery_broker(url)) as app, app.connection_for_write() as connection:
+        with wake_app(backends.celery_broker(url)) as app, app.connection_for_write() as connection:
             return connection.ensure_connection(max_retries=0).default_channel.client.ping()
 
     with subprocess.Popen([*command, "--tls-cert-file", pem, "--tls-key-file", pem], cwd=tmp_path) as server:

@@ -11,7 +11,7 @@ from podbay.accounts import management
 from podbay.accounts.models import Mail, User
 from podbay.accounts.sign_in_link import link_for
 from podbay.services.tasks import send_mail
-from podbay.settings import service_urls
+from podbay.settings import backends
 from podbay.settings.config import config
 from tests.support.installation import free_ports
 from workspaces.models import Event
@@ -83,7 +83,7 @@ class MailServer:
 def server(world, settings, monkeypatch):
     url = f"smtp://127.0.0.1:{free_ports()}"
     monkeypatch.setattr(config(), "email_url", url)
-    for name, value in service_urls.email(url).items():
+    for name, value in backends.email(url).items():
         setattr(settings, name, value)
     settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
     settings.ACCOUNT_EMAIL_VERIFICATION = "optional"

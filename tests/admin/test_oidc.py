@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from podbay.accounts import management
 from podbay.accounts.models import User
-from podbay.settings import service_urls
+from podbay.settings import backends
 from podbay.settings.config import Config
 from tests.admin.provider import CLIENT_ID, CLIENT_SECRET, Provider
 from workspaces.models import Event
@@ -31,9 +31,7 @@ def in_use(settings):
     with Provider() as provider:
         threading.Thread(target=provider.serve_forever, args=[0.01], daemon=True).start()
         provider.claims = dict(STUDENT)
-        settings.SOCIALACCOUNT_PROVIDERS = service_urls.oidc(
-            provider.issuer, CLIENT_ID, CLIENT_SECRET, "Campus"
-        )
+        settings.SOCIALACCOUNT_PROVIDERS = backends.oidc(provider.issuer, CLIENT_ID, CLIENT_SECRET, "Campus")
         yield provider
         provider.shutdown()
 

@@ -1,4 +1,4 @@
-"""The control plane's settings, read from `PODBAY_*` variables. docs/settings.md describes each."""
+"""The control plane's settings, read from `PODBAY_*` variables. The manual describes each."""
 
 from functools import cache
 from pathlib import Path
@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from podbay.settings import service_urls
+from podbay.settings import url_checks
 from workspaces import paths
 
 
@@ -24,17 +24,19 @@ Origin = Annotated[str, AfterValidator(_origin)]
 
 
 class Config(BaseSettings):
+    """The settings of the web server, the gateway and the worker. `workspaces.policy` has the quotas."""
+
     model_config = SettingsConfigDict(env_prefix="PODBAY_", env_ignore_empty=True, hide_input_in_errors=True)
 
     data_dir: Path = Field(default_factory=paths.data_dir)
     secret_key: str = Field("", repr=False)
-    database_url: Annotated[str, AfterValidator(service_urls.check_database)] = Field(
+    database_url: Annotated[str, AfterValidator(url_checks.check_database)] = Field(
         "", pattern=r"^(postgres(ql)?://.*)?$", repr=False
     )
-    redis_url: Annotated[str, AfterValidator(service_urls.check_redis)] = Field(
+    redis_url: Annotated[str, AfterValidator(url_checks.check_redis)] = Field(
         "", pattern=r"^((rediss?|unix)://.*)?$", repr=False
     )
-    host_redis_url: Annotated[str, AfterValidator(service_urls.check_hosts_redis)] = Field(
+    host_redis_url: Annotated[str, AfterValidator(url_checks.check_hosts_redis)] = Field(
         "", pattern=r"^((rediss?|unix)://.*)?$", repr=False
     )
 
@@ -48,7 +50,7 @@ class Config(BaseSettings):
     max_changes_per_day: int = Field(20_000, ge=1, lt=2**31)
 
     signup: Literal["open", "approval", "closed"] = "approval"
-    email_url: Annotated[str, AfterValidator(service_urls.check_email)] = Field(
+    email_url: Annotated[str, AfterValidator(url_checks.check_email)] = Field(
         "", pattern=r"^(smtp(s|\+tls)?://.*)?$", repr=False
     )
     email_from: str = "podbay@localhost"
@@ -65,7 +67,7 @@ class Config(BaseSettings):
 
     @model_validator(mode="after")
     def _keep_workspaces_off_the_console_host(self) -> Self:
-        """Cookies ignore ports, so a page on the console's host name could replace the console's cookies."""
+        """Refuse one host name for both: cookies ignore ports, so a workspace could set the console's."""
         if not self.origin_per_workspace and self.console_host == urlsplit(self.gateway_url).hostname:
             raise ValueError(
                 "with PODBAY_WORKSPACE_DOMAIN=none, PODBAY_GATEWAY_URL needs another host name than "
@@ -99,4 +101,5 @@ class Config(BaseSettings):
 
 @cache
 def config() -> Config:
+    """Read the settings from the environment, once for each process."""
     return Config()

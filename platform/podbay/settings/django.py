@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from podbay.services.logs import logging_config
 from podbay.services.private_files import lasting_secret
-from podbay.settings import service_urls
+from podbay.settings import backends
 from podbay.settings.config import config
 
 _config = config()
@@ -58,7 +58,7 @@ MIDDLEWARE = [
 
 # Storage
 
-DATABASES = {"default": service_urls.database(_config.database_url, _config.control_dir / "podbay.sqlite3")}
+DATABASES = {"default": backends.database(_config.database_url, _config.control_dir / "podbay.sqlite3")}
 # Sign-in rate limits are kept here, so that they hold across web servers and without Redis.
 CACHES = {
     "default": {
@@ -68,8 +68,8 @@ CACHES = {
     }
 }
 BROKER_URL = _config.redis_url
-CELERY_BROKER_URL = service_urls.celery_broker(_config.redis_url)
-HOST_BROKER_URL = service_urls.celery_broker(_config.host_redis_url)
+CELERY_BROKER_URL = backends.celery_broker(_config.redis_url)
+HOST_BROKER_URL = backends.celery_broker(_config.host_redis_url)
 TRANSFER_DIR = _config.control_dir / "transfers"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 8 * 2**20
 
@@ -115,11 +115,11 @@ ACCOUNT_RATE_LIMITS = {"signup": "20/m/ip,500/d/ip", "provider_login": "300/m/ip
 ACCOUNT_SESSION_REMEMBER = True
 ALLAUTH_TRUSTED_PROXY_COUNT = _config.proxy_count
 SOCIALACCOUNT_ADAPTER = "podbay.accounts.oidc.ProviderAdapter"
-SOCIALACCOUNT_PROVIDERS = service_urls.oidc(
+SOCIALACCOUNT_PROVIDERS = backends.oidc(
     _config.oidc_issuer, _config.oidc_client_id, _config.oidc_client_secret, _config.oidc_name
 )
 DEFAULT_FROM_EMAIL = _config.email_from
-globals().update(service_urls.email(_config.email_url))
+globals().update(backends.email(_config.email_url))
 
 # Cookies. The prefix keeps a workspace on a sibling domain from setting them, and the port keeps two
 # installations on one machine apart.

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from django.conf import global_settings
 
-from podbay.settings import service_urls
+from podbay.settings import backends
 from podbay.settings.config import Config
 
 
@@ -20,14 +20,14 @@ from podbay.settings.config import Config
     ],
 )
 def test_a_database_url_is_read_as_libpq_reads_it(url, expected):
-    settings = service_urls.database(Config(database_url=url).database_url, Path())
+    settings = backends.database(Config(database_url=url).database_url, Path())
     assert settings["ENGINE"] == "django.db.backends.postgresql"
     assert tuple(settings[name] for name in ("USER", "PASSWORD", "HOST", "PORT", "NAME")) == expected
 
 
 def test_a_databases_options_reach_libpq_as_written():
     url = "postgresql://db.example/podbay?sslmode=verify-full&sslrootcert=/etc/ca.pem&sslpassword=007"
-    options = service_urls.database(url, Path())["OPTIONS"]
+    options = backends.database(url, Path())["OPTIONS"]
     assert options.items() >= {"sslmode": "verify-full", "sslrootcert": "/etc/ca.pem"}.items()
     assert options["sslpassword"] == "007"
 
@@ -42,6 +42,6 @@ def test_a_databases_options_reach_libpq_as_written():
     ],
 )
 def test_a_mail_url_gives_its_port_and_kind_of_tls(url, expected):
-    settings = vars(global_settings) | service_urls.email(Config(email_url=url).email_url)
+    settings = vars(global_settings) | backends.email(Config(email_url=url).email_url)
     names = ("HOST", "PORT", "HOST_USER", "HOST_PASSWORD", "USE_TLS", "USE_SSL")
     assert tuple(settings[f"EMAIL_{name}"] for name in names) == expected
