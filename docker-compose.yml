@@ -1,5 +1,5 @@
 # A fleet on one machine: `docker compose up -d`, then `docker compose exec web podbay sign-in-link`.
-# Settings go in a file .env beside this one. docs/deployment.md describes them.
+# Settings go in a file .env beside this one. docs/reference/settings.md describes them.
 # This file keeps to what docker-compose 1.29 understands.
 
 x-service: &service

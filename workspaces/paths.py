@@ -7,7 +7,7 @@ from typing import Literal
 _PACKAGE = Path(__file__).resolve().parent
 
 
-def bundled(folder: Literal["images", "notebooks"]) -> Path:
+def bundled(folder: Literal["docs", "images", "notebooks"]) -> Path:
     """A folder that a wheel carries inside this package, and a checkout has beside it."""
     packaged = _PACKAGE / "bundled" / folder
     return packaged if packaged.is_dir() else _PACKAGE.parent / folder

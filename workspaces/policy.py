@@ -1,4 +1,4 @@
-"""The operator's rules, read from `PODBAY_*` variables. docs/settings.md describes each."""
+"""The operator's rules, read from `PODBAY_*` variables. The manual describes each."""
 
 from datetime import timedelta
 from typing import Literal

@@ -4,7 +4,6 @@ import datetime
 import json
 import logging
 import os
-import re
 import socket
 import subprocess
 import sys
@@ -23,7 +22,6 @@ from podbay.services import logs
 from podbay.settings import backends, names
 from podbay.settings.config import Config
 from tests.agent.control_plane import eventually
-from tests.agent.harness import CHECKOUT
 from tests.support.installation import free_ports
 from workspaces.agent.config import HostConfig
 from workspaces.agent.errors import HostError
@@ -162,10 +160,3 @@ def test_a_misspelt_setting_is_refused_and_an_unknown_one_named(monkeypatch):
         [*PODBAY, "serve", "beat"], env=variables, capture_output=True, text=True, timeout=99
     )
     assert (done.returncode, "Did you mean PODBAY_SIGNUP?" in done.stderr) == (1, True)
-
-
-def test_every_documented_setting_is_known():
-    pages = [*CHECKOUT.glob("docs/**/*.md"), CHECKOUT / "docker-compose.yml"]
-    named = {name for page in pages for name in re.findall(r"PODBAY_([A-Z_]*[A-Z])\b", page.read_text())}
-    unknown = {name for name in named - names.KNOWN if not name.startswith("TEST_")}
-    assert not unknown, "add these to podbay/settings/names.py"

@@ -23,7 +23,8 @@ UPLOAD = """async () => {
 
 @contextmanager
 def nginx(folder, port, podbay_port):
-    example = re.search(r"```nginx\n(.*?)```", (CHECKOUT / "docs/deployment.md").read_text(), re.DOTALL)[1]
+    page = (CHECKOUT / "docs/operators/fleet.md").read_text()
+    example = re.search(r"```nginx\n(.*?)```", page, re.DOTALL)[1]
     ours = {
         "podbay.example.org": CONSOLE,
         "notebooks.example.net": GATEWAY,

@@ -17,8 +17,7 @@ def run(*command):
     subprocess.run(command, check=True)
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.full)])
 def test_an_installed_podbay_runs_a_template(source, tmp_path):
     environment = tmp_path / "environment"
     run(sys.executable, "-m", "venv", "--without-pip", environment)
@@ -40,6 +39,7 @@ def test_an_installed_podbay_runs_a_template(source, tmp_path):
     with running_podbay(PLAIN, command=[environment / "bin/podbay"]) as podbay:
         assert "Sign In" in httpx.get(podbay.url, follow_redirects=True).text
         assert httpx.get(f"{podbay.url}/static/podbay/podbay.css").is_success
+        assert "PODBAY_SIGNUP" in httpx.get(f"{podbay.url}/help/reference/settings.html", timeout=120).text
         jupyter = podbay.api.jupyter(podbay.api.create(template="using-ipus"))
         assert any(entry["type"] == "notebook" for entry in jupyter.read(""))
         assert jupyter.run("import poptorch; print(poptorch.ipuHardwareIsAvailable(4))") == "True"

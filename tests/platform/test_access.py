@@ -30,7 +30,7 @@ ADMIN_ONLY = [SIGN_IN] * 3 + [403, ALLOWED, 403]
 HOSTS_ONLY = [SIGN_IN] * 2 + [ALLOWED] + [SIGN_IN] * 3
 
 EXPECTED = {
-    r"/(healthz|readyz)|/api/v1/(docs|openapi\.json)": OPEN,
+    r"/(healthz|readyz|help/.*)|/api/v1/(docs|openapi\.json)": OPEN,
     r"/accounts/(login|logout|signup|inactive|link|3rdparty|social|oidc).*": OPEN,
     r"/accounts/(confirm-email|password/reset|reauthenticate/code).*": OPEN,
     r"/accounts/(email|reauthenticate|password/(change|set|choose))/": ANY_ACCOUNT,
@@ -125,6 +125,7 @@ def path_for(world, callers, monkeypatch):
         "sessions": session.id,
         "jobs": job.id,
         "workers": 0,
+        "help": "index.html",
         "projects": project.id,
         "tokens": tokens.issue(owner, "spare")[0].id,
         "enter": session.sandbox,

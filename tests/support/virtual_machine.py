@@ -62,7 +62,7 @@ cd {folder} && {command}
 def run_in_guest(command, *, cwd, scratch, seconds):
     """Boots, starts Docker and runs `command`. Returns all that the console showed."""
     tools = ["qemu-system-x86_64", "apt-get", "dockerd", "curl", "/lib/systemd/systemd"]
-    need("QEMU, apt, dockerd, curl and systemd", all(map(shutil.which, tools)), "see docs/development.md")
+    need("QEMU, apt, dockerd, curl and systemd", all(map(shutil.which, tools)), "see CONTRIBUTING.md")
     packages = _unpacked_packages(scratch)
     script = SCRIPT.format(folder=shlex.quote(str(cwd)), command=shlex.join(map(str, command)))
     share = "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"

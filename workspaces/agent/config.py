@@ -1,4 +1,4 @@
-"""A host's settings, read from PODBAY_* variables. docs/hosts.md describes them."""
+"""A host's settings, read from PODBAY_* variables. The manual describes each."""
 
 import os
 from pathlib import Path

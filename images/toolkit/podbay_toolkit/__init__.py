@@ -1,1 +1,1 @@
-"""What Podbay runs inside a sandbox, on the toolkit's own Python. docs/sandboxes.md has the picture."""
+"""What Podbay runs inside a sandbox, on the toolkit's own Python. docs/architecture.md has the picture."""

@@ -1,4 +1,4 @@
-"""What each kind of sandbox guarantees. docs/sandboxes.md has the details."""
+"""What each kind of sandbox guarantees. docs/reference/isolation.md has the details."""
 
 MODES = ["Docker", "bubblewrap", "Plain processes"]
 GUARANTEES = {

@@ -1,7 +1,9 @@
-"""Finds `PODBAY_*` variables that are no setting, since a misspelt one would leave its default in force."""
+"""Knows every `PODBAY_*` name, and finds misspelt ones, which would leave a default in force."""
 
 import os
+import tomllib
 from difflib import get_close_matches
+from pathlib import Path
 
 from podbay.settings.config import Config
 from workspaces.agent.config import HostConfig
@@ -10,18 +12,21 @@ from workspaces.policy import Policy
 
 PREFIX = "PODBAY_"
 _OF_THE_TESTS = "TEST_"
-# Those that no settings class reads.
-_READ_DIRECTLY = "CACHE_DIR CONDA_CHANNEL DOCTOR_GATEWAY DOCTOR_WEB HEARTBEAT_FILE PLAINTEXT_HOSTS TOKEN"
-_OF_COMPOSE = (
-    "BACKUP_DIR BASE_IMAGE BIND COMPOSE_DIR CONSOLE_PORT GATEWAY_PORT IMAGE POSTGRES_IMAGE PROXY_IMAGE "
-    "REDIS_IMAGE"
-)
-_IN_A_SANDBOX = "CONTROL GIT_SETTINGS NOTEBOOKS OUTPUTS SANDBOX STORAGE"
-
-KNOWN = {
-    *(field.upper() for settings in (Config, Policy, HostConfig) for field in settings.model_fields),
-    *f"{_READ_DIRECTLY} {_OF_COMPOSE} {_IN_A_SANDBOX}".split(),
+# Podbay sets these for its own services, or inside a sandbox. They are not for operators.
+INTERNAL = {"UP_ISOLATION", "CONTROL", "GIT_SETTINGS", "NOTEBOOKS", "OUTPUTS", "SANDBOX", "STORAGE"}
+FIELDS = {
+    name.upper(): field
+    for settings in (Config, Policy, HostConfig)
+    for name, field in settings.model_fields.items()
 }
+
+
+def descriptions() -> dict[str, dict[str, str]]:
+    """Read what each setting means, in Markdown, by its section of the reference and its name."""
+    return tomllib.loads(Path(__file__).with_name("descriptions.toml").read_text(encoding="utf-8"))
+
+
+KNOWN = {*FIELDS, *INTERNAL, *(name for section in descriptions().values() for name in section)}
 
 
 def check() -> list[str]:

@@ -156,5 +156,5 @@ def build_failed(what: str, cause: str) -> HostError:
     cause = without_credentials(cause).strip().rstrip(".")
     return HostError(
         f"{what} could not be built: {cause}. Check that the disk has room and that "
-        "conda-forge, PyPI and Debian's packages are in reach (docs/images.md), then try again."
+        "conda-forge, PyPI and Debian's packages are in reach (docs/operators/images.md), then try again."
     )

@@ -1,4 +1,4 @@
-"""Runs a command for `podbay exec` and `podbay cp`. docs/api.md describes the messages."""
+"""Runs a command for `podbay exec` and `podbay cp`. docs/reference/session.md describes the messages."""
 
 import asyncio
 import json

@@ -16,7 +16,7 @@ from workspaces.quotas import allowances
 router = Router(tags=["Account"])
 
 
-@router.get("/me", response=Me)
+@router.get("/me", response=Me, summary="Get your account")
 def who_am_i(request: Request) -> dict[str, object]:
     user, allowance = request.auth, allowances.user_allowance(request.auth)
     return {

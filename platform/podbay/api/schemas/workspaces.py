@@ -41,20 +41,33 @@ class WorkspaceOut(Answer):
     files_session: SessionOut | None = Field(description="The live session without IPUs, if there is one.")
 
 
+NAME = "One line of up to 100 characters, with none that reorders text (U+202E). It need not be unique."
+
+
 class WorkspaceChange(Body):
-    name: str | None = None
-    repository: str | None = None
-    ref: str | None = None
-    image: str | None = None
-    machine_type: str | None = None
-    requirements_file: str | None = None
-    pip_packages: list[str] | None = None
-    interface: Literal["lab", "notebook"] | None = None
-    time_limit_seconds: StrictInt | None = None
+    name: str | None = Field(None, description=NAME)
+    repository: str | None = Field(
+        None, description="A Git address, or a link into a repository. It is fixed once it has been cloned."
+    )
+    ref: str | None = Field(
+        None, description="A branch, tag, commit or ref such as `refs/pull/12/head`. It outranks a link's."
+    )
+    image: str | None = Field(None, description="By default the operator's choice, at first `pytorch`.")
+    machine_type: str | None = Field(None, description="By default the operator's choice, at first `IPUx4`.")
+    requirements_file: str | None = Field(
+        None, description="A path in the repository; by default `requirements.txt`, if there is one."
+    )
+    pip_packages: list[str] | None = Field(
+        None, description="Up to 100 requirements, addresses, or paths that start with `./`."
+    )
+    interface: Literal["lab", "notebook"] | None = Field(None, description="By default `lab`.")
+    time_limit_seconds: StrictInt | None = Field(
+        None, description="From 10 to the machine type's limit, which is the default."
+    )
 
 
 class NewWorkspace(WorkspaceChange):
-    name: str
+    name: str = Field(description=NAME)
     project: str | None = Field(None, description="Its id or name; by default your personal one.")
     template: str | None = Field(None, description="Instead of a repository.")
     start: StrictBool | None = True

@@ -1,4 +1,4 @@
-// Podbay inside JupyterLab and Notebook. docs/jupyter.md describes what a person sees.
+// Podbay inside JupyterLab and Notebook. docs/researchers/jupyter.md describes what a person sees.
 
 import { reportActivity, warnBeforeIdleStop } from "./activity.js";
 import { Bar } from "./bar.js";

@@ -1,0 +1,1 @@
+"""The reference pages' content, as Markdown that is generated from the code."""
