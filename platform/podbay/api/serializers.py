@@ -5,9 +5,10 @@ An answer that needs neither has no class here.
 """
 
 from collections.abc import Sequence
+from typing import Annotated
 
 from ninja import Field, Schema
-from pydantic import AliasGenerator, ConfigDict
+from pydantic import AliasGenerator, ConfigDict, WithJsonSchema
 
 from podbay.accounts.models import User
 from podbay.administration import listings
@@ -91,7 +92,8 @@ class DeletedWorkspace(Schema, admin.DeletedWorkspace):
 
 
 class MoveOut(Schema, admin.MoveOut):
-    state: Move.State
+    # Written out, since OpenAPI knows a type by its bare name, and `State` is a session's.
+    state: Annotated[Move.State, WithJsonSchema({"type": "string", "enum": Move.State.values})]
 
 
 class WorkerOut(Schema, jobs.WorkerOut):
