@@ -26,6 +26,8 @@ def test_help_can_be_read_and_searched_with_nothing_from_elsewhere(podbay, page)
     page.get_by_role("navigation", name="Main").get_by_role("link", name="Help").click()
     page.get_by_role("main").get_by_role("link", name="train your first model").click()
     page.wait_for_load_state()
+    widths = page.locator("main img").evaluate_all("pictures => pictures.map(each => each.naturalWidth)")
+    assert widths and all(widths)
 
     for words, wanted in [
         ("PODBAY_TRASH_DAYS", "Settings: Sessions and jobs"),
