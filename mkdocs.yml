@@ -26,6 +26,7 @@ nav:
       - simulator/simulator.md
       - simulator/check.md
       - simulator/poptorch.md
+      - simulator/lightning.md
       - simulator/tensorflow.md
       - simulator/serving.md
       - simulator/popart.md
