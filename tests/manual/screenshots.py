@@ -20,7 +20,7 @@ def main():
         tempfile.TemporaryDirectory() as home,
     ):
         browser = playwright.chromium.launch(**chromium.launch_options())
-        context = browser.new_context(viewport={"width": 1100, "height": 760})
+        context = browser.new_context(viewport={"width": 1100, "height": 820})
         context.set_default_timeout(90_000)
         expect.set_options(timeout=90_000)
         page = context.new_page()
