@@ -4,7 +4,7 @@ use_directory_urls: false
 theme:
   name: podbay
 plugins: [search, podbay]
-markdown_extensions: [fenced_code, tables]
+markdown_extensions: [def_list, fenced_code, tables]
 validation:
   omitted_files: warn
   absolute_links: warn

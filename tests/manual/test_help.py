@@ -1,7 +1,5 @@
 """The console's Help, in Chromium, on a real `podbay up`."""
 
-import re
-
 import httpx
 import pytest
 from playwright.sync_api import expect
@@ -45,6 +43,22 @@ def test_help_can_be_read_and_searched_with_nothing_from_elsewhere(podbay, page)
     assert not [url for url in requested if not url.startswith(podbay.url)]
 
 
+def test_every_page_fits_a_phone(podbay, page):
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(f"{podbay.url}/help/", timeout=120_000)
+    page.get_by_role("link", name="Contents").click()
+    links = page.get_by_role("navigation", name="Manual").get_by_role("link")
+    expect(links.first).to_be_in_viewport()
+    addresses = {link.partition("#")[0] for link in links.evaluate_all("links => links.map(a => a.href)")}
+    assert f"{podbay.url}/help/reference/api.html" in addresses
+    too_wide = []
+    for address in sorted(addresses):
+        page.goto(address)
+        if page.evaluate("document.documentElement.scrollWidth") > 360:
+            too_wide.append(address)
+    assert not too_wide
+
+
 def test_the_reference_has_every_route_and_the_defaults_rather_than_this_servers_settings(podbay):
     def read(path):
         return httpx.get(f"{podbay.url}{path}", trust_env=False, timeout=120).raise_for_status()
@@ -56,7 +70,7 @@ def test_the_reference_has_every_route_and_the_defaults_rather_than_this_servers
     assert "podbay admin hosts drain" in read("/help/reference/client.html").text
     assert podbay.variables["PODBAY_HOST_WARM_SANDBOXES"] == "0"
     settings = read("/help/reference/settings.html").text
-    assert re.search(r"PODBAY_HOST_WARM_SANDBOXES</code></td>\s*<td><code>2<", settings)
+    assert "<code>PODBAY_HOST_WARM_SANDBOXES=2</code>" in settings
 
 
 @pytest.mark.parametrize("path", ["absent.html", "reference/", "..%2Fmkdocs.yml", "%2Fetc%2Fpasswd"])

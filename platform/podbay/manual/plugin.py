@@ -15,7 +15,10 @@ GENERATORS = {"settings": settings.markdown, "client": client.markdown, "api": a
 
 
 class Plugin(BasePlugin):
+    """The plug-in that `mkdocs.yml` names `podbay`."""
+
     def on_files(self, files: Files, /, *, config: MkDocsConfig) -> Files:
+        """Add the console's style sheet and logo to the site."""
         for name in ("podbay.css", "logo.svg"):
             files.append(File.generated(config, name, abs_src_path=str(CONSOLE_STATIC / name)))
         return files

@@ -17,9 +17,10 @@ _building = threading.Lock()
 
 
 def files() -> dict[str, bytes]:
-    """The built site's files, by their paths. A process builds them on its first call, in a few seconds.
+    """Give the built site's files, by their paths.
 
-    So a start pays nothing, and the reference describes the code that is running, however it was installed.
+    A process builds them on its first call, in a few seconds. So a start pays nothing, and the reference
+    describes the code that is running, however it was installed.
     """
     with _building:
         return _build()

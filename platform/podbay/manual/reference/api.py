@@ -4,22 +4,23 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from podbay.manual.reference.tables import code_list, table
+from podbay.manual.reference.markup import code_list, definition, table
 from podbay.services.boot import setup_django
 
 Json = dict[str, Any]
 
 
 def markdown() -> str:
+    """Write a section for each group of routes, and then one for the objects that they take and give."""
     schema = _openapi_schema()
-    routes: dict[str, list[list[str]]] = {}
+    routes: dict[str, list[str]] = {}
     for path, methods in schema["paths"].items():
         for method, operation in methods.items():
             route = f"`{method.upper()} {path.removeprefix('/api/v1')}`"
-            routes.setdefault(operation["tags"][0], []).append([route, *_describe_route(operation)])
+            routes.setdefault(operation["tags"][0], []).append(definition(route, *_describe_route(operation)))
     parts = []
-    for tag, rows in routes.items():
-        parts += [f"## {tag}", table(["Route", "Does", "Takes", "Gives"], rows)]
+    for tag, entries in routes.items():
+        parts += [f"## {tag}", *entries]
     parts.append("## Objects")
     for name, component in sorted(schema["components"]["schemas"].items()):
         if not name.startswith("Paged") and name != "Input":  # the page's introduction describes paging
@@ -36,7 +37,7 @@ def _openapi_schema() -> Json:
 
 
 def _describe_route(operation: Json) -> list[str]:
-    """What a route does, what it takes and what it gives."""
+    """Say in one paragraph what a route does, and in another what it takes and gives."""
     does = f"{operation['summary'].capitalize().replace('ipus', 'IPUs')}. {operation.get('description', '')}"
     takes = [*_content_types(operation.get("requestBody", {}))]
     for parameter in operation["parameters"]:
@@ -45,8 +46,11 @@ def _describe_route(operation: Json) -> list[str]:
         elif parameter["in"] == "header":
             takes.append(f"`{parameter['name']}`")
     answers = [answer for status, answer in operation["responses"].items() if status != "default"]
-    gives = dict.fromkeys(name for answer in answers for name in _content_types(answer))
-    return [does, ", ".join(takes), ", ".join(gives)]
+    gives = list(dict.fromkeys(name for answer in answers for name in _content_types(answer)))
+    sentences = [
+        f"{verb} {', '.join(names)}." for verb, names in (("Takes", takes), ("Gives", gives)) if names
+    ]
+    return [does, " ".join(sentences)]
 
 
 def _content_types(body: Json) -> Iterator[str]:

@@ -10,10 +10,11 @@ import typer
 from typer.core import TyperGroup
 
 from podbay.cli.main import commands
-from podbay.manual.reference.tables import table
+from podbay.manual.reference.markup import table
 
 
 def markdown() -> str:
+    """Write a section for each panel of `podbay --help`, with a subsection for each command."""
     root = typer.main.get_command(commands())
     assert isinstance(root, TyperGroup)
     panels: dict[str, list[str]] = {}
