@@ -1,7 +1,11 @@
 """Refusals that a person can act on: a stable code, what happened, and what to try."""
 
 
-class Refusal(Exception):
+class ExplainedError(Exception):
+    """An error whose message gives the cause and the remedy, so a command shows it with no traceback."""
+
+
+class Refusal(ExplainedError):
     status = 400
 
     def __init__(self, code: str, detail: str, remedy: str, *, field: str | None = None) -> None:

@@ -9,8 +9,16 @@ from typing import NamedTuple
 
 Owner = tuple[int, int]  # uid and gid
 
+DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT)
+
+
+def mentions_full_disk(output: str) -> bool:
+    """Say whether a program's output has one of `DISK_FULL_ERRORS`, as Python, Git and pip word them."""
+    return "No space left on device" in output or "Disk quota exceeded" in output
+
 
 def write_atomically(path: Path, content: str | bytes, mode: int = 0o644) -> None:
+    """Replace a file in one step, so that a reader finds either the old content or the new."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         draft.touch(mode=0o600, exist_ok=False)
@@ -22,14 +30,24 @@ def write_atomically(path: Path, content: str | bytes, mode: int = 0o644) -> Non
 
 
 def make_folder(path: Path, mode: int, owner: Owner | None = None) -> None:
+    """Make a folder, or mend one, with exactly this mode. Only root can give it another owner."""
     path.mkdir(parents=True, exist_ok=True)
     path.chmod(mode)
     if owner and os.geteuid() == 0:
         os.chown(path, *owner)
 
 
+def make_private_folder(path: Path, sandbox_owner: Owner) -> None:
+    """Make a folder of the agent's that its sandboxes can enter, and nobody else can."""
+    if os.geteuid() == 0:
+        _, sandbox_group = sandbox_owner
+        make_folder(path, 0o750, (0, sandbox_group))
+    else:  # sandboxes have the agent's uid, and its group may hold other people
+        make_folder(path, 0o700)
+
+
 def read_untrusted(folder: Path, relative: str, *, offset: int = 0, limit: int = 2**18) -> bytes:
-    """Part of a regular file below `folder`, through no symlink. Anything else reads as empty."""
+    """Read part of a regular file below `folder`, through no symlink. Anything else reads as empty."""
     descriptors = []
     try:
         descriptors.append(os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW))
@@ -48,20 +66,30 @@ def read_untrusted(folder: Path, relative: str, *, offset: int = 0, limit: int =
 # The system's own tools below follow no symlink, and cope with trees too deep for Python.
 
 
-class Taken(NamedTuple):
+class DiskUsage(NamedTuple):
     bytes: int
     inodes: int
 
 
-def disk_usage(*folders: Path) -> Taken:
-    """Files that vanish meanwhile make `du` complain, but it still counts the rest."""
+def disk_usage(*folders: Path) -> DiskUsage:
+    """Measure folders together, in one walk.
 
-    def total(unit: str) -> int:
-        command: list[str | Path] = ["du", "-sx", unit, "--", *folders]
-        listing = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL).stdout
-        return sum(int(line.split()[0]) for line in listing.splitlines())
-
-    return Taken(total("--block-size=1"), total("--inodes"))
+    A folder that is absent, or files that vanish, count as nothing.
+    """
+    # An entry for each inode, and then one with the total. Each ends in NUL.
+    command: list[str | Path] = ["du", "--all", "--total", "--null", "-x", "--block-size=1", "--", *folders]
+    entries, tail = 0, b""
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as du:
+        assert du.stdout
+        while block := du.stdout.read(2**16):
+            entries += block.count(b"\0")
+            tail = (tail + block)[-100:]
+    last_entry = tail.removesuffix(b"\0").rpartition(b"\0")[2]
+    if du.returncode < 0 or not last_entry:
+        raise OSError(errno.EIO, "du ended before it had measured it", str(folders[0]))
+    return DiskUsage(bytes=int(last_entry.split()[0]), inodes=entries - 1)
 
 
 def sync_disk(folder: Path) -> None:
@@ -70,6 +98,7 @@ def sync_disk(folder: Path) -> None:
 
 
 def remove_tree(path: Path) -> None:
+    """Remove a file or a folder, if it exists, whatever permissions a sandbox has set inside it."""
     remove: list[str | Path] = ["rm", "-rf", "--one-file-system", "--", path]
     if subprocess.run(remove, capture_output=True).returncode and not path.is_symlink():
         subprocess.run(["chmod", "-R", "u+rwX", "--", path], capture_output=True)
@@ -79,6 +108,7 @@ def remove_tree(path: Path) -> None:
             raise OSError(errno.ENOTEMPTY, f"It could not be removed ({cause})", str(path))
 
 
-def hand_over(path: Path, owner: Owner) -> None:
+def chown_tree(path: Path, owner: Owner) -> None:
+    """Give a folder and all in it to `owner`. It does nothing unless this process is root."""
     if os.geteuid() == 0:
         subprocess.run(["chown", "-RhP", "{}:{}".format(*owner), "--", path], capture_output=True, check=True)

@@ -26,8 +26,8 @@ from tests.support.installation import free_ports
 from workspaces.agent.config import HostConfig
 from workspaces.agent.errors import HostError
 from workspaces.agent.images.programs import find_program
-from workspaces.agent.network.control_plane import Link
-from workspaces.agent.network.wake_listener import Waker
+from workspaces.agent.network.control_plane import ControlPlaneClient
+from workspaces.agent.network.wake_listener import WakeListener
 from workspaces.errors import Refusal
 from workspaces.wake import wake_app
 
@@ -72,14 +72,14 @@ def test_neither_agent_nor_client_sends_its_token_in_the_clear(monkeypatch, tmp_
     url = "http://far.example:8000"
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     with pytest.raises(HostError, match="PODBAY_PLAINTEXT_HOSTS"):
-        Link(HostConfig(url=url))
+        ControlPlaneClient(HostConfig(url=url))
     with pytest.raises(Refusal, match="PODBAY_PLAINTEXT_HOSTS"):
         Client(url, "pbt_x")
-    Waker(print).listen("redis://host:hunter2@far.example", "pod")
+    WakeListener(print).listen("redis://host:hunter2@far.example", "pod")
     assert "Redis is not used" in caplog.text
 
     monkeypatch.setenv("PODBAY_PLAINTEXT_HOSTS", "far.example")
-    Link(HostConfig(url=url))
+    ControlPlaneClient(HostConfig(url=url))
     Client(url, "pbt_x").remember()
     monkeypatch.delenv("PODBAY_PLAINTEXT_HOSTS")
     assert Client.signed_in().url == url

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.agent.harness import PLAIN, open_folder, python_for_anyone, running_host
+from tests.agent.runtime_parts import IMPLEMENTATIONS, open_parts
 from tests.agent.services import Services
 from workspaces.filesystem import remove_tree
 
@@ -45,6 +46,13 @@ def own_host(mode):
     """For tests that kill the agent."""
     with running_host(mode) as host:
         yield host
+
+
+@pytest.fixture(params=IMPLEMENTATIONS)
+def parts(request):
+    """Each runtime in turn, with its image store, its volume store and its channel."""
+    with open_parts(request.param) as parts:
+        yield parts
 
 
 @pytest.fixture

@@ -28,7 +28,7 @@ class ControlPlane:
         self.broker_url = None
         self.down = False
         self.pinned_images = None  # so that no test's agent prunes the cache that they all share
-        self.sessions, self.checks, self.chores = {}, {}, {}
+        self.sessions, self.checks, self.storage_tasks = {}, {}, {}
         self.report = None
         self.syncs = 0
         self.history = defaultdict(list)
@@ -56,7 +56,7 @@ class ControlPlane:
             sync_seconds=self.sync_seconds,
             sessions=list(self.sessions.values()),
             checks=list(self.checks.values()),
-            chores=list(self.chores.values()),
+            chores=list(self.storage_tasks.values()),
             pinned_images=self.pinned_images if report.wants_pinned_images else None,
         )
 

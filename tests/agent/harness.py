@@ -33,6 +33,7 @@ from workspaces.protocol import (
     Phase,
     SessionOrder,
     SessionSpec,
+    StorageTaskOrder,
 )
 
 CHECKOUT = Path(paths.__file__).parents[1]
@@ -176,6 +177,15 @@ class Host:
     def start(self, **order):
         return self.order(**order).ready()
 
+    def run_storage_task(self, kind, workspace_id, **more):
+        order = StorageTaskOrder(id=uuid4(), kind=kind, workspace_id=workspace_id, **more)
+        self.plane.storage_tasks[order.id] = order
+        [report] = eventually(
+            lambda: [each for each in self.plane.report.chores if each.id == order.id], kind
+        )
+        del self.plane.storage_tasks[order.id]
+        return report
+
     def sandboxes(self):
         """What really runs, asked of Docker or of Linux and not of the agent."""
         if self.mode == "docker":
@@ -204,7 +214,7 @@ class Host:
     def clear(self):
         """Withdraw every order, and wait until the agent has nothing left."""
         self.plane.down = False
-        for orders in (self.plane.sessions, self.plane.checks, self.plane.chores):
+        for orders in (self.plane.sessions, self.plane.checks, self.plane.storage_tasks):
             orders.clear()
         syncs = self.plane.syncs
         eventually(lambda: self.plane.syncs > syncs + 1 and not self.plane.report.sessions, "an empty host")

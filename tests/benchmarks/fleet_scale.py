@@ -99,7 +99,8 @@ def seed(hosts, root):
     from podbay.accounts import people, tokens
     from podbay.accounts.models import User
     from workspaces import protocol
-    from workspaces.agent.host_folder import HostFolder, Record
+    from workspaces.agent.host_folder import HostFolder
+    from workspaces.agent.sessions.records import RecordStore, SessionRecord
     from workspaces.fleet import hosts as fleet
     from workspaces.fleet.orders import _order
     from workspaces.models import Host, IpuHold, MachineType, Session, Workspace
@@ -157,9 +158,11 @@ def seed(hosts, root):
             report = protocol.SessionReport(
                 id=session.id, phase="ready", ready_at=ready_at, deadline=session.deadline
             )
-            folder.mailbox(sandbox).control.mkdir(parents=True)
+            (folder.sandboxes / sandbox / "control").mkdir(parents=True)
             started = {"sandbox": sandbox, "token": "t" * 32, "prepared": True, "launched": True}
-            folder.save(Record(order=order, report=report, isolation="bubblewrap", **started))
+            RecordStore(folder).save(
+                SessionRecord(order=order, report=report, isolation="bubblewrap", **started)
+            )
             # The one free IPU of each host suits none of these, so they all stay queued.
             add(types[chance.choice(["IPUx4", "IPUx4", "IPUx16"])], chance.choice(["", host.name]))
     for model, made in rows.items():

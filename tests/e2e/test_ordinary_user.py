@@ -12,7 +12,7 @@ from tests.support.installation import Installation
 from tests.support.needs import need
 from workspaces.agent.network import operator_settings
 from workspaces.agent.runtimes.docker.engine import Engine
-from workspaces.filesystem import hand_over, remove_tree
+from workspaces.filesystem import chown_tree, remove_tree
 
 TRAIN = """
 import poptorch, torch
@@ -35,7 +35,7 @@ class FreshClone(Installation):
         super().__init__("docker")
         subprocess.run(["git", "clone", "-q", "--no-hardlinks", CHECKOUT, self.root / "podbay"], check=True)
         commit(self.root / "model", {"train.py": TRAIN})
-        hand_over(self.root, (ORDINARY_UID, ORDINARY_UID))
+        chown_tree(self.root, (ORDINARY_UID, ORDINARY_UID))
         docker_group = os.stat(Engine().address.removeprefix("unix://")).st_gid
         self.user = {"user": ORDINARY_UID, "group": ORDINARY_UID, "extra_groups": [docker_group]}
         mirrors = (

@@ -6,7 +6,7 @@ from contextlib import closing
 import httpx
 import pytest
 
-from tests.agent import test_network
+from tests.agent.runtimes.docker import test_network
 from tests.support.installation import running_podbay
 
 machine_address = test_network.machine_address

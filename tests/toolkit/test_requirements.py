@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -51,3 +52,15 @@ def test_any_bytes_give_lines_that_can_be_judged(tmp_path_factory, start, rest):
     for line in requirements.read(file):
         assert line.text == line.text.strip() != "" and "\n" not in line.text
         assert not line.is_for_another_machine or "file://" in line.text
+
+
+@pytest.mark.parametrize(
+    ("encoding", "comment"),
+    [("gbk", "用于计算"), ("shift_jis", "必要、です"), ("euc_kr", "필요한 패키지"), ("cp1251", "Привет")],
+)
+def test_a_comment_in_a_national_encoding_hides_no_package(tmp_path, encoding, comment):
+    for ending in ("", "\n"):  # a file of an even length also fits UTF-16
+        (file := tmp_path / "requirements.txt").write_bytes(
+            f"alpha  # {comment}\nbeta{ending}".encode(encoding)
+        )
+        assert [line.text for line in requirements.read(file)] == ["alpha", "beta"]

@@ -33,6 +33,8 @@ def test_a_cluster_guides_file_is_fitted_to_its_share_with_a_warning_for_each_ch
     "saved",
     [
         CLUSTER_STYLE.encode("utf-8-sig"),
+        CLUSTER_STYLE.encode(),
+        CLUSTER_STYLE.encode("utf-16-le"),
         CLUSTER_STYLE.replace("\n", "\r\n").encode("utf-16"),
         CLUSTER_STYLE.replace("\n", "\r\n").encode("cp1252"),
         f"# mine\n---\n{CLUSTER_STYLE.rstrip()}\n---\n# nothing more\n",

@@ -9,7 +9,10 @@ T = TypeVar("T")
 
 
 def in_background(work: Callable[[], T], then: Callable[[], object] = lambda: None) -> Future[T]:
-    """Unlike an executor's thread, this one does not keep the agent from exiting if the work hangs."""
+    """Do `work` in a new thread, and call `then` when it has ended.
+
+    Unlike an executor's thread, this one does not keep the agent from exiting if the work hangs.
+    """
     future: Future[T] = Future()
 
     def run() -> None:

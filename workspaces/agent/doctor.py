@@ -40,14 +40,18 @@ GUARANTEES: dict[Isolation, Finding] = {
 
 
 def diagnose(config: HostConfig) -> list[Finding]:
-    findings = [Finding("ok", f"The host offers {config.host_ipus} simulated IPUs."), *_runtime(config)]
+    """Check the runtime, the default image, the data sets, the credentials and the free space."""
+    findings = [
+        Finding("ok", f"The host offers {config.host_ipus} simulated IPUs."),
+        *_runtime_findings(config),
+    ]
     try:
         image_definition(config.default_image)
     except SetupError as error:
         findings.append(Finding("error", str(error), "Correct PODBAY_DEFAULT_IMAGE."))
     try:
         public_folders.find(config)
-    except public_folders.NotThere as absent:
+    except public_folders.DatasetsMissing as absent:
         findings.append(Finding("error", f"{absent}.", "Mount them, or correct PODBAY_HOST_DATASETS_DIR."))
     findings += [
         Finding("warning", text) for text in operator_settings.withheld_notices(config.sandbox_credentials)
@@ -61,21 +65,22 @@ def diagnose(config: HostConfig) -> list[Finding]:
     return findings
 
 
-def _runtime(config: HostConfig) -> list[Finding]:
+def _runtime_findings(config: HostConfig) -> list[Finding]:
     remarks: list[str] = []
     try:
         with _leaving_no_folder(config.host_dir, config.storage_dir):
-            runtime, shortfalls = choose_runtime(config, remarks.append, afresh=True)
+            parts, shortfalls = choose_runtime(config, remarks.append, afresh=True)
     except HostError as error:
         cause, _, remedy = str(error).rpartition(". ")
         return [Finding("error", f"{cause}.", remedy)]
+    traits = parts.runtime.traits
     findings = [Finding("ok", f"{remark}.") for remark in remarks if remark.startswith("Using")]
     findings += shortfalls
-    if runtime.isolation != "docker" or all(each.level != "warning" for each in shortfalls):
-        findings.append(GUARANTEES[runtime.isolation])
-    memory, processes = size(runtime.capacity.memory_bytes), runtime.capacity.processes
+    if traits.isolation != "docker" or all(each.level != "warning" for each in shortfalls):
+        findings.append(GUARANTEES[traits.isolation])
+    memory, processes = size(traits.capacity.memory_bytes), traits.capacity.processes
     findings.append(Finding("ok", f"Sessions may have {memory} and {processes} processes together."))
-    if config.host_warm_sandboxes and runtime.isolation == "docker" and not runtime.can_claim:
+    if config.host_warm_sandboxes and traits.isolation == "docker" and not traits.can_claim:
         text = "The agent may not mount, so it keeps no warm sandboxes, and a start takes a few seconds."
         findings.append(Finding("warning", text, "Run the agent as root for a warm pool."))
     return findings
@@ -83,7 +88,7 @@ def _runtime(config: HostConfig) -> list[Finding]:
 
 @contextmanager
 def _leaving_no_folder(*folders: Path) -> Iterator[None]:
-    """Afterwards removes those of them, and of their parents, that were made for the trial."""
+    """After the block, remove those of these folders, and of their parents, that it has made."""
     absent = {each for folder in folders for each in (folder, *folder.parents) if not each.exists()}
     try:
         yield

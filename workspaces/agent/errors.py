@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from workspaces.errors import ExplainedError
 
-class HostError(Exception):
+
+class HostError(ExplainedError):
     """For the operator: a cause and its remedy."""
 
 
@@ -29,5 +31,5 @@ class Finding:
 
 
 def printable(problem: object) -> str:
-    """As text that can be sent, even if it quotes a file name that is not UTF-8."""
+    """Give a problem as text that can be sent, even if it quotes a file name that is not UTF-8."""
     return str(problem).encode(errors="replace").decode()

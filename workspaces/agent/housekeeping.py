@@ -1,7 +1,6 @@
-"""The host's housekeeping, apart from the reconcile loop: builds, orphans, network rules and faulty IPUs."""
+"""The host's own work, apart from the reconcile loop: builds, orphans, network rules and faulty IPUs."""
 
 import logging
-import os
 import threading
 import time
 from collections.abc import Callable
@@ -9,149 +8,146 @@ from functools import partial
 
 from workspaces.agent.background import in_background
 from workspaces.agent.errors import HostError, RuntimeUnavailable, SetupError, printable
-from workspaces.agent.host import Machine
-from workspaces.agent.images import pruning
+from workspaces.agent.host import Host
+from workspaces.agent.host_folder import HostIdentity
 from workspaces.agent.network import operator_settings
-from workspaces.agent.runtimes.base import Identity
-from workspaces.filesystem import remove_tree
-from workspaces.paths import cache_dir
 
 logger = logging.getLogger(__name__)
 
 ORPHAN_STOP_SECONDS = 5
 SWEEP_SECONDS = 1  # at most this often, however often the loop runs
 PROBE_SECONDS = 5
-REFRESH_SECONDS = 300
+MAINTAIN_SECONDS = 300
 RETRY_SECONDS = 15
 PRUNE_SECONDS = 3600
+MAX_NOTICES = 20
 
 
-class Upkeep:
-    def __init__(self, machine: Machine, owned: Callable[[], set[str]]) -> None:
-        self._machine = machine
-        self._prepared = False  # the default image is built, and sandboxes can be fenced in
+class Housekeeping:
+    """Runs each job in a thread of its own. A sandbox that is not among `owned_sandboxes` is an orphan."""
+
+    def __init__(self, host: Host, owned_sandboxes: Callable[[], set[str]]) -> None:
+        self._host = host
+        self._owned_sandboxes = owned_sandboxes
+        self._is_prepared = (
+            False  # the default image is built, and the runtime has set up what sandboxes share
+        )
         self._runtime_answers = False
-        self._swept_for: Identity | None = None
-        self._owned = owned
-        self._protected_urls = [machine.config.url]
+        self._swept_for: HostIdentity | None = None
+        self._protected_urls = [host.config.url]
         self._notices: dict[str, list[str]] = {}
-        self._tell("credentials", operator_settings.withheld_notices(machine.config.sandbox_credentials))
+        self._set_notices("credentials", operator_settings.withheld_notices(host.config.sandbox_credentials))
         self._sweep_wanted = threading.Event()
-        self._refresh_wanted = threading.Event()
+        self._maintenance_wanted = threading.Event()
         self._next_pruning = 0.0
 
     @property
-    def swept(self) -> bool:
-        """Whatever an earlier agent left with no record has been removed."""
-        return self._swept_for is not None and self._swept_for == self._machine.identity
+    def has_swept(self) -> bool:
+        """Whether all that an earlier agent left with no record has been stopped."""
+        return self._swept_for is not None and self._swept_for == self._host.identity
 
     @property
-    def ready(self) -> bool:
-        return self._prepared and self.swept and self._runtime_answers
+    def host_is_ready(self) -> bool:
+        """Whether a session could start now."""
+        return self._is_prepared and self.has_swept and self._runtime_answers
 
     @property
     def pruning_is_due(self) -> bool:
-        return self._prepared and time.monotonic() >= self._next_pruning
+        return self._is_prepared and time.monotonic() >= self._next_pruning
 
-    def begin(self) -> None:
-        for job in (self._keep_ready, self._keep_swept, self._keep_probing):
+    def start(self) -> None:
+        """Start the threads."""
+        for job in (self._maintain_forever, self._sweep_forever, self._probe_forever):
             threading.Thread(target=job, daemon=True).start()
 
     def notices(self) -> list[str]:
+        """List what the operator should know about this host."""
         notices = [notice for group in list(self._notices.values()) for notice in group]
-        notices += self._machine.disks.notices()
-        if faulty := sorted(self._machine.devices.faulty):
+        notices += self._host.free_space.notices()
+        if faulty := sorted(self._host.device_health.faulty):
             names = ", ".join(map(str, faulty))
             notices.append(f"IPU {names} failed its probe, and is withdrawn until it passes again.")
-        return notices[:20]
+        return notices[:MAX_NOTICES]
 
     def after_sync(self, broker_url: str | None, *, new_identity: bool) -> None:
-        protected = [self._machine.config.url, *([broker_url] if broker_url else [])]
+        """Have orphans swept, and the runtime maintained if the orders have changed what it needs."""
+        protected = [self._host.config.url, broker_url] if broker_url else [self._host.config.url]
         if new_identity or protected != self._protected_urls:
             self._protected_urls = protected
-            self._refresh_wanted.set()
+            self._maintenance_wanted.set()
         self._sweep_wanted.set()
 
-    def prune(self, pinned_images: list[str]) -> None:
+    def start_pruning(self, pinned_images: list[str]) -> None:
         """Begin to remove the old builds that no workspace needs."""
         self._next_pruning = time.monotonic() + PRUNE_SECONDS
         in_background(partial(self._prune, pinned_images))
 
     def _prune(self, pinned_images: list[str]) -> None:
-        machine = self._machine
-        if not os.access(cache_dir(), os.W_OK):
-            return
         try:
-            built = machine.builder.build(machine.config.default_image).future.result()
-            in_use = [
-                ":".join(built.toolkit.name.rsplit("-", 1)),
-                f"{built.image.name}:{built.image.version}",
-            ]
-            pinned = pruning.share_pins(machine.config.host_dir, [*pinned_images, *in_use])
-            pruning.prune_folders(pinned)
-            machine.runtime.prune_images(pinned)
+            in_use = self._host.build_default_image().future.result()
+            self._host.images.prune([*pinned_images, *in_use.pins])
         except (HostError, OSError, ValueError) as error:
             logger.warning("Old builds could not be removed: %s", error)
 
-    def _keep_ready(self) -> None:
-        machine = self._machine
+    def _maintain_forever(self) -> None:
+        host = self._host
         while True:
-            self._refresh_wanted.clear()
-            pause = REFRESH_SECONDS
+            self._maintenance_wanted.clear()
+            pause = MAINTAIN_SECONDS
             try:
-                machine.builder.build(machine.config.default_image).future.result()
-                if machine.identity:
-                    self._tell("runtime", machine.runtime.maintain(machine.identity, self._protected_urls))
-                    self._prepared = True
+                host.build_default_image().future.result()
+                if host.identity:
+                    self._set_notices("runtime", host.runtime.maintain(host.identity, self._protected_urls))
+                    self._is_prepared = True
             except Exception as error:
-                self._complain("runtime", error)
+                self._note_failure("runtime", error)
                 pause = RETRY_SECONDS
-            machine.news()
-            self._refresh_wanted.wait(pause)
+            host.request_sync()
+            self._maintenance_wanted.wait(pause)
 
-    def _keep_swept(self) -> None:
+    def _sweep_forever(self) -> None:
         while self._sweep_wanted.wait():
             self._sweep_wanted.clear()
             try:
-                self._sweep()
-                self._tell("sweep", [])
+                self._sweep_orphans()
+                self._set_notices("sweep", [])
             except Exception as error:
-                self._complain("sweep", error)
+                self._note_failure("sweep", error)
             time.sleep(SWEEP_SECONDS)
 
-    def _sweep(self) -> None:
-        machine, identity = self._machine, self._machine.identity
+    def _sweep_orphans(self) -> None:
+        host, identity = self._host, self._host.identity
         assert identity
-        folders = {folder.name for folder in machine.folder.sandboxes.iterdir()}
+        with_channel = host.channel.sandbox_ids()
         try:
-            present = machine.runtime.sandboxes(identity)
+            in_runtime = host.runtime.sandbox_ids(identity)
         except RuntimeUnavailable:
             self._runtime_answers = False
             raise
         self._runtime_answers = True
         # Asked last: a sandbox has its owner before it has anything else.
-        orphans = (present | folders) - self._owned()
-        stops = [in_background(partial(machine.runtime.stop, each, ORPHAN_STOP_SECONDS)) for each in orphans]
+        orphans = (in_runtime | with_channel) - self._owned_sandboxes()
+        stops = [in_background(partial(host.runtime.stop, each, ORPHAN_STOP_SECONDS)) for each in orphans]
         for stop in stops:
             stop.result()
         if self._swept_for != identity:
             self._swept_for = identity
-            machine.news()
-        for sandbox in orphans & folders:
-            remove_tree(machine.folder.sandboxes / sandbox)
+            host.request_sync()
+        for sandbox_id in orphans & with_channel:
+            host.channel.remove(sandbox_id)
 
-    def _keep_probing(self) -> None:
-        devices = self._machine.devices
+    def _probe_forever(self) -> None:
+        health = self._host.device_health
         while True:
             time.sleep(PROBE_SECONDS)
-            devices.check(sorted(devices.faulty))
+            health.check(sorted(health.faulty))
 
-    def _complain(self, subject: str, error: Exception) -> None:
+    def _note_failure(self, subject: str, error: Exception) -> None:
         if not isinstance(error, HostError | SetupError | OSError):
             logger.error("Housekeeping failed", exc_info=error)
-        self._tell(subject, [printable(error)])
+        self._set_notices(subject, [printable(error)])
 
-    def _tell(self, subject: str, notices: list[str]) -> None:
+    def _set_notices(self, subject: str, notices: list[str]) -> None:
         for notice in set(notices) - set(self._notices.get(subject, [])):
             logger.warning(notice)
         self._notices[subject] = notices

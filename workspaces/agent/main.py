@@ -15,12 +15,11 @@ from workspaces.agent.doctor import diagnose
 from workspaces.agent.errors import Finding, HostError, SetupError
 from workspaces.agent.host_folder import HostFolder
 from workspaces.agent.images.cache import Log
-from workspaces.agent.images.environments import image_folder, toolkit_folder
-from workspaces.agent.reconciler import Agent
-from workspaces.agent.runtimes.base import Runtime
-from workspaces.agent.runtimes.selection import choose_runtime
+from workspaces.agent.images.environments import image_folder
+from workspaces.agent.reconciler import Reconciler
+from workspaces.agent.runtimes.selection import RuntimeParts, choose_runtime
+from workspaces.agent.sessions.records import RecordStore
 from workspaces.agent.sessions.session import STOP_SECONDS
-from workspaces.filesystem import remove_tree
 from workspaces.protocol import Phase
 
 if TYPE_CHECKING:
@@ -34,7 +33,7 @@ T = TypeVar("T")
 
 
 def run(config: HostConfig) -> None:
-    """The agent, until SIGTERM or SIGINT. Its sandboxes run on, for the next agent to adopt."""
+    """Run the agent, until SIGTERM or SIGINT. Its sandboxes run on, for the next agent to adopt."""
     if not config.host_token:
         raise HostError(
             "This host has no token. Have an administrator add the host, and set PODBAY_HOST_TOKEN."
@@ -43,24 +42,25 @@ def run(config: HostConfig) -> None:
     for each in (signal.SIGTERM, signal.SIGINT):
         signal.signal(each, signal.default_int_handler)
     with suppress(KeyboardInterrupt), HostFolder(config.host_dir).locked():
-        runtime, _ = _runtime(config, logger.info)  # its findings come back as the host's notices
-        logger.info("Offering %d simulated IPUs; isolation: %s", config.host_ipus, runtime.isolation)
-        Agent(config, runtime).run()
+        parts, _ = _runtime_parts(config, logger.info)  # its findings come back as the host's notices
+        isolation = parts.runtime.traits.isolation
+        logger.info("Offering %d simulated IPUs; isolation: %s", config.host_ipus, isolation)
+        Reconciler(config, parts).run()
 
 
 def prepare(config: HostConfig, progress: "Progress") -> Isolation:
-    """Build the toolkit and the default image. What is cached shows no bar."""
+    """Build the toolkit and the default image, and return the isolation. What is cached shows no bar."""
     HostFolder(config.host_dir).create()
-    runtime, findings = _with_bar(progress, "The sandboxes' runtime", partial(_runtime, config))
+    parts, findings = _with_bar(progress, "The sandboxes' runtime", partial(_runtime_parts, config))
     for finding in findings:
         progress.console.print(str(finding), style="yellow", markup=False)
     image = config.default_image
-    _with_bar(progress, "Jupyter", toolkit_folder)
+    _with_bar(progress, "Jupyter", parts.images.toolkit)
     try:
-        _with_bar(progress, f"The {image} image", partial(runtime.build_image, image))
+        _with_bar(progress, f"The {image} image", partial(parts.images.build, image))
     except SetupError as error:
         raise HostError(f"PODBAY_DEFAULT_IMAGE is wrong. {error}") from error
-    return runtime.isolation
+    return parts.runtime.traits.isolation
 
 
 def remove_sandboxes(config: HostConfig) -> None:
@@ -69,28 +69,30 @@ def remove_sandboxes(config: HostConfig) -> None:
     if (identity := folder.identity()) is None:
         return
     with folder.locked():
-        runtime, _ = _runtime(config, logger.info)
-        sandboxes = runtime.sandboxes(identity) | {each.name for each in folder.sandboxes.iterdir()}
+        parts, _ = _runtime_parts(config, logger.info)
+        sandboxes = parts.runtime.sandbox_ids(identity) | parts.channel.sandbox_ids()
         with ThreadPoolExecutor(16) as pool:
-            list(pool.map(lambda sandbox: runtime.stop(sandbox, STOP_SECONDS), sandboxes))
+            list(pool.map(lambda sandbox: parts.runtime.stop(sandbox, STOP_SECONDS), sandboxes))
         for sandbox in sandboxes:
-            remove_tree(folder.sandboxes / sandbox)
-        for record in folder.records():
-            folder.forget(record.order.id)
-        runtime.release(identity)
+            parts.channel.remove(sandbox)
+        records = RecordStore(folder)
+        for record in records.all():
+            records.remove(record.order.id)
+        parts.runtime.tear_down(identity)
 
 
 def image_python(config: HostConfig, image: str) -> Path:
-    """The Python of an image as the process runtime has it, built if need be."""
+    """Build an image as the process runtime has it, and return its Python."""
     try:
         return image_folder(image, logger.info) / "bin/python"
     except SetupError as error:
         raise HostError(str(error)) from error
 
 
-def _runtime(config: HostConfig, log: Log) -> tuple[Runtime, list[Finding]]:
-    live = (each for each in HostFolder(config.host_dir).records() if each.report.phase is not Phase.GONE)
-    return choose_runtime(config, log, in_use=next((record.isolation for record in live), None))
+def _runtime_parts(config: HostConfig, log: Log) -> tuple[RuntimeParts, list[Finding]]:
+    records = RecordStore(HostFolder(config.host_dir)).all()
+    live = [record for record in records if record.report.phase is not Phase.GONE]
+    return choose_runtime(config, log, in_use=live[0].isolation if live else None)
 
 
 def _with_bar(progress: "Progress", title: str, build: Callable[[Log], T]) -> T:

@@ -10,7 +10,7 @@ from workspaces.archives import sparse
 
 
 def tree_digest(root: Path) -> str:
-    """Covers names, kinds, permissions, contents and link targets."""
+    """Hash a tree's names, kinds, permissions, contents and link targets."""
     total = hashlib.sha256()
     for name, status in _walk(root):
         content = b""
@@ -24,23 +24,24 @@ def tree_digest(root: Path) -> str:
 
 
 def _file_digest(path: Path, size: int) -> bytes:
-    """Reads no hole, and is the same whether zeros are a hole or written out."""
+    """Hash a file without reading its holes. Zeros count the same, as a hole or written out."""
     digest, unread = hashlib.sha256(b"%d\0" % size), 0
     with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW), "rb") as file:
         for start, length in sparse.data_extents(file.fileno(), size):
             first = max(unread, start - start % sparse.BLOCK_BYTES)
             for offset in range(first, start + length, sparse.BLOCK_BYTES):
-                block, unread = (
-                    os.pread(file.fileno(), sparse.BLOCK_BYTES, offset),
-                    offset + sparse.BLOCK_BYTES,
-                )
-                if not sparse.is_blank(block):
+                block = os.pread(file.fileno(), sparse.BLOCK_BYTES, offset)
+                unread = offset + sparse.BLOCK_BYTES
+                if not sparse.is_all_zeros(block):
                     digest.update(b"%d\0%s" % (offset, block))
     return digest.digest()
 
 
 def _walk(root: Path) -> Iterator[tuple[str, os.stat_result]]:
-    """In a fixed order, folders before what they hold. Sockets and pipes hold no data, and are left out."""
+    """Walk in a fixed order, each folder before its content.
+
+    Sockets and pipes hold no data, and are left out.
+    """
     pending = sorted(os.listdir(root), reverse=True)
     while pending:
         name = pending.pop()

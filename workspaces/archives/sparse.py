@@ -15,7 +15,7 @@ Extent = tuple[int, int]  # an offset and a length
 
 
 def data_extents(descriptor: int, size: int) -> list[Extent]:
-    """The parts of a file's first `size` bytes that are not holes."""
+    """List the parts of a file's first `size` bytes that are not holes."""
     extents, end = [], 0
     while end < size:
         try:
@@ -31,19 +31,23 @@ def data_extents(descriptor: int, size: int) -> list[Extent]:
 
 
 def read_extents(descriptor: int, extents: list[Extent]) -> Iterator[bytes]:
-    """Their content. What a file has lost meanwhile reads as zeros, as its size was promised already."""
+    """Read these parts.
+
+    What a file has lost meanwhile reads as zeros, as its size is already in the header.
+    """
     for start, length in extents:
         for offset in range(start, start + length, BLOCK_BYTES):
             count = min(BLOCK_BYTES, start + length - offset)
             yield os.pread(descriptor, count, offset).ljust(count, b"\0")
 
 
-def is_blank(block: bytes) -> bool:
+def is_all_zeros(block: bytes) -> bool:
+    """Say whether a block could be a hole."""
     return block.count(0) == len(block)
 
 
 def extent_map(extents: list[Extent], size: int) -> bytes:
-    """What a sparse member's data begins with. The last extent is empty, and marks the file's end."""
+    """Write the list with which a sparse member's data begins. An empty extent marks the file's end."""
     numbers = [len(extents) + 1, *(number for extent in extents for number in extent), size, 0]
     text = b"".join(b"%d\n" % number for number in numbers)
     return text + bytes(-len(text) % tarfile.BLOCKSIZE)
@@ -52,7 +56,8 @@ def extent_map(extents: list[Extent], size: int) -> bytes:
 class SparseMember(tarfile.TarInfo):
     """A member in GNU's sparse format 1.0, which GNU tar, bsdtar and Python read, but Python cannot write."""
 
-    def describe(self, real_size: int) -> None:
+    def mark_sparse(self, real_size: int) -> None:
+        """Add the headers of that format, for a file that is `real_size` long with its holes."""
         self.pax_headers = {
             "GNU.sparse.major": "1",
             "GNU.sparse.minor": "0",

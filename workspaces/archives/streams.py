@@ -6,6 +6,7 @@ from typing import IO, Any
 
 
 def reader(blocks: Iterator[bytes]) -> IO[bytes]:
+    """Wrap blocks in a file object, which takes each only when it is read."""
     return io.BufferedReader(_Blocks(filter(None, blocks)))
 
 

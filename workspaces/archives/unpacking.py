@@ -10,8 +10,16 @@ from typing import IO, cast
 from workspaces.archives import sparse
 
 
+def open_stream(file: IO[bytes]) -> tarfile.TarFile:
+    """Open an archive, compressed or not, to be read once from start to end."""
+    return tarfile.open(fileobj=file, mode="r|*", bufsize=sparse.BLOCK_BYTES)
+
+
 def safe_members(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
-    """Each must be new, and go into a folder that the archive itself made, so none leads outside."""
+    """Give the members, and refuse one that could lead outside.
+
+    Each must have a new name, and go into a folder that the archive itself made.
+    """
     names_in: dict[str, set[str]] = {"": set()}  # the folders on the way to the latest member
     while member := archive.next():
         parent, _, leaf = member.name.rpartition("/")
@@ -57,45 +65,50 @@ def unpack(
         if member.issym():
             path.symlink_to(member.linkname)
         else:
-            _write_with_holes(archive, member, path, check_room)
-        _take_attributes(path, member, keep_owners)
+            with path.open("xb") as file:
+                write_content(archive, member, file, check_room)
+        _set_attributes(path, member, keep_owners)
     for member in reversed(folders):
-        _take_attributes(root / member.name, member, keep_owners)
+        _set_attributes(root / member.name, member, keep_owners)
 
 
 def content_of(archive: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes]:
+    """Open a member that must be a regular file."""
     if not member.isreg() or (content := archive.extractfile(member)) is None:
         raise tarfile.TarError(f"{member.name!r} is not a file")
     return content
 
 
+def write_content(
+    archive: tarfile.TarFile,
+    member: tarfile.TarInfo,
+    file: IO[bytes],
+    check_room: Callable[[], None] = lambda: None,
+) -> None:
+    """Write a member's content into an empty file. Holes cost no time, and blocks of zeros become holes."""
+    # Unbuffered, as a stream cannot go back to what a buffer has read ahead.
+    content = cast(io.BufferedReader, content_of(archive, member)).raw
+    extents = cast(list[sparse.Extent] | None, member.sparse)
+    for start, length in [(0, member.size)] if extents is None else extents:
+        content.seek(start, os.SEEK_SET)
+        for offset in range(start, start + length, sparse.BLOCK_BYTES):
+            block = content.read(min(sparse.BLOCK_BYTES, start + length - offset))
+            if not sparse.is_all_zeros(block):
+                check_room()
+                file.seek(offset)
+                file.write(block)
+    file.truncate(member.size)
+
+
 def _earlier_file(root: Path, name: str) -> Path:
-    """The target of a hard link: a file that was unpacked before, reached through no symlink."""
+    """Find the target of a hard link: a file that was unpacked before, reached through no symlink."""
     path = Path(f"{root.resolve()}/{name}")
     if Path(os.path.realpath(path)) != path or not path.is_file():
         raise tarfile.TarError(f"a link to {name!r} does not belong there")
     return path
 
 
-def _write_with_holes(
-    archive: tarfile.TarFile, member: tarfile.TarInfo, path: Path, check_room: Callable[[], None]
-) -> None:
-    # Unbuffered, as a stream cannot go back to what a buffer has read ahead.
-    content = cast(io.BufferedReader, content_of(archive, member)).raw
-    extents = cast(list[sparse.Extent] | None, member.sparse)
-    with path.open("xb") as file:
-        for start, length in [(0, member.size)] if extents is None else extents:
-            content.seek(start, os.SEEK_SET)
-            for offset in range(start, start + length, sparse.BLOCK_BYTES):
-                block = content.read(min(sparse.BLOCK_BYTES, start + length - offset))
-                if not sparse.is_blank(block):
-                    check_room()
-                    file.seek(offset)
-                    file.write(block)
-        file.truncate(member.size)
-
-
-def _take_attributes(path: Path, member: tarfile.TarInfo, keep_owner: bool) -> None:
+def _set_attributes(path: Path, member: tarfile.TarInfo, keep_owner: bool) -> None:
     if keep_owner and os.geteuid() == 0:
         os.lchown(path, member.uid, member.gid)
     if not member.issym():

@@ -21,6 +21,8 @@ class Source(Message):
 
 
 class GitCredential(Message):
+    """A sign-in for cloning and pushing."""
+
     url: str  # of a server, a group or one repository
     username: str
     token: str = Field(repr=False)
@@ -44,8 +46,19 @@ class Command(Message):
 
 
 class Partition(Message):
+    """A block of a host's IPUs."""
+
     first: int
     count: int  # 0 on a CPU machine
+
+    @property
+    def ipus(self) -> range:
+        """The numbers of its IPUs."""
+        return range(self.first, self.first + self.count)
+
+    def overlaps(self, other: "Partition") -> bool:
+        """Say whether the two have an IPU in common."""
+        return any(ipu in other.ipus for ipu in self.ipus)
 
 
 class Home(Message):
@@ -106,8 +119,9 @@ class SessionSpec(Message):
 
 
 class SessionOrder(Message):
-    """`start` may create a sandbox; `run` only keeps one, and reports `gone` if there is none.
+    """What should become of one session.
 
+    `start` may create a sandbox; `run` only keeps one, and reports `gone` if there is none.
     A job's command waits for `run`, so no repeat of `start` can run it twice.
     """
 
@@ -135,7 +149,7 @@ class StorageTaskOrder(Message):
     `TRANSFER_PATH` with the move's id, and reports the digest of the tree. `import` GETs that stream, unpacks
     it aside, and puts it in place only if the unpacked tree has `digest`. `copy` makes the workspace from
     `folders` of the one called `source_id`, where "home" is one person's. `pack` PUTs one folder, renamed
-    `title`, as a gzipped tar with the chore's own id.
+    `title`, as a gzipped tar with the task's own id.
     """
 
     id: UUID
@@ -151,7 +165,10 @@ class StorageTaskOrder(Message):
 
 
 class Orders(Message):
-    """A sandbox of this installation and host that no order names is an orphan, to be removed."""
+    """All that a host should be doing.
+
+    A sandbox of its own that no order names is an orphan, to be removed.
+    """
 
     version: int = VERSION
     installation: Slug

@@ -21,6 +21,8 @@ from workspaces.protocol.common import (
 
 
 class HostFacts(Message):
+    """What a host offers, and how well it is."""
+
     ipus: int = Field(ge=0, le=64)
     simulated: bool = True
     cores: float = Field(gt=0, lt=1e6)
@@ -49,7 +51,10 @@ class Endpoint(Message):
 
 
 class LogChunk(Message):
-    """Sent again until a sync succeeds; `offset`, in characters, makes the repeat harmless."""
+    """Part of a log.
+
+    It is sent until a sync succeeds, and `offset`, in characters, makes a repeat harmless.
+    """
 
     offset: Count
     text: Text = Field(max_length=MAX_LOG_CHUNK)
@@ -64,6 +69,8 @@ class ProjectReading(Message):
 
 
 class Usage(Message):
+    """What a session uses of its host."""
+
     memory_bytes: Count | None = None
     disk_bytes: Count | None = None
     project: ProjectReading | None = None
@@ -73,6 +80,8 @@ class Usage(Message):
 
 
 class SessionReport(Message):
+    """All that a host knows of one session."""
+
     id: UUID
     phase: Phase
     step: Step | None = None
@@ -101,11 +110,15 @@ class SessionReport(Message):
 
 
 class CheckReport(Message):
+    """The answer to a `CheckOrder`."""
+
     session_id: UUID
     problem: Sentence = ""  # blank if the source is fine
 
 
 class StorageTaskReport(Message):
+    """The answer to a `StorageTaskOrder`."""
+
     id: UUID
     problem: Sentence = ""  # blank if it was done
     digest: str = Field("", pattern=r"^[0-9a-f]{0,64}$")
@@ -113,7 +126,7 @@ class StorageTaskReport(Message):
 
 
 class Report(Message):
-    """A session, check or chore stays in the report until the orders no longer name it."""
+    """All that a host sees. A session, check or storage task stays in it until no order names it."""
 
     version: int = VERSION
     sent_at: AwareDatetime

@@ -1,4 +1,4 @@
-"""The two folders through which a sandbox and its agent talk.
+"""The sandbox's end of its channel to the agent: two folders of files.
 
 The agent writes the control folder, which is read-only here. The sandbox writes the outbox.
 """
@@ -9,53 +9,56 @@ import select
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+
+from podbay_toolkit.messages import CheckAssignment, SandboxSpec, SessionAssignment, SessionStatus
 
 Facts = dict[str, Any]
 
 
 def control_dir() -> Path:
+    """Give the folder that the agent writes."""
     return Path(os.environ["PODBAY_CONTROL"])
 
 
 @cache
-def sandbox() -> Facts:
-    """What was fixed when the sandbox was made: its id, token, command and paths."""
-    return _read(control_dir() / "sandbox.json")
+def sandbox() -> SandboxSpec:
+    """Read what was fixed when the sandbox was made: its id, token, command and paths."""
+    return cast(SandboxSpec, _read(control_dir() / "sandbox.json"))
 
 
-def session() -> Facts:
-    """The session that the sandbox serves. Empty until it has one."""
-    return _read(control_dir() / "session.json")
+def session() -> SessionAssignment:
+    """Read the session that the sandbox serves. It is empty until there is one."""
+    return cast(SessionAssignment, _read(control_dir() / "session.json"))
 
 
-def wait_for_session() -> Facts:
-    bell = os.open(
-        control_dir() / "bell", os.O_RDONLY | os.O_NONBLOCK
-    )  # a FIFO: the agent opens and closes it
-    while not (facts := session()):
-        select.select([bell], [], [], 5)
-    os.close(bell)
-    return facts
+def wait_for_session() -> SessionAssignment:
+    """Wait until the sandbox has a session, and return that."""
+    # A FIFO, which the agent opens and closes once it has written the session.
+    wake_pipe = os.open(control_dir() / "bell", os.O_RDONLY | os.O_NONBLOCK)
+    while not (assignment := session()):
+        select.select([wake_pipe], [], [], 5)
+    os.close(wake_pipe)
+    return assignment
 
 
-def check() -> Facts:
-    """The source to look at, in a sandbox that has no session and is only for that."""
-    return _read(control_dir() / "check.json")
+def check() -> CheckAssignment:
+    """Read the source to look at, in a sandbox that has no session and is only for that."""
+    return cast(CheckAssignment, _read(control_dir() / "check.json"))
 
 
-def status() -> Facts:
-    """What changes during a session: warnings, the idle limit, and whether it is being stopped."""
-    return _read(control_dir() / "status.json")
+def status() -> SessionStatus:
+    """Read what changes during a session: warnings, the idle limit, and whether it is being stopped."""
+    return cast(SessionStatus, _read(control_dir() / "status.json"))
 
 
 def host_kill() -> Facts:
-    """When the agent last killed a process here, because all sandboxes together had too much memory."""
+    """Read when the agent last killed a process here, because all sandboxes together had too much memory."""
     return _read(control_dir() / "host_kill.json")
 
 
 def deadline() -> float | None:
-    """Unix seconds. While the session is being set up, this is the limit on that."""
+    """Read when the sandbox must end, in Unix seconds. During the set-up, this is the limit on that."""
     try:
         return float((control_dir() / "deadline").read_text())
     except (OSError, ValueError):
@@ -63,10 +66,12 @@ def deadline() -> float | None:
 
 
 def path(name: str) -> Path:
+    """Give one of the sandbox's well-known places, such as "home" or "notebooks"."""
     return Path(sandbox()["paths"][name])
 
 
 def outbox() -> Path:
+    """Give the folder that the agent reads."""
     return path("run") / "outbox"
 
 
@@ -91,6 +96,7 @@ def log(line: str) -> None:
 
 
 def published(name: str) -> Facts:
+    """Read what another process of the sandbox has published."""
     return _read(outbox() / f"{name}.json")
 
 

@@ -8,6 +8,7 @@ Usage: python -m podbay_toolkit.init NAME, where NAME lets the agent find the pr
 import ctypes
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from contextlib import suppress
 
 import psutil
 
-from podbay_toolkit import control, memory, open_files, usage
+from podbay_toolkit import control, memory, messages, open_files, usage
 
 # The agent stops a session at its deadline. This process steps in only if that has not happened.
 DEADLINE_GRACE_SECONDS = 3
@@ -90,6 +91,11 @@ class Init:
 
 
 def main() -> None:
+    if (version := control.sandbox().get("version")) != messages.SPEC_VERSION:
+        sys.exit(
+            f"The agent sent version {version} of a sandbox's spec, and this toolkit reads version "
+            f"{messages.SPEC_VERSION}. Both must be of one release of Podbay."
+        )
     prctl = ctypes.CDLL(None).prctl
     prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)  # the user has the same uid, and could otherwise trace this process
     prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # for a plain process, which is not PID 1

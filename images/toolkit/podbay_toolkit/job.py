@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from podbay_toolkit import control, enter
+from podbay_toolkit.messages import SessionAssignment
 
 HEAD_BYTES = 800_000
 TAIL_BYTES = 100_000
@@ -58,13 +59,15 @@ class Log:
                 self._file.write(data)
 
 
-def run(session: control.Facts, log: Log, stopped: threading.Event) -> int:
+def run(session: SessionAssignment, log: Log, stopped: threading.Event) -> int:
     """Returns the command's status, negative if a signal ended it. Sets `stopped` if it was told to stop."""
-    folder = Path(session["environment"]["PODBAY_NOTEBOOKS"], session["job"]["folder"])
+    job = session["job"]
+    assert job
+    folder = Path(session["environment"]["PODBAY_NOTEBOOKS"], job["folder"])
     try:
         folder.mkdir(parents=True, exist_ok=True)
         process = subprocess.Popen(
-            [*enter.prefix(), *(session["job"]["command"] or ["(no command)"])],
+            [*enter.prefix(), *(job["command"] or ["(no command)"])],
             cwd=folder,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -23,8 +23,7 @@ def clean_up_on_signals() -> None:
 
 def pack(source: Path, name: str, file: IO[bytes]) -> list[str]:
     """Write a file or a folder into an archive, as `name`. Returns a warning for each that is not whole."""
-    with tarfile.open(fileobj=file, mode="w", format=tarfile.PAX_FORMAT) as tar:
-        packer = archives.Packer(tar)
+    with archives.create(file) as packer:
         packer.add(source, name)
     file.seek(0)
     return [
@@ -43,7 +42,7 @@ def unpack_as(file: IO[bytes], target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".podbay-") as aside:
         try:
-            with tarfile.open(fileobj=file, mode="r|*") as tar:
+            with archives.open_stream(file) as tar:
                 archives.unpack(tar, Path(aside), keep_owners=False)
             [top] = Path(aside).iterdir()
             if top.is_symlink():  # the next copy would follow it

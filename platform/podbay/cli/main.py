@@ -8,8 +8,7 @@ import typer
 from pydantic import ValidationError
 
 from podbay.cli import server
-from workspaces.agent.errors import HostError
-from workspaces.errors import Refusal
+from workspaces.errors import ExplainedError
 
 _SERVER_COMMANDS = ("up", "serve", "host")
 
@@ -56,7 +55,7 @@ def main() -> None:
     chosen = sys.argv[1] if len(sys.argv) > 1 and not sys.argv[1].startswith("-") else None
     try:
         commands(chosen)(prog_name="podbay")
-    except (Refusal, HostError) as error:
+    except ExplainedError as error:
         _fail(str(error))
     except OSError as error:
         if not error.filename:

@@ -29,10 +29,7 @@ app = typer.Typer()
 BLOCK_BYTES = 2**18
 # These run in the session, with a path as $1. `~` is the session's home folder.
 _LOCATE = 'case $1 in "~" | "~/"*) set -- "$HOME${1#"~"}";; /*) ;; *) set -- "./$1";; esac; '
-_SEND = _LOCATE + (
-    '[ ! -d "$1" ] && [ ! -L "$1" ] || set -- "$(readlink -m "$1")"; '  # so that the top is no link, nor "."
-    'exec tar -c --format=pax --hard-dereference -C "$(dirname "$1")" -- "$(basename "$1")"'
-)
+_SEND = _LOCATE + 'exec podbay-send "$1"'
 _IS_FOLDER = _LOCATE + 'test -d "$1"'
 _RECEIVE = _LOCATE + 'exec podbay-receive "$1"'
 
@@ -120,7 +117,7 @@ def _run_or_refuse(
     with tempfile.TemporaryFile() as complaints:
         if _run(client, session, command, stdin=stdin, stdout=stdout, stderr=complaints) != 0:
             complaints.seek(0)
-            cause = printable(complaints.readline(500).decode(errors="replace")).strip().removeprefix("tar: ")
+            cause = printable(complaints.readline(500).decode(errors="replace")).strip()
             raise Refusal("copy_failed", f"The copy failed: {cause}.", "Check the path in the workspace.")
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import tarfile
 import tempfile
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,15 +15,17 @@ from workspaces.errors import Conflict, Invalid
 
 
 @dataclass(frozen=True)
-class Made:
+class BackupSummary:
+    """What a backup holds, and what it lacks."""
+
     has_storage: bool
     left_out: list[str]
     changed: list[str]
     pools_elsewhere: list[str]
 
 
-def back_up(target: Path, config: Config, storage: Path) -> Made:
-    """The file appears whole or not at all, and only its owner can read it."""
+def back_up(target: Path, config: Config, storage: Path) -> BackupSummary:
+    """Write a backup. The file appears whole or not at all, and only its owner can read it."""
     if os.path.lexists(target):
         raise Conflict("file_exists", f"{target} already exists.", "Choose another name.")
     if target.resolve().is_relative_to(storage):
@@ -37,7 +38,7 @@ def back_up(target: Path, config: Config, storage: Path) -> Made:
             return _write(Path(scratch), target, config, storage)
 
 
-def _write(scratch: Path, target: Path, config: Config, storage: Path) -> Made:
+def _write(scratch: Path, target: Path, config: Config, storage: Path) -> BackupSummary:
     _gather_secrets(config, scratch / archive.SECRETS)
     (scratch / archive.DATABASE).mkdir(mode=0o700)
     manifest = archive.Manifest(
@@ -52,9 +53,7 @@ def _write(scratch: Path, target: Path, config: Config, storage: Path) -> Made:
     draft = scratch / "draft"
     draft.touch(mode=0o600)
     with draft.open("wb") as file:
-        # The lowest level, as checkpoints and data sets hardly shrink.
-        with tarfile.open(fileobj=file, mode="w:gz", compresslevel=1, format=tarfile.PAX_FORMAT) as tar:
-            packer = archives.Packer(tar)
+        with archives.create(file, compress=True) as packer:
             for name in (archive.MANIFEST, archive.DATABASE, archive.SECRETS):
                 packer.add(scratch / name, name)
             if manifest.has_storage:
@@ -63,11 +62,13 @@ def _write(scratch: Path, target: Path, config: Config, storage: Path) -> Made:
         file.flush()
         os.fsync(file.fileno())
     draft.rename(target)
-    return Made(manifest.has_storage, packer.left_out, packer.changed, _pools_elsewhere(scratch, storage))
+    return BackupSummary(
+        manifest.has_storage, packer.left_out, packer.changed, _pools_elsewhere(scratch, storage)
+    )
 
 
 def _pools_elsewhere(scratch: Path, storage: Path) -> list[str]:
-    """The storage pools that hold workspaces, of which this machine has none."""
+    """List the storage pools that hold workspaces, of which this machine has none."""
     with (scratch / archive.DATABASE / "workspaces_workspace.jsonl").open() as lines:
         kept = [row for row in map(json.loads, lines) if row["storage_pool"] and not row["deleted_at"]]
     here = {row["storage_pool"] for row in kept if (storage / row["id"]).exists()}

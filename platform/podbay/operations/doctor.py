@@ -1,6 +1,5 @@
 """`podbay doctor`: what is wrong with the parts that this machine's settings name. It changes no data."""
 
-import fcntl
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -16,10 +15,11 @@ from pydantic import ValidationError
 
 from podbay.operations import access, tables
 from podbay.settings.config import Config
+from podbay.up.folder import DataFolder
 from workspaces.agent.config import HostConfig
 from workspaces.agent.doctor import diagnose
 from workspaces.agent.errors import Finding, HostError
-from workspaces.agent.host_folder import agent_is_running
+from workspaces.agent.host_folder import HostFolder
 from workspaces.errors import Refusal
 from workspaces.wording import counted, duration
 
@@ -88,12 +88,7 @@ class _Doctor:
     @cached_property
     def up_url(self) -> str | None:
         """The console of the `podbay up` that holds the data folder, if one does."""
-        with suppress(OSError), (self.config.control_dir / "up.lock").open() as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return lock.read().rpartition(" ")[2]
-        return None
+        return DataFolder(self.config.data_dir).running_console_url()
 
     @property
     def should_run(self) -> bool:
@@ -238,7 +233,7 @@ class _Doctor:
         if not self.is_agent:
             return
         folder = self.host_config.host_dir
-        if agent_is_running(folder):
+        if HostFolder(folder).agent_is_running():
             yield Finding("ok", f"An agent is running on {folder}.")
         else:
             yield Finding("error", f"No agent is running on {folder}.", "Start podbay host.")

@@ -1,13 +1,14 @@
 """The data folder of `podbay up`, and the checks made before anything starts."""
 
 import errno
-import fcntl
 import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from workspaces.errors import Conflict, Invalid
 
@@ -34,31 +35,49 @@ class DataFolder:
     def admin_token(self) -> Path:
         return self.root / "admin-token"
 
+    @property
+    def _lock_file(self) -> Path:
+        """Its text says who holds it."""
+        return self.control / "up.lock"
+
     @contextmanager
     def locked(self, console_url: str) -> Iterator[None]:
+        """Make the folder, and keep every other `podbay up` out of it while the block runs."""
+        holder = f"process {os.getpid()}, at {console_url}".encode()
+
+        def note_holder(descriptor: int) -> None:
+            os.ftruncate(descriptor, 0)
+            os.pwrite(descriptor, holder, 0)
+
         try:
             self._create()
-            lock = (self.control / "up.lock").open("a+")
+            held = FileLock(self._lock_file, on_acquired=note_holder).acquire(blocking=False)
+        except Timeout:
+            raise Conflict(
+                "already_running",
+                f"Podbay is already running on {self.root} ({self._lock_file.read_text()}).",
+                "Use that one, stop it, or choose another folder with --data-dir.",
+            ) from None
         except OSError as error:
             raise Invalid(
                 "unusable_data_dir",
                 f"{self.root} cannot be the data folder: {error.strerror}.",
                 "Choose another with --data-dir.",
             ) from None
-        with lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                lock.seek(0)
-                raise Conflict(
-                    "already_running",
-                    f"Podbay is already running on {self.root} ({lock.read()}).",
-                    "Use that one, stop it, or choose another folder with --data-dir.",
-                ) from None
-            lock.truncate(0)
-            lock.write(f"process {os.getpid()}, at {console_url}")
-            lock.flush()
+        with held:
             yield
+
+    def running_console_url(self) -> str | None:
+        """Give the console's address if a `podbay up` holds the folder, and this user may see that."""
+        try:
+            if self._lock_file.exists():
+                with FileLock(self._lock_file, blocking=False):
+                    pass
+        except Timeout:
+            return self._lock_file.read_text().rpartition(" ")[2]
+        except OSError:
+            pass
+        return None
 
     def _create(self) -> None:
         self.root.mkdir(parents=True, exist_ok=True)

@@ -16,7 +16,7 @@ VALID_UNTIL = datetime(9999, 12, 31, tzinfo=UTC)
 
 
 def self_signed(name: str) -> tuple[bytes, bytes]:
-    """A new certificate and its private key, both as PEM."""
+    """Make a certificate and its private key, both as PEM."""
     key = ec.generate_private_key(ec.SECP256R1())
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
     certificate = (

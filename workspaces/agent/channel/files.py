@@ -1,68 +1,68 @@
-"""A sandbox's own folder on the host: messages to and from it, and its scratch space.
+"""A channel made of files, in a folder of the host that the sandbox mounts.
 
-The other end is images/toolkit/podbay_toolkit/control.py. Nothing that a sandbox writes is trusted.
+The other end is images/toolkit/podbay_toolkit/control.py.
 """
 
 import json
 import os
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from workspaces.agent.channel import certificates
+from workspaces.agent.channel.base import SandboxChannel
+from workspaces.agent.config import HostConfig
+from workspaces.agent.host_folder import HostFolder
 from workspaces.agent.network import operator_settings
-from workspaces.filesystem import Owner, make_folder, read_untrusted, write_atomically
-from workspaces.protocol import Author, GitCredential, Sentence, Step, Usage
+from workspaces.filesystem import (
+    DiskUsage,
+    disk_usage,
+    make_folder,
+    make_private_folder,
+    read_untrusted,
+    remove_tree,
+    write_atomically,
+)
+from workspaces.protocol import Usage
+from workspaces.protocol.sandbox import (
+    USER,
+    CheckAssignment,
+    GitSettings,
+    JobResult,
+    SandboxExit,
+    SandboxSpec,
+    ServerStatus,
+    SessionAssignment,
+    SessionStatus,
+    SetupProgress,
+)
 
-USER = "podbay"
 GIT_CONFIG = "[include]\npath = {}/etc/podbay/gitconfig\n[user]\nname = {}\nemail = {}\n"
+MAX_LOG_READ_BYTES = 2**20
+WAKE_PIPE = "bell"  # a FIFO, which the agent opens and closes to wake a sandbox that waits for its work
 
-
-class SetupNews(BaseModel):
-    step: Step | None = None
-    warnings: list[Sentence] = []
-    filled: bool = False
-    commit: str = ""
-    ref: Sentence = ""
-    path: Sentence = ""
-    problem: Sentence = ""
-    done: bool = False
-
-
-class ServerNews(BaseModel):
-    port: int | None = Field(None, ge=1, le=65535)
-    last_active: FiniteFloat = 0
-    sampled_at: FiniteFloat = 0
-
-
-class ResultNews(BaseModel):
-    """Of a job's command, if it ended by itself."""
-
-    exit_code: int | None = Field(None, ge=0, le=255)
-
-
-class ExitNews(BaseModel):
-    code: int | None = None
-    out_of_memory: bool = False
-
-
-News = TypeVar("News", bound=BaseModel)
+Received = TypeVar("Received", bound=BaseModel)
 
 
 @dataclass(frozen=True)
-class Mailbox:
+class SandboxFolder:
+    """A sandbox's own folder on the host: its messages and its scratch space."""
+
     root: Path
 
     @property
     def control(self) -> Path:
-        """Read-only inside the sandbox."""
+        """Messages to the sandbox. It is read-only there."""
         return self.root / "control"
 
     @property
     def run(self) -> Path:
+        """Sockets and locks, and in `outbox/` the messages from the sandbox."""
         return self.root / "run"
 
     @property
@@ -73,76 +73,123 @@ class Mailbox:
     def localdata(self) -> Path:
         return self.root / "localdata"
 
-    def create(self, owner: Owner, home: Path) -> None:
-        # Root's sandboxes get in by their group. An ordinary user's group may hold other people.
-        make_folder(self.root, 0o750 if os.geteuid() == 0 else 0o700, (0, owner[1]))
-        make_folder(self.control, 0o755)
-        for folder in (self.run, self.run / "outbox", self.tmp, self.localdata):
-            make_folder(folder, 0o700, owner)
-        uid, gid = owner
-        self.write("passwd", f"root:x:0:0::/root:/bin/false\n{USER}:x:{uid}:{gid}::{home}:/bin/bash\n")
-        self.write("group", f"root:x:0:\n{USER}:x:{gid}:\n")
+
+class FileChannel(SandboxChannel):
+    """Replaces a whole file for each message, so that neither side ever reads half of one."""
+
+    def __init__(self, config: HostConfig) -> None:
+        self._root = HostFolder(config.host_dir).sandboxes
+        self._owner = config.sandbox_owner
+
+    def folder(self, sandbox_id: str) -> SandboxFolder:
+        """Give the folder that a runtime must put within the sandbox's reach."""
+        return SandboxFolder(self._root / sandbox_id)
+
+    def create(self, spec: SandboxSpec, *, deadline: float, tls: bool) -> None:
+        folder = self.folder(spec.id)
+        make_private_folder(folder.root, self._owner)
+        make_folder(folder.control, 0o755)
+        for writable in (folder.run, folder.run / "outbox", folder.tmp, folder.localdata):
+            make_folder(writable, 0o700, self._owner)
         with suppress(FileExistsError):
-            os.mkfifo(self.control / "bell")
-        (self.control / "bell").chmod(0o644)
+            os.mkfifo(folder.control / WAKE_PIPE)
+        (folder.control / WAKE_PIPE).chmod(0o644)
+        self._write_accounts(spec)
+        if tls:
+            certificate, key = certificates.self_signed(spec.id)
+            self._write(spec.id, "tls.crt", certificate)
+            self._write(spec.id, "tls.key", key)
+        self.send_deadline(spec.id, deadline)
+        self._send(spec.id, "sandbox", spec)
 
-    def assign(self, name: str, facts: dict[str, Any]) -> None:
-        """Give the sandbox its work, and wake the process that waits for that."""
-        self.write("ca-bundle.crt", operator_settings.ca_bundle())
-        self.tell(name, facts)
+    @contextmanager
+    def attachment(self, sandbox_id: str, name: str) -> Iterator[Path]:
+        path = self.folder(sandbox_id).control / name
+        if os.path.lexists(path):  # from an agent that was killed
+            remove_tree(path)
+        yield path
+
+    def assign(self, sandbox_id: str, work: SessionAssignment | CheckAssignment, git: GitSettings) -> None:
+        self._write_git_settings(sandbox_id, git)
+        self._write(sandbox_id, "ca-bundle.crt", operator_settings.ca_bundle())
+        self._send(sandbox_id, "session" if isinstance(work, SessionAssignment) else "check", work)
         with suppress(OSError):  # nobody waits yet
-            bell = os.open(self.control / "bell", os.O_WRONLY | os.O_NONBLOCK)
-            os.close(bell)
+            os.close(os.open(self.folder(sandbox_id).control / WAKE_PIPE, os.O_WRONLY | os.O_NONBLOCK))
 
-    def set_up_git(self, toolkit: Path, author: Author, credentials: list[GitCredential]) -> None:
-        """For the toolkit's git, which finds this folder by PODBAY_GIT_SETTINGS."""
-        make_folder(self.control / "git", 0o755)
-        email = author.email or f"{author.name}@podbay.invalid"
-        quoted = [json.dumps(str(text), ensure_ascii=False) for text in (toolkit, author.name, email)]
-        self.write("git/config", GIT_CONFIG.format(*quoted))
-        self.write("git/credentials.json", json.dumps([each.model_dump() for each in credentials]))
+    def send_deadline(self, sandbox_id: str, unix_seconds: float) -> None:
+        self._write(sandbox_id, "deadline", f"{round(unix_seconds)}\n")
 
-    def set_up_tls(self) -> None:
-        """Make the key with which the sandbox's Jupyter server speaks TLS."""
-        certificate, key = certificates.self_signed(self.root.name)
-        self.write("tls.crt", certificate)
-        self.write("tls.key", key)
+    def send_status(self, sandbox_id: str, status: SessionStatus) -> None:
+        self._send(sandbox_id, "status", status)
 
-    def certificate(self) -> str:
-        """Blank if the sandbox speaks plain HTTP."""
-        return read_untrusted(self.control, "tls.crt").decode()
+    def announce_memory_kill(self, sandbox_id: str) -> None:
+        """Tell a sandbox with no cgroup that one of its processes is about to be killed for memory."""
+        self._write(sandbox_id, "host_kill.json", json.dumps({"at": time.time()}))
 
-    def write(self, name: str, content: str | bytes) -> None:
-        write_atomically(self.control / name, content)
+    def read_setup(self, sandbox_id: str) -> SetupProgress:
+        return self._receive(sandbox_id, "setup", SetupProgress)
 
-    def tell(self, name: str, facts: dict[str, Any]) -> None:
-        self.write(f"{name}.json", json.dumps(facts, default=str))
+    def read_server(self, sandbox_id: str) -> ServerStatus:
+        return self._receive(sandbox_id, "server", ServerStatus)
 
-    def set_deadline(self, unix_seconds: float) -> None:
-        self.write("deadline", f"{round(unix_seconds)}\n")
+    def read_usage(self, sandbox_id: str) -> Usage:
+        return self._receive(sandbox_id, "usage", Usage)
 
-    def setup(self) -> SetupNews:
-        return self._read("setup", SetupNews)
+    def read_job_result(self, sandbox_id: str) -> JobResult:
+        return self._receive(sandbox_id, "result", JobResult)
 
-    def server(self) -> ServerNews:
-        return self._read("server", ServerNews)
+    def read_exit(self, sandbox_id: str) -> SandboxExit:
+        return self._receive(sandbox_id, "exit", SandboxExit)
 
-    def usage(self) -> Usage:
-        return self._read("usage", Usage)
+    def read_log(self, sandbox_id: str, offset: int) -> bytes:
+        chunk = read_untrusted(
+            self.folder(sandbox_id).run, "outbox/log", offset=offset, limit=MAX_LOG_READ_BYTES
+        )
+        if len(chunk) == MAX_LOG_READ_BYTES:  # waiting for the line's end could stall the log for good
+            return chunk
+        last_line_end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
+        return chunk[: last_line_end + 1]
 
-    def result(self) -> ResultNews:
-        return self._read("result", ResultNews)
+    def certificate(self, sandbox_id: str) -> str:
+        return read_untrusted(self.folder(sandbox_id).control, "tls.crt").decode()
 
-    def exit(self) -> ExitNews:
-        return self._read("exit", ExitNews)
+    def measure_scratch(self, sandbox_id: str) -> DiskUsage:
+        folder = self.folder(sandbox_id)
+        return disk_usage(folder.run, folder.tmp, folder.localdata)
 
-    def log(self, offset: int) -> bytes:
-        """The next whole lines, so that no character and no secret is cut in two."""
-        chunk = read_untrusted(self.run, "outbox/log", offset=offset, limit=2**20)
-        return chunk if len(chunk) == 2**20 else chunk[: max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1]
+    def sandbox_ids(self) -> set[str]:
+        return set(os.listdir(self._root))
 
-    def _read(self, name: str, model: type[News]) -> News:
+    def remove(self, sandbox_id: str) -> None:
+        remove_tree(self.folder(sandbox_id).root)
+
+    def _write_accounts(self, spec: SandboxSpec) -> None:
+        """Write the sandbox's /etc/passwd and /etc/group, so that its uid has a name and a home."""
+        uid, gid = self._owner
+        account = f"{USER}:x:{uid}:{gid}::{spec.paths.home}:/bin/bash"
+        self._write(spec.id, "passwd", f"root:x:0:0::/root:/bin/false\n{account}\n")
+        self._write(spec.id, "group", f"root:x:0:\n{USER}:x:{gid}:\n")
+
+    def _write_git_settings(self, sandbox_id: str, git: GitSettings) -> None:
+        """Write the folder that the toolkit's git finds by PODBAY_GIT_SETTINGS."""
+        make_folder(self.folder(sandbox_id).control / "git", 0o755)
+        email = git.author.email or f"{git.author.name}@podbay.invalid"
+        quoted = [json.dumps(str(text), ensure_ascii=False) for text in (git.toolkit, git.author.name, email)]
+        self._write(sandbox_id, "git/config", GIT_CONFIG.format(*quoted))
+        credentials = [each.model_dump() for each in git.credentials]
+        self._write(sandbox_id, "git/credentials.json", json.dumps(credentials))
+
+    def _write(self, sandbox_id: str, name: str, content: str | bytes) -> None:
+        write_atomically(self.folder(sandbox_id).control / name, content)
+
+    def _send(self, sandbox_id: str, name: str, message: BaseModel) -> None:
+        # Not pydantic's own JSON, which refuses a path or a variable that is not UTF-8.
+        self._write(sandbox_id, f"{name}.json", json.dumps(message.model_dump(), default=str))
+
+    def _receive(self, sandbox_id: str, name: str, kind: type[Received]) -> Received:
         try:
-            return model.model_validate_json(read_untrusted(self.run, f"outbox/{name}.json"))
+            return kind.model_validate_json(
+                read_untrusted(self.folder(sandbox_id).run, f"outbox/{name}.json")
+            )
         except ValidationError:
-            return model()
+            return kind()

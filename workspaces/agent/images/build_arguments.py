@@ -23,7 +23,7 @@ _CLEAN_RECORDS = (
 
 
 def for_dockerfile(dockerfile: Path, debian_mirror: str) -> dict[str, str]:
-    """The arguments to build it with. If there are credentials, it is given the shell that reads them."""
+    """Give the arguments to build it with. If there are credentials, add the shell that reads them to it."""
     arguments = operator_settings.build_variables()
     if channel := os.environ.get("PODBAY_CONDA_CHANNEL"):
         arguments["PODBAY_CONDA_CHANNEL"] = channel
@@ -40,7 +40,7 @@ def for_dockerfile(dockerfile: Path, debian_mirror: str) -> dict[str, str]:
 
 
 def _apt_sign_in(mirror: str) -> list[str]:
-    """Commands that give apt the mirror's password, in /dev/shm, which is part of no layer."""
+    """Write the commands that give apt the mirror's password, in /dev/shm, which is part of no layer."""
     parts = urlsplit(mirror)
     if not parts.username:
         return []

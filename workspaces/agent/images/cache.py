@@ -1,6 +1,5 @@
 """The cache of built folders, which any number of agents may share."""
 
-import fcntl
 import hashlib
 import os
 import shutil
@@ -10,6 +9,8 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from workspaces.agent.errors import HostError
 from workspaces.agent.network.credentials import without_credentials
@@ -23,6 +24,7 @@ _LEFTOVERS = ("__pycache__", "build", "*.egg-info", ".*_cache")
 
 
 def builds_dir() -> Path:
+    """Give the folder of all builds, and make it if it is missing."""
     folder = cache_dir() / "builds"
     if not folder.is_dir():
         try:
@@ -38,7 +40,7 @@ def builds_dir() -> Path:
 
 
 def source_files(source: Path) -> list[Path]:
-    """A file, or the files of a folder without what Python's tools leave lying in it."""
+    """List a file, or the files of a folder without what Python's tools leave lying in it."""
     if not source.is_dir():
         return [source] if source.exists() else []
     return sorted(
@@ -50,7 +52,7 @@ def source_files(source: Path) -> list[Path]:
 
 
 def copy_source(source: Path, target: Path) -> None:
-    """Copy with fixed permissions, so that the result does not depend on how Podbay was installed."""
+    """Copy `source_files` with fixed permissions, whatever those of Podbay's installation are."""
     for path in source_files(source):
         copy = target / path.relative_to(source)
         copy.parent.mkdir(parents=True, exist_ok=True)
@@ -61,6 +63,7 @@ def copy_source(source: Path, target: Path) -> None:
 
 
 def fingerprint(*parts: Path | str) -> str:
+    """Hash texts and the content of folders into a version, which changes when any of them does."""
     digest = hashlib.sha256()
     for part in parts:
         if isinstance(part, str):
@@ -73,23 +76,24 @@ def fingerprint(*parts: Path | str) -> str:
 
 @contextmanager
 def build_lock(name: str, log: Log) -> Iterator[None]:
-    with (builds_dir() / f"{name}.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            log(f"Waiting for another build of {name}")
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        os.set_inheritable(lock.fileno(), True)  # an installer that outlives its agent keeps the next one out
-        try:
-            yield
-        finally:
-            fcntl.flock(lock, fcntl.LOCK_UN)
+    """Keep every other thread and agent from building `name` while the block runs."""
+    # Inheritable, so that an installer that outlives its agent keeps the next one out.
+    lock = FileLock(
+        builds_dir() / f"{name}.lock", on_acquired=lambda descriptor: os.set_inheritable(descriptor, True)
+    )
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        log(f"Waiting for another build of {name}")
+        held = lock.acquire()
+    with held:
+        yield
 
 
 def built_folder(
     name: str, version: str, build: Callable[[Path], None], log: Log, layers: Sequence[Path] = ()
 ) -> Path:
-    """The folder that `build` fills, built unless it is cached. One left half-built is begun again.
+    """Have `build` fill a folder, unless it is cached, and return it. One left half-built is begun again.
 
     `layers` are the built folders that it goes on needing.
     """
@@ -104,7 +108,7 @@ def built_folder(
 
 
 def finished_folder(name: str, version: str) -> Path | None:
-    """One that was built earlier, if it is still here."""
+    """Find a folder that was built earlier, if it is still here."""
     folder = builds_dir() / f"{name}-{version}"
     return _in_use(folder) if (folder / DONE).exists() else None
 
@@ -116,7 +120,7 @@ def _in_use(folder: Path) -> Path:
 
 
 def link_tree(source: Path, target: Path) -> None:
-    """A copy that shares its files with the original: quick, and fine to add to but not to edit."""
+    """Copy a folder by hard links, which is quick. The copy is fine to add to, but not to edit."""
     shutil.copytree(source, target, symlinks=True, copy_function=_link, ignore=shutil.ignore_patterns(DONE))
 
 
@@ -130,6 +134,7 @@ def _link(source: str, target: str) -> None:
 def run_logged(
     command: Sequence[str | Path], log: Log, *, what: str, environment: Mapping[str, str] | None = None
 ) -> None:
+    """Run a step of building `what`, and log its output without credentials. A failure is a `HostError`."""
     last_lines: deque[str] = deque(maxlen=3)
     with subprocess.Popen(
         command,
@@ -153,6 +158,7 @@ def run_logged(
 
 
 def build_failed(what: str, cause: str) -> HostError:
+    """Make the error for a build that failed, with the usual remedies."""
     cause = without_credentials(cause).strip().rstrip(".")
     return HostError(
         f"{what} could not be built: {cause}. Check that the disk has room and that "

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import lzma
-import ssl
 import tarfile
 
 import httpx
@@ -24,12 +23,13 @@ Index = dict[str, bytes]  # each package's entry; to parse all sixty thousand wo
 
 
 def connect(mirror: str) -> httpx.Client:
-    trust = ssl.create_default_context(cadata=operator_settings.ca_bundle().decode("ascii", "ignore"))
+    """Make a client whose paths are relative to the mirror."""
+    trust = operator_settings.ssl_context()
     return httpx.Client(base_url=f"{mirror.rstrip('/')}/", verify=trust, timeout=120, follow_redirects=True)
 
 
 def signed_index(client: httpx.Client, codename: str) -> Index:
-    """A release's packages by name, once Debian's signature over their list has been checked."""
+    """Download the list of a release's packages, and check Debian's signature over it."""
     packed, signed = (_download(client, f"dists/{codename}/{name}") for name in (INDEX, "InRelease"))
     try:
         entries = lzma.decompress(packed).strip().split(b"\n\n")
@@ -45,7 +45,7 @@ def signed_index(client: httpx.Client, codename: str) -> Index:
 
 
 def essential_packages(index: Index, extra: list[str]) -> list[Packages]:
-    """Debian's essential packages and `extra`, with all that they depend on."""
+    """Choose Debian's essential packages and `extra`, with all that they depend on."""
     pending = [*extra, *(name for name, entry in index.items() if b"\nEssential: yes" in entry)]
     chosen: dict[str, Packages] = {}
     while pending:
@@ -62,6 +62,7 @@ def essential_packages(index: Index, extra: list[str]) -> list[Packages]:
 
 
 def download_package(client: httpx.Client, package: Packages) -> bytes:
+    """Download a package, and check its hash."""
     deb = _download(client, package["Filename"].lstrip("/").replace("://", ""))  # only ever from the mirror
     if hashlib.sha256(deb).hexdigest() != package["SHA256"]:
         raise _untrusted(f"{package['Filename']} does not have its listed hash")
@@ -69,6 +70,7 @@ def download_package(client: httpx.Client, package: Packages) -> bytes:
 
 
 def files_of(deb: bytes) -> tarfile.TarFile:
+    """Open the files that a package installs."""
     [data] = (member for member in ArFile(fileobj=io.BytesIO(deb)) if member.name.startswith("data.tar"))
     return tarfile.open(fileobj=io.BytesIO(data.read()))
 

@@ -10,7 +10,7 @@ DEFAULT_MIRROR = "http://deb.debian.org/debian"
 
 
 def own_debian_mirror() -> str:
-    """The mirror that apt uses, if this machine runs Debian, and otherwise Debian's own."""
+    """Find the mirror that apt uses, if this machine runs Debian, and otherwise Debian's own."""
     with suppress(OSError):
         if platform.freedesktop_os_release()["ID"] == "debian":
             for sources in filter(Path.exists, APT_SOURCES):
@@ -20,7 +20,7 @@ def own_debian_mirror() -> str:
 
 
 def mirror_in(sources: str) -> str | None:
-    """The first mirror of Debian in a list of sources, in either of apt's formats."""
+    """Find the first mirror of Debian in a list of sources, in either of apt's formats."""
     found = re.search(
         r"^(?:deb\s+(?:\[.*?\]\s+)?|URIs:)\s*(https?://\S+/debian)/?\s", f"{sources}\n", re.MULTILINE
     )

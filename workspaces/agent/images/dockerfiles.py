@@ -24,7 +24,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def debian_image(api: docker.APIClient, mirror: str | None, log: Log) -> str:
-    """Debian's file system, made from a mirror's packages, so that no registry is needed."""
+    """Build Debian's bare file system from a mirror's packages, with no registry, and return its tag."""
     source = mirror or own_debian_mirror()
 
     def build(tag: str) -> None:
@@ -35,15 +35,17 @@ def debian_image(api: docker.APIClient, mirror: str | None, log: Log) -> str:
             api.import_image_from_file(archive.name, repository, version)
 
     version = fingerprint(Path(debian.__file__), without_credentials(source))
-    return _built(api, f"podbay/debian:{version}", build, log)
+    return _build_once(api, f"podbay/debian:{version}", build, log)
 
 
 def base_image(api: docker.APIClient, mirror: str | None, log: Log) -> str:
+    """Build the image that all of Podbay's own are made on, and return its tag."""
     return _from_dockerfile(api, "base", debian_image(api, mirror, log), [], mirror, log)
 
 
 def sdk_image(api: docker.APIClient, name: str, mirror: str | None, log: Log) -> str:
-    image_definition(name)
+    """Build one of Podbay's own images, and return its tag."""
+    image_definition(name)  # refuses an unknown name
     shared = ["install.py", "add_wheels.py", "ipusim"]
     return _from_dockerfile(api, name, base_image(api, mirror, log), shared, mirror, log)
 
@@ -62,7 +64,7 @@ def _from_dockerfile(
             run_build(api, Path(context), f"{name}/Dockerfile", tag, parent, mirror, log)
 
     version = fingerprint(parent, *(images / source for source in sources))
-    return _built(api, f"podbay/{name}:{version}", build, log)
+    return _build_once(api, f"podbay/{name}:{version}", build, log)
 
 
 def run_build(
@@ -92,7 +94,7 @@ def run_build(
                 last_lines.append(line[:200])
 
 
-def _built(api: docker.APIClient, tag: str, build: Callable[[str], None], log: Log) -> str:
+def _build_once(api: docker.APIClient, tag: str, build: Callable[[str], None], log: Log) -> str:
     repository = tag.split(":")[0]
     if not _exists(api, tag):
         # One lock for all versions, so that a second build finds the first one's layers.

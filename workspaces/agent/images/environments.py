@@ -10,6 +10,7 @@ import tempfile
 import tomllib
 from pathlib import Path
 
+from workspaces import archives
 from workspaces.agent.errors import HostError, SetupError
 from workspaces.agent.images.cache import (
     Log,
@@ -24,9 +25,11 @@ from workspaces.agent.network.credentials import without_credentials
 from workspaces.paths import bundled
 
 SDK_DIR = "opt/gc/poplar"
+_ARCHIVES = Path(archives.__file__).parent  # the sandbox's end of `podbay cp` uses the client's own code
 
 
 def image_names() -> list[str]:
+    """List Podbay's own images."""
     return sorted(
         lock.parent.name for lock in bundled("images").glob("*/conda.lock") if _is_image(lock.parent)
     )
@@ -37,12 +40,14 @@ def _is_image(folder: Path) -> bool:
 
 
 def image_definition(name: str) -> Path:
+    """Find the folder that defines one of Podbay's own images, or raise `SetupError`."""
     if name not in image_names():
         raise SetupError(f"This host has no image called {name}. Choose one of: {', '.join(image_names())}.")
     return bundled("images") / name
 
 
 def conda_environment(definition: Path, log: Log) -> Path:
+    """Install the packages of a definition's conda.lock, and return their folder."""
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise HostError(
             f"A host must be Linux on x86-64, and this is {sys.platform} on {platform.machine()}. "
@@ -60,7 +65,7 @@ def conda_environment(definition: Path, log: Log) -> Path:
 
 
 def _with_wheels(definition: Path, environment: Path, log: Log) -> Path:
-    """The conda environment, with the wheels from PyPI that its definition locks, if any."""
+    """Add to a conda environment the wheels from PyPI that its definition locks, if any."""
     installer, lock = bundled("images") / "add_wheels.py", definition / "wheels.lock"
     if not lock.exists():
         return environment
@@ -74,27 +79,32 @@ def _with_wheels(definition: Path, environment: Path, log: Log) -> Path:
 
 
 def toolkit_folder(log: Log) -> Path:
-    """Jupyter, git and Podbay's code for sandboxes. It works at whatever path it is mounted."""
+    """Build Jupyter, git and Podbay's code for sandboxes. It works at whatever path it is mounted."""
     definition = bundled("images") / "toolkit"
     environment = conda_environment(definition, log)
 
     def build(prefix: Path) -> None:
         log("Adding Podbay's extension")
         link_tree(environment, prefix)
-        package = next(prefix.glob("lib/python3.*/site-packages")) / "podbay_toolkit"
-        copy_source(definition / "podbay_toolkit", package)
+        site_packages = next(prefix.glob("lib/python3.*/site-packages"))
+        copy_source(definition / "podbay_toolkit", site_packages / "podbay_toolkit")
+        copy_source(_ARCHIVES, site_packages / "workspaces/archives")
         copy_source(definition / "overlay", prefix)
         (prefix / "etc/podbay/name").write_text(prefix.name)  # by which a gateway knows its own copy
         (prefix / "etc/podbay/name").chmod(0o644)
         for manifest in definition.glob("labextension/*/package.json"):
             copy_source(manifest.parent, prefix / "share/jupyter/labextensions" / manifest.parent.name)
-        run_logged([prefix / "bin/python", "-I", "-m", "compileall", "-q", package], log, what="The toolkit")
+        own_code = [site_packages / "podbay_toolkit", site_packages / "workspaces"]
+        run_logged(
+            [prefix / "bin/python", "-I", "-m", "compileall", "-q", *own_code], log, what="The toolkit"
+        )
 
-    return built_folder("toolkit", fingerprint(environment.name, definition), build, log, [environment])
+    version = fingerprint(environment.name, definition, _ARCHIVES)
+    return built_folder("toolkit", version, build, log, [environment])
 
 
 def image_folder(name: str, log: Log) -> Path:
-    """What the image's Dockerfile would give, as a folder with bin/python and the SDK in `SDK_DIR`."""
+    """Build what the image's Dockerfile would give, as a folder with bin/python and the SDK in `SDK_DIR`."""
     definition = image_definition(name)
     simulator = bundled("images") / "ipusim"
     conda = conda_environment(definition, log)

@@ -13,7 +13,7 @@ OLDEST_VERSIONS = {"redis-server": (6, 2), "bwrap": (0, 4)}
 
 
 def find_program(name: str, log: Callable[[str], None]) -> Path:
-    """The program on PATH if it is recent enough, else conda-forge's locked build, fetched once."""
+    """Find a program on PATH if it is recent enough, and otherwise fetch conda-forge's locked build, once."""
     on_path = shutil.which(name)
     if on_path and _version(on_path) >= OLDEST_VERSIONS[name]:
         return Path(on_path)

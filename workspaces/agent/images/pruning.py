@@ -29,10 +29,15 @@ class _Pins(BaseModel):
 
     @property
     def is_abandoned(self) -> bool:
-        """A host in another container has folders that cannot be seen from here."""
+        """Whether its folder is gone. That of a host in another container cannot be seen from here."""
         with suppress(PermissionError):
             return self.machine == socket.gethostname() and not self.host_dir.exists()
         return False
+
+
+def cache_is_writable() -> bool:
+    """Say whether this agent may prune. One with a read-only cache cannot record its pins, so it must not."""
+    return os.access(cache_dir(), os.W_OK)
 
 
 def share_pins(host_dir: Path, builds: Collection[str]) -> set[str]:
@@ -52,7 +57,7 @@ def share_pins(host_dir: Path, builds: Collection[str]) -> set[str]:
 
 
 def prune_folders(pinned: Collection[str]) -> None:
-    """Keeps what is pinned, was used lately or is the latest of its name, and all that those are made on."""
+    """Remove built folders, but for the pinned, the lately used, each name's latest, and their layers."""
     last_used = {
         marker.parent.name: marker.stat().st_mtime for marker in builds_dir().glob(f"*-{'?' * 12}/{DONE}")
     }
@@ -68,7 +73,7 @@ def prune_folders(pinned: Collection[str]) -> None:
 
 
 def prune_images(api: docker.APIClient, pinned: Collection[str]) -> None:
-    """Keeps what is pinned, is young, is the newest of its name, or has a container."""
+    """Remove Docker images, but for the pinned, the young, each name's newest, and those with a container."""
     created = {
         tag.removeprefix("podbay/"): image["Created"]
         for image in api.images("podbay/*")

@@ -1,7 +1,6 @@
 """The agent's calls to the control plane."""
 
 import json
-import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
@@ -22,7 +21,9 @@ SYNC_TIMEOUT = httpx.Timeout(10, connect=3)
 TRANSFER_TIMEOUT = httpx.Timeout(600, connect=10)
 
 
-class Link:
+class ControlPlaneClient:
+    """Speaks HTTP to the control plane, with the host's token."""
+
     def __init__(self, config: HostConfig) -> None:
         self._url = config.url.rstrip("/")
         secure = self._url.startswith("https:")
@@ -34,13 +35,13 @@ class Link:
         self._client = httpx.Client(
             base_url=self._url,
             headers={"Authorization": f"Bearer {config.host_token}"},
-            verify=secure
-            and ssl.create_default_context(cadata=operator_settings.ca_bundle().decode("ascii", "ignore")),
+            verify=operator_settings.ssl_context() if secure else False,
             trust_env=secure,  # a proxy would see the token of a plain request
             timeout=SYNC_TIMEOUT,
         )
 
     def sync(self, report: Report) -> Orders:
+        """Post a report and return the orders, or raise `HostError`."""
         headers = {"Content-Type": "application/json"}
         try:
             answer = self._client.post(SYNC_PATH, content=report.model_dump_json(), headers=headers)
@@ -65,12 +66,14 @@ class Link:
             )
         return orders
 
-    def upload(self, id: UUID | None, content: Iterator[bytes]) -> None:
+    def upload(self, id: UUID, content: Iterator[bytes]) -> None:
+        """Stream an archive to the control plane, as the transfer with this id."""
         path, headers = TRANSFER_PATH.format(id=id), {"Content-Type": "application/x-tar"}
         _require_success(self._client.put(path, content=content, headers=headers, timeout=TRANSFER_TIMEOUT))
 
     @contextmanager
-    def download(self, id: UUID | None) -> Iterator[IO[bytes]]:
+    def download(self, id: UUID) -> Iterator[IO[bytes]]:
+        """Open the archive that another host has uploaded with this id."""
         with self._client.stream("GET", TRANSFER_PATH.format(id=id), timeout=TRANSFER_TIMEOUT) as answer:
             _require_success(answer)
             yield reader(answer.iter_bytes())

@@ -7,12 +7,12 @@ CREDENTIALS = r'(://)[^/ "]*@|(/)t/[^/ "]+/'
 
 
 def without_credentials(text: str) -> str:
-    """`text` with the credentials of every URL in it left out."""
+    """Remove the credentials of every URL in a text."""
     return re.sub(CREDENTIALS, r"\1\2", text)
 
 
 def public_address(address: str) -> str:
-    """One address, which may lack its scheme as a proxy's can, with no credentials and no query."""
+    """Remove the credentials and the query of one address, which may lack its scheme, as a proxy's can."""
     scheme, separator, rest = address.rpartition("://")
     # People write `/` and `?` in passwords unescaped, so all before the last `@` goes.
     return without_credentials(scheme + separator + rest.rpartition("@")[2].partition("?")[0])

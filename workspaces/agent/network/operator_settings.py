@@ -31,7 +31,7 @@ _PIP_FILES = ("/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
 
 
 def build_variables() -> dict[str, str]:
-    """The settings as the operator gave them, credentials included.
+    """Give the settings as the operator wrote them, credentials included.
 
     A proxy is given in both cases, since apt and curl read only `http_proxy`, and others only `HTTP_PROXY`.
     """
@@ -44,7 +44,7 @@ def build_variables() -> dict[str, str]:
 
 
 def sandbox_variables(shared: Collection[str]) -> dict[str, str]:
-    """The same for users' eyes: only the variables named in `shared` keep their credentials.
+    """Give the settings for users' eyes: only the variables named in `shared` keep their credentials.
 
     The others keep their addresses, or pip would turn to PyPI for packages that are meant to be private.
     """
@@ -55,7 +55,7 @@ def sandbox_variables(shared: Collection[str]) -> dict[str, str]:
 
 
 def withheld_notices(shared: Collection[str]) -> list[str]:
-    """Tells the operator which credentials sandboxes do not get."""
+    """Tell the operator which credentials sandboxes do not get."""
     given = sandbox_variables(shared)
     names = sorted({name.upper() for name, value in build_variables().items() if value != given[name]})
     return [
@@ -66,17 +66,22 @@ def withheld_notices(shared: Collection[str]) -> list[str]:
 
 
 def service_urls() -> list[str]:
-    """Where the proxy, the package indexes and the model hub are. Sandboxes must reach them."""
+    """List the addresses of the proxy, the package indexes and the model hub. Sandboxes must reach them."""
     variables = sandbox_variables(shared=())
     return list(dict.fromkeys(url for name in SERVICES for url in variables.get(name, "").split()))
 
 
 def ca_bundle() -> bytes:
-    """Every authority that the operator named, or else those that this machine trusts."""
+    """Give, as PEM, every authority that the operator named, or else those that this machine trusts."""
     settings = _settings()
     named = {Path(settings[name]) for name in CA_VARIABLES if settings.get(name)}
     bundles = [_PRIVATE_KEY.sub(b"", path.read_bytes()) for path in sorted(named) if path.is_file()]
     return b"\n".join(bundles) or Path(ssl.get_default_verify_paths().cafile or certifi.where()).read_bytes()
+
+
+def ssl_context() -> ssl.SSLContext:
+    """Make a context for the agent's own connections that trusts `ca_bundle`."""
+    return ssl.create_default_context(cadata=ca_bundle().decode("ascii", "ignore"))
 
 
 def _public(name: str, value: str) -> str:
@@ -84,7 +89,7 @@ def _public(name: str, value: str) -> str:
 
 
 def _settings() -> dict[str, str]:
-    """The environment, over pip's configuration files spelt as pip's variables."""
+    """Read the environment, and below it pip's configuration files, spelt as pip's variables."""
     parser = configparser.RawConfigParser()
     try:
         parser.read(os.path.expanduser(path) for path in (*_PIP_FILES, os.environ.get("PIP_CONFIG_FILE", "")))

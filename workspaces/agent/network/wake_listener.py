@@ -14,46 +14,47 @@ logger = logging.getLogger(__name__)
 RETRY_SECONDS = 1
 
 
-class Waker:
+class WakeListener:
+    """Calls `wake` for each message on the host's queue."""
+
     def __init__(self, wake: Callable[[], None]) -> None:
         self._wake = wake
         self._source: tuple[str | None, str] | None = None
-        self._retired = threading.Event()
+        self._stop = threading.Event()
 
     def listen(self, broker_url: str | None, host: str) -> None:
+        """Listen at this broker from now on, or with None at no broker."""
         if (broker_url, host) != self._source:
-            self._retired.set()
-            self._source, self._retired = (broker_url, host), threading.Event()
+            self._stop.set()
+            self._source, self._stop = (broker_url, host), threading.Event()
             if broker_url and _is_safe(broker_url):
-                threading.Thread(
-                    target=self._run, args=[broker_url, host, self._retired], daemon=True
-                ).start()
+                threading.Thread(target=self._run, args=[broker_url, host, self._stop], daemon=True).start()
 
-    def _run(self, broker_url: str, host: str, retired: threading.Event) -> None:
-        self._complained = False
-        while not retired.is_set():
+    def _run(self, broker_url: str, host: str, stop: threading.Event) -> None:
+        self._logged_failure = False
+        while not stop.is_set():
             try:
-                self._consume(broker_url, host, retired)
+                self._consume(broker_url, host, stop)
             except Exception as error:  # kombu passes on whatever its transport raises
-                if not self._complained:
+                if not self._logged_failure:
                     logger.warning("The broker is out of reach, so orders arrive a little later: %s", error)
-                self._complained = True
-                retired.wait(RETRY_SECONDS)
+                self._logged_failure = True
+                stop.wait(RETRY_SECONDS)
 
-    def _consume(self, broker_url: str, host: str, retired: threading.Event) -> None:
+    def _consume(self, broker_url: str, host: str, stop: threading.Event) -> None:
         with wake_app(broker_url) as app, app.connection_for_read() as connection:
             connection.connect()
             queue = app.amqp.queues[queue_name(host)]
             with connection.Consumer([queue], no_ack=True, on_message=lambda message: self._wake()):
                 logger.info("Listening on %s", queue.name)
-                self._complained = False
-                while not retired.is_set():
+                self._logged_failure = False
+                while not stop.is_set():
                     with suppress(TimeoutError):
                         connection.drain_events(timeout=5)
 
 
 def _is_safe(broker_url: str) -> bool:
-    """Whether its password may be sent. If not, the log says why."""
+    """Say whether the broker's password may be sent. If not, log why."""
     parts = urlsplit(broker_url)
     host = parts.hostname or "localhost"
     if parts.scheme != "redis" or not parts.password or plaintext.is_allowed(host):

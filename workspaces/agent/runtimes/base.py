@@ -1,211 +1,158 @@
-"""The contract between the agent and a runtime."""
+"""The interface through which the agent starts, observes, stops and lists sandboxes."""
 
-import hashlib
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
-from typing import Protocol
 
-from pydantic import BaseModel
-
-from workspaces.agent.channel.files import USER, Mailbox
 from workspaces.agent.config import Isolation
-from workspaces.agent.images.cache import Log
+from workspaces.agent.errors import HostError
+from workspaces.agent.host_folder import HostIdentity
+from workspaces.agent.images.base import Image
 from workspaces.agent.runtimes.capacity import Capacity
-from workspaces.agent.volumes import homes
-from workspaces.agent.volumes.folders import ProjectFolder, WorkspaceFolder
+from workspaces.agent.runtimes.write_meter import Writes
+from workspaces.agent.volumes.base import SessionVolumes
 from workspaces.agent.volumes.public_folders import PublicFolders
+from workspaces.protocol.sandbox import SandboxPaths
 
-PROCESS_LIMIT = 2048
-SDK_MOUNT = Path("/opt/gc/poplar")
-
-
-class Identity(BaseModel, frozen=True):
-    """Whose a sandbox is. An agent touches no other's."""
-
-    installation: str
-    host: str
-
-
-class Custom(BaseModel, frozen=True):
-    """What was found out about an image from a registry."""
-
-    python: Path
-    site_packages: list[str]
-    search_path: str
-    entrypoint: list[str] = []
-    command: list[str] = []
-
-
-@dataclass(frozen=True)
-class Image:
-    name: str
-    reference: str  # the runtime's own handle
-    digest: str  # differs from build to build
-    version: str  # by which a workspace asks for this very one again
-    prefix: Path  # of its Python, as seen inside
-    sdk: Path | None
-    custom: Custom | None = None
-
-    @property
-    def python(self) -> Path:
-        return self.custom.python if self.custom else self.prefix / "bin/python"
-
-    @property
-    def environment_name(self) -> str:
-        """Of the folder that has a workspace's packages for it."""
-        return f"custom-{hashlib.sha256(self.name.encode()).hexdigest()[:12]}" if self.custom else self.name
+PROCESS_LIMIT = 2048  # of one sandbox, with threads
 
 
 @dataclass(frozen=True)
 class Mount:
+    """A file or folder of the host, and where a sandbox sees it."""
+
     source: Path
     target: Path
     writable: bool = False
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Where things are, as seen inside a sandbox."""
-
-    venv: Path
-    toolkit: Path = Path("/opt/podbay/toolkit")
-    control: Path = Path("/opt/podbay/control")
-    state: Path = Path("/opt/podbay/state")
-    run: Path = Path("/run/podbay")
-    tmp: Path = Path("/tmp")
-    notebooks: Path = Path("/notebooks")
-    home: Path = Path("/home", USER)
-    outputs: Path = Path("/outputs")
-    storage: Path = Path("/storage")
-    executables: Path = Path("/opt/podbay/executables")
-    datasets: Path | None = None
-    precompiled: Path | None = None
-
-
-@dataclass(frozen=True)
 class Sandbox:
+    """What a runtime is asked to run."""
+
     id: str
-    identity: Identity
+    identity: HostIdentity
     image: Image
     toolkit: Path
-    mailbox: Mailbox
-    workspace: WorkspaceFolder | None
     cores: float
     memory_bytes: int
-    device_mounts: Sequence[Mount] = ()
-    project: ProjectFolder | None = None
+    volumes: SessionVolumes | None = None
     public: PublicFolders = field(default_factory=PublicFolders)
-    is_job: bool = False
+    device_mounts: Sequence[Mount] = ()
 
     @property
     def name(self) -> str:
+        """The last word of its first process's command line, by which that process can be found again."""
         return f"{self.identity.installation}/{self.identity.host}/{self.id}"
 
-    def mounted_layout(self) -> Layout:
-        return Layout(
-            venv=Layout.state / "environments" / self.image.environment_name,
-            datasets=self.public.datasets and Path("/datasets"),
-            precompiled=self.public.precompiled and Path("/opt/podbay/precompiled"),
-        )
-
-    def mounts(self) -> list[Mount]:
-        """What gives `mounted_layout`."""
-        inside, mailbox = self.mounted_layout(), self.mailbox
-        public = [(self.public.datasets, inside.datasets), (self.public.precompiled, inside.precompiled)]
-        return [
-            Mount(self.toolkit, inside.toolkit),
-            Mount(mailbox.control, inside.control),
-            Mount(mailbox.control / "passwd", Path("/etc/passwd")),
-            Mount(mailbox.control / "group", Path("/etc/group")),
-            Mount(mailbox.run, inside.run, writable=True),
-            Mount(mailbox.tmp, inside.tmp, writable=True),
-            Mount(mailbox.tmp, Path("/var/tmp"), writable=True),
-            Mount(mailbox.localdata, Path("/localdata", USER), writable=True),
-            *(Mount(source, target) for source, target in public if source and target),
-            *self.device_mounts,
-            *self.workspace_mounts(),
-        ]
-
-    def workspace_mounts(self) -> list[Mount]:
-        if self.workspace is None or self.project is None:
-            return []
-        return [
-            Mount(self.workspace.notebooks, Layout.notebooks, writable=True),
-            Mount(self.workspace.home, Layout.home, writable=True),
-            *(
-                Mount(folder, Layout.home / folder.name, writable=True)
-                for folder in homes.mounted_in_home(self.workspace)
-            ),
-            Mount(self.workspace.state, Layout.state, writable=True),
-            Mount(self.project.storage, Layout.storage, writable=True),
-            Mount(self.project.executables, Layout.executables, writable=True),
-            *([Mount(self.workspace.outputs, Layout.outputs, writable=True)] if self.is_job else []),
-        ]
-
-    def first_process(self, layout: Layout) -> list[str]:
-        return [str(layout.toolkit / "bin/python"), "-I", "-m", "podbay_toolkit.init", self.name]
+    def first_process(self, paths: SandboxPaths) -> list[str]:
+        """Give the command that a runtime starts. It learns all else through the sandbox's channel."""
+        return [*toolkit_command(paths, "init"), self.name]
 
 
-class Seen(Enum):
+def toolkit_command(paths: SandboxPaths, module: str) -> list[str]:
+    """Give the command that runs one of the toolkit's modules inside a sandbox."""
+    return [str(paths.toolkit / "bin/python"), "-I", "-m", f"podbay_toolkit.{module}"]
+
+
+class SandboxState(Enum):
     RUNNING = auto()
-    EXITED = auto()
+    EXITED = auto()  # and not yet removed by `stop`
     ABSENT = auto()
 
 
 @dataclass(frozen=True)
 class Observation:
-    seen: Seen
-    port: int | None = None  # Jupyter's, on the host, if the runtime maps one
+    """What a runtime sees of one sandbox."""
+
+    state: SandboxState
+    port: int | None = None  # Jupyter's, on the host, if the runtime maps ports
     out_of_memory: bool = False
     output: str = ""  # the last that an exited sandbox printed
 
+    @property
+    def is_running(self) -> bool:
+        return self.state is SandboxState.RUNNING
 
-class Runtime(Protocol):
-    """Every verb is safe to repeat, and raises `RuntimeUnavailable` rather than guess."""
+
+@dataclass(frozen=True)
+class RuntimeTraits:
+    """How a runtime differs from the others, as far as the rest of the agent must know."""
 
     isolation: Isolation
-    listen: tuple[str, int]  # where Jupyter is to listen; port 0 lets it choose
-    can_claim: bool  # whether `claim` is worth a try
     capacity: Capacity
-    fenced: bool  # sandboxes cannot reach each other or the machine's network, as `maintain` last found
+    listen_address: str  # Jupyter's, inside a sandbox
+    listen_port: int = 0  # 0 lets Jupyter choose
+    maps_ports: bool = False  # the gateway uses the port that `observe` gives
+    has_cgroup: bool = False  # otherwise a sandbox polls its own memory
+    can_mount: bool = True
+    can_claim: bool = False  # `claim` is worth a try
+    process_limit: int | None = None  # for a sandbox to set for itself
 
-    def build_image(self, name: str, log: Log) -> Image:
-        """The newest of one of Podbay's own."""
 
-    def older_image(self, name: str, version: str) -> Image | None:
-        """An earlier build of one of Podbay's own, if it is still here."""
+class Runtime(ABC):
+    """Runs sandboxes, which outlive the agent.
 
-    def pull_image(self, name: str, version: str, toolkit: Path, log: Log) -> Image:
-        """From a registry: the one with the digest `version`, or if that is blank, what `name` means now."""
+    Every call is safe to repeat. One that cannot find out raises `RuntimeUnavailable` and does not guess,
+    since a sandbox that is taken for gone loses its IPUs to another.
+    """
 
-    def has_image(self, image: Image) -> bool:
-        """False once it was deleted, or built anew."""
+    traits: RuntimeTraits
+    # Sandboxes cannot reach each other or the machine's network, as `maintain` last found.
+    isolates_network: bool = False
 
-    def prune_images(self, pinned: set[str]) -> None:
-        """Remove the old builds that it keeps outside the cache, but for `pinned`, each `name:version`."""
+    @abstractmethod
+    def paths(self, sandbox: Sandbox) -> SandboxPaths:
+        """Say where the sandbox will see its files."""
 
-    def layout(self, sandbox: Sandbox) -> Layout: ...
-
+    @abstractmethod
     def start(self, sandbox: Sandbox, variables: dict[str, str]) -> None:
-        """A second start finds the first one's sandbox, and does not revive it if it has exited."""
+        """Start `sandbox.first_process` with these variables. The channel and the volumes exist by then.
 
-    def claim(self, sandbox: Sandbox) -> None:
-        """Give a running sandbox that nobody has used the workspace and the limits that `sandbox` names."""
+        A second start finds the first one's sandbox, and does not revive it if it has exited.
+        """
 
-    def observe(self, sandbox_id: str) -> Observation: ...
+    @abstractmethod
+    def observe(self, sandbox_id: str) -> Observation:
+        """Say whether a sandbox runs."""
 
+    @abstractmethod
     def stop(self, sandbox_id: str, grace_seconds: float) -> None:
-        """SIGTERM, then SIGKILL. Returns once nothing of the sandbox is left, even if there never was."""
+        """Send SIGTERM, then SIGKILL, and return once nothing of the sandbox is left. It need not exist."""
 
-    def sandboxes(self, identity: Identity) -> set[str]: ...
+    @abstractmethod
+    def sandbox_ids(self, identity: HostIdentity) -> set[str]:
+        """List this host's sandboxes that hold anything.
 
-    def maintain(self, identity: Identity, protected_urls: list[str]) -> list[str]:
-        """Set up or mend what sandboxes share, and return what the operator should know.
+        Those of other hosts and installations are left out.
+        """
+
+    @abstractmethod
+    def maintain(self, identity: HostIdentity, protected_urls: list[str]) -> list[str]:
+        """Set up or mend what sandboxes share, every few minutes, and return notices for the operator.
 
         Where the runtime can, it keeps sandboxes from the hosts of `protected_urls`.
         """
 
-    def release(self, identity: Identity) -> None:
-        """Undo `maintain`."""
+    @abstractmethod
+    def tear_down(self, identity: HostIdentity) -> None:
+        """Undo `maintain`, once the host has no sandboxes."""
+
+    # Optional abilities
+
+    def measure_writes(self, sandbox_id: str) -> Writes | None:
+        """Say what a sandbox's processes have written, or None if they cannot be seen."""
+        return None
+
+    def placeholder_volumes(self, sandbox_id: str) -> SessionVolumes:
+        """Name the empty folders that a warm sandbox has until it is claimed. Needed with `can_claim`."""
+        raise HostError("This runtime keeps no warm sandboxes")
+
+    def claim(self, sandbox: Sandbox) -> None:
+        """Give a running sandbox that nobody has used the volumes and limits of `sandbox`.
+
+        See `can_claim`.
+        """
+        raise HostError("This runtime keeps no warm sandboxes")

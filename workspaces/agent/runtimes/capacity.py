@@ -19,6 +19,8 @@ _OWN_MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory
 
 @dataclass(frozen=True)
 class Capacity:
+    """What all of a host's sandboxes can really have together."""
+
     memory_bytes: int
     processes: int  # with threads
     cores: int
@@ -30,18 +32,18 @@ class Capacity:
 
 
 def memory_for_sandboxes(machine_bytes: int) -> int:
-    """All but an eighth, though the reserve is at least 2 GiB, and at most 16 GiB or half."""
+    """Give all but a reserve of an eighth, which is at least 2 GiB, and at most 16 GiB or half."""
     reserve = min(max(machine_bytes // 8, LEAST_RESERVE_BYTES), MOST_RESERVE_BYTES, machine_bytes // 2)
     return max(_STEP_BYTES, (machine_bytes - reserve) // _STEP_BYTES * _STEP_BYTES)
 
 
 def of_machine(config: HostConfig) -> Capacity:
-    """For sandboxes that the Docker engine starts, which the agent's own limits do not bind."""
+    """Give the capacity for the Docker engine's sandboxes, which the agent's own limits do not bind."""
     return _capacity(config, psutil.virtual_memory().total, os.cpu_count() or 1)
 
 
 def of_agent(config: HostConfig) -> Capacity:
-    """For sandboxes that are the agent's children, and so share its container and its limits."""
+    """Give the capacity for sandboxes that are the agent's children, and so share its limits."""
     memory = psutil.virtual_memory().total
     for file in map(Path, _OWN_MEMORY_LIMITS):
         with suppress(OSError, ValueError):  # the other version of cgroups, or "max"

@@ -1,25 +1,40 @@
-"""Gives a running sandbox its workspace's folders."""
+"""Gives a warm sandbox, which is already running, the volumes of the session that claims it."""
 
 import subprocess
 import sys
 from pathlib import Path
 
+from workspaces.agent.channel.files import SandboxFolder
 from workspaces.agent.errors import HostError
 from workspaces.agent.runtimes import live_mount
 from workspaces.agent.runtimes.base import Sandbox
+from workspaces.agent.runtimes.mounts import volume_mounts
+from workspaces.agent.volumes.base import SessionVolumes
+from workspaces.agent.volumes.folders import ProjectFolder, WorkspaceFolder
 
-NOSUID_NODEV = 2 | 4
+MS_NOSUID, MS_NODEV = 2, 4
 _CAP_SYS_ADMIN = 21
 
 
 def may_mount() -> bool:
+    """Say whether this process has the capability to mount in a container."""
     capabilities = Path("/proc/self/status").read_text().split("CapEff:")[1].split()[0]
-    return bool(int(capabilities, 16) >> _CAP_SYS_ADMIN & 1)
+    return bool(int(capabilities, 16) & (1 << _CAP_SYS_ADMIN))
 
 
-def mount_workspace(first_pid: int, sandbox: Sandbox, flags: int = 0) -> None:
-    """Only for a sandbox in which no user's code has run, as its mount points are trusted."""
-    paths = [path for mount in sandbox.workspace_mounts() for path in (mount.source, mount.target)]
+def placeholder_volumes(folder: SandboxFolder) -> SessionVolumes:
+    """Name empty volumes in a sandbox's own folder, so that they are removed with it."""
+    root = folder.root / "placeholder"
+    return SessionVolumes(WorkspaceFolder(root), ProjectFolder(root))
+
+
+def mount_volumes(first_pid: int, sandbox: Sandbox, flags: int = 0) -> None:
+    """Mount its volumes in a running sandbox.
+
+    No user's code may have run there, as it could move the targets.
+    """
+    assert sandbox.volumes
+    paths = [path for mount in volume_mounts(sandbox.volumes) for path in (mount.source, mount.target)]
     command = [sys.executable, "-I", "-S", live_mount.__file__, str(first_pid), sandbox.name, str(flags)]
     done = subprocess.run([*command, *paths], capture_output=True, text=True, errors="replace")
     if done.returncode:

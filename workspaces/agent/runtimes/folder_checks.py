@@ -10,20 +10,17 @@ from pathlib import Path
 from workspaces.agent.config import HostConfig
 from workspaces.agent.errors import HostError
 from workspaces.agent.images.cache import builds_dir
-from workspaces.filesystem import Owner, make_folder, remove_tree
-
-# An agent must start on a full disk, since it is what deletes workspaces.
-DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+from workspaces.filesystem import DISK_FULL_ERRORS, Owner, make_folder, make_private_folder, remove_tree
 
 
 @contextmanager
 def trial_folder(parent: Path, owner: Owner) -> Iterator[Path]:
-    """A temporary folder that is the sandboxes' own, in one that is the agent's, as a workspace has them."""
+    """Make a temporary folder of the sandboxes' inside one of the agent's, as a workspace has them."""
     if not parent.is_dir():
         make_folder(parent, 0o711)
     root = Path(tempfile.mkdtemp(prefix=".trial-", dir=parent))
     try:
-        make_folder(root, 0o750 if os.geteuid() == 0 else 0o700, (0, owner[1]))
+        make_private_folder(root, owner)
         make_folder(root / "files", 0o755, owner)
         yield root / "files"
     finally:
@@ -31,14 +28,15 @@ def trial_folder(parent: Path, owner: Owner) -> Iterator[Path]:
 
 
 def check_folders(config: HostConfig) -> None:
-    """Raises `HostError` if no session could start with these folders."""
+    """Raise `HostError` if no session could start with these folders."""
     places = {config.host_dir: "--data-dir or PODBAY_HOST_DIR", config.storage_dir: "PODBAY_HOST_STORAGE_DIR"}
     for folder, setting in places.items():
         try:
             with trial_folder(folder, config.sandbox_owner):
                 pass
         except OSError as error:
-            if error.errno not in DISK_FULL:
+            # An agent must start on a full disk, since it is what deletes workspaces.
+            if error.errno not in DISK_FULL_ERRORS:
                 raise _unusable(folder, setting, error, config.sandbox_owner) from error
     if os.statvfs(builds_dir()).f_flag & os.ST_NOEXEC:
         raise HostError(

@@ -21,7 +21,8 @@ OPEN_TREE_CLONE, MOVE_MOUNT_F_EMPTY_PATH = 1, 4
 libc = ctypes.CDLL(None, use_errno=True)
 
 
-def checked(result: int) -> int:
+def check_call(result: int) -> int:
+    """Return what a call into libc gave, or raise its error."""
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return result
@@ -37,17 +38,19 @@ def main(pid: str, name: str, flags: int, sources: list[bytes], targets: list[by
         sys.exit("the sandbox has no mount namespace of its own")
     if os.geteuid() != 0:
         # Whoever made a user namespace may mount in it, and in a copy of the host's mounts made there.
-        checked(libc.setns(fcntl.ioctl(namespace, NS_GET_USERNS), CLONE_NEWUSER))
-        checked(libc.unshare(CLONE_NEWNS))
+        check_call(libc.setns(fcntl.ioctl(namespace, NS_GET_USERNS), CLONE_NEWUSER))
+        check_call(libc.unshare(CLONE_NEWNS))
     how = OPEN_TREE_CLONE | AT_RECURSIVE | AT_SYMLINK_NOFOLLOW
-    trees = [checked(libc.syscall(SYS_OPEN_TREE, AT_FDCWD, source, how)) for source in sources]
-    checked(libc.setns(namespace, CLONE_NEWNS))
+    trees = [check_call(libc.syscall(SYS_OPEN_TREE, AT_FDCWD, source, how)) for source in sources]
+    check_call(libc.setns(namespace, CLONE_NEWNS))
     for tree, target in zip(trees, targets, strict=True):
-        checked(libc.syscall(SYS_MOVE_MOUNT, tree, b"", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH))
-        checked(libc.mount(None, target, None, ctypes.c_ulong(MS_REC | MS_PRIVATE), None))
+        check_call(libc.syscall(SYS_MOVE_MOUNT, tree, b"", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH))
+        check_call(libc.mount(None, target, None, ctypes.c_ulong(MS_REC | MS_PRIVATE), None))
         if flags:
             kept = os.statvfs(target).f_flag & (os.ST_RDONLY | os.ST_NOEXEC)
-            checked(libc.mount(None, target, None, ctypes.c_ulong(MS_REMOUNT | MS_BIND | flags | kept), None))
+            check_call(
+                libc.mount(None, target, None, ctypes.c_ulong(MS_REMOUNT | MS_BIND | flags | kept), None)
+            )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What a sandbox's processes do to the disks, as far as no folder shows it."""
+"""Measures what a sandbox's processes write, as far as no folder shows it."""
 
 import os
 import stat
@@ -11,43 +11,51 @@ import psutil
 
 @dataclass
 class Writes:
+    """What one sandbox's processes have written."""
+
     total_bytes: int = 0  # since they began, to any file
     unlinked_bytes: dict[tuple[int, int], int] = field(default_factory=dict)  # by device and inode
 
     def unlinked_on(self, folder: Path) -> int:
-        """Of files that are deleted but still open, as temporary ones are."""
+        """Count the bytes, on this folder's disk, of files that are deleted but still open."""
         device = folder.stat().st_dev
         return sum(length for (each, _), length in self.unlinked_bytes.items() if each == device)
 
 
-class Writers:
-    def __init__(self, sandbox_id: str) -> None:
-        self._suffix = f"/{sandbox_id}"
-        self._first: psutil.Process | None = None
+class WriteMeter:
+    """Reads /proc, and so works for any runtime whose sandboxes are processes of this machine."""
 
-    def look(self) -> Writes | None:
-        """None if the agent cannot see the sandbox's processes, as from a container of its own."""
-        self._first = self._first or self._find_first()
-        if self._first is None:
+    def __init__(self) -> None:
+        self._first_processes: dict[str, psutil.Process] = {}
+
+    def measure(self, sandbox_id: str) -> Writes | None:
+        """Measure one sandbox. It is None if the agent cannot see it, as from a container of its own."""
+        first = self._first_processes.get(sandbox_id) or _find_first_process(sandbox_id)
+        if first is None:
             return None
+        self._first_processes[sandbox_id] = first
         writes = Writes()
         with suppress(psutil.Error):
-            for process in [self._first, *self._first.children(recursive=True)]:
+            for process in [first, *first.children(recursive=True)]:
                 with suppress(psutil.Error, OSError):
                     counters = process.io_counters()  # they include those of its children that have ended
                     writes.total_bytes += max(counters.write_chars, counters.write_bytes)
                     _add_unlinked_files(process.pid, writes)
         return writes
 
-    def _find_first(self) -> psutil.Process | None:
-        """Its command line ends in the sandbox's name. A later process might imitate that."""
-        named = [
-            process
-            for process in psutil.process_iter(["cmdline", "create_time"])
-            if (words := process.info["cmdline"]) and words[-1].endswith(self._suffix)
-            if "podbay_toolkit.init" in words
-        ]
-        return min(named, key=lambda process: process.info["create_time"], default=None)
+    def forget(self, sandbox_id: str) -> None:
+        """Drop what is remembered of a sandbox that has stopped."""
+        self._first_processes.pop(sandbox_id, None)
+
+
+def _find_first_process(sandbox_id: str) -> psutil.Process | None:
+    """Find the oldest process with the sandbox's name on its command line. A later one might imitate that."""
+    named = []
+    for process in psutil.process_iter(["cmdline", "create_time"]):
+        words = process.info["cmdline"] or []
+        if "podbay_toolkit.init" in words and words[-1].endswith(f"/{sandbox_id}"):
+            named.append(process)
+    return min(named, key=lambda process: process.info["create_time"], default=None)
 
 
 def _add_unlinked_files(pid: int, writes: Writes) -> None:

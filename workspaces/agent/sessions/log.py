@@ -12,6 +12,8 @@ CUT = "\n[The log is cut here: it reached its limit.]\n"
 
 
 class SessionLog:
+    """Masks secrets, and cuts the log at its limit."""
+
     def __init__(self, file: Path, secrets: Iterable[str] = ()) -> None:
         self._file = file
         # By line, since a log arrives by line. Viewers read logs, and may not read secrets.
@@ -29,11 +31,13 @@ class SessionLog:
             return self._sent + len(self._unsent)
 
     def masked(self, text: str) -> str:
+        """Replace the session's secrets in a text."""
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return text
 
     def append(self, text: str) -> None:
+        """Add text. On a full disk it is still sent, though not kept."""
         text = self.masked(text)
         with self._lock:
             room = MAX_LOG - len(CUT) - self._sent - len(self._unsent)
@@ -45,12 +49,13 @@ class SessionLog:
                 file.write(text.encode(errors="replace"))
 
     def next_chunk(self) -> tuple[LogChunk | None, bool]:
-        """What to send now, and whether more follows."""
+        """Give what to send now, and say whether more follows."""
         with self._lock:
             chunk = LogChunk(offset=self._sent, text=self._unsent[:MAX_LOG_CHUNK]) if self._unsent else None
             return chunk, len(self._unsent) > MAX_LOG_CHUNK
 
-    def delivered(self, chunk: LogChunk) -> None:
+    def mark_delivered(self, chunk: LogChunk) -> None:
+        """Note that the control plane has this chunk."""
         with self._lock:
             self._unsent = self._unsent[len(chunk.text) :]
             self._sent += len(chunk.text)

@@ -1,134 +1,96 @@
-"""Watches over a session: its deadline, its sandbox, and its limits on idleness, memory and disk."""
+"""Watches a session that is ready: its deadline, its sandbox, and its limits on idleness and disk."""
 
 import time
 from datetime import timedelta
+from typing import NoReturn
 
 from workspaces.agent.errors import RuntimeUnavailable
-from workspaces.agent.runtimes.base import Observation, Seen
-from workspaces.agent.sessions import jobs
-from workspaces.agent.sessions.disk_monitor import DiskGuard
-from workspaces.agent.sessions.disk_rules import idle_seconds
-from workspaces.agent.sessions.state import NO_SPACE, Ended, SessionState, no_room
-from workspaces.protocol import EndReason, Usage
-from workspaces.wording import duration, size
+from workspaces.agent.runtimes.base import Observation
+from workspaces.agent.sessions import endings
+from workspaces.agent.sessions.disk_monitor import DiskMonitor
+from workspaces.agent.sessions.state import SessionState
+from workspaces.protocol import Usage
+from workspaces.protocol.sandbox import ServerStatus, SessionStatus
 
-LOOK_SECONDS = 0.75
+POLL_SECONDS = 0.75
 
 
-def look(state: SessionState) -> Observation | None:
-    """None if the runtime cannot be asked."""
+def observe(state: SessionState) -> Observation | None:
+    """Ask the runtime about a session's sandbox. It is None if the runtime cannot be asked."""
     try:
-        seen = state.machine.runtime.observe(state.record.sandbox)
+        observation = state.host.runtime.observe(state.sandbox_id)
     except RuntimeUnavailable:
-        seen = None
-    state.note_reachable(seen is not None)
-    return seen
+        observation = None
+    state.set_runtime_answers(observation is not None)
+    return observation
 
 
-def why_it_exited(state: SessionState, seen: Observation) -> Ended:
-    record, last = state.record, state.mailbox.exit()
-    if state.is_job and (ended := jobs.own_end(state)):
-        return ended
-    if record.report.deadline and time.time() >= record.report.deadline.timestamp():
-        return time_is_up(state)
-    if (last.out_of_memory or seen.out_of_memory) and record.order.spec:
-        return Ended(
-            EndReason.OUT_OF_MEMORY,
-            f"The session ran out of memory: its limit is {size(record.order.spec.memory_bytes)}, files in "
-            "/dev/shm included. Its files are safe. Use less, or choose a larger machine type."
-            + state.machine.overcommit_note,
-        )
-    if record.report.ready_at is None:
-        state.log.append(seen.output)
-        if state.met_full_disk or NO_SPACE in seen.output:
-            return no_room()
-        return Ended(
-            EndReason.SETUP_FAILED,
-            "The sandbox ended before it was ready. See the log, then start again.",
-        )
-    if state.is_job:
-        return Ended(EndReason.EXITED, "Its sandbox was killed, or removed from its host.")
-    if seen.seen is Seen.ABSENT:
-        cause = "The session's sandbox was removed from its host"
-    else:
-        cause = (
-            "Jupyter was shut down or crashed"
-            if last.code is not None
-            else "The session's sandbox was killed"
-        )
-    return Ended(EndReason.EXITED, f"{cause}. Its files are safe; start the workspace again.")
+def idle_seconds(server: ServerStatus, *, ready_at: float, now: float) -> float:
+    """Count idle time up to the server's last sample. One that has stopped sampling may well be busy."""
+    return min(server.sampled_at, now) - max(server.last_active, ready_at)
 
 
-def time_is_up(state: SessionState) -> Ended:
-    limit = duration(state.record.order.time_limit_seconds)
-    if state.is_job:
-        return Ended(EndReason.TIME_LIMIT, "It reached the job's time limit.")
-    return Ended(
-        EndReason.TIME_LIMIT,
-        f"The session reached its time limit of {limit}. Its files are safe; start the workspace again.",
-    )
+class SessionMonitor:
+    """The second half of a session's life, after `Startup`."""
 
-
-class Guard:
-    def __init__(self, state: SessionState, disk: DiskGuard) -> None:
+    def __init__(self, state: SessionState, disk: DiskMonitor) -> None:
         assert state.record.report.ready_at
-        self.state = state
-        self.disk = disk
-        self.ready_at = state.record.report.ready_at
-        self._told: object = None
+        self._state = state
+        self._channel = state.host.channel
+        self._disk = disk
+        self._ready_at = state.record.report.ready_at
+        self._sent_status: SessionStatus | None = None
 
-    def run(self) -> None:
-        """Returns only by raising `Ended`."""
+    def run(self) -> NoReturn:
+        """Poll until the session must end, and then raise `SessionEnded`."""
         while True:
-            # Apart, since on a full disk nothing can be told, and the checks matter most then.
-            for step in (self._tell_sandbox, self._check):
+            # Apart, since on a full disk nothing can be sent, and the checks matter most then.
+            for step in (self._update_sandbox, self._check):
                 try:
                     step()
                 except OSError as error:  # no reason to end a session early
-                    self.state.complain("could not be checked", error)
-            left = self._seconds_left()
-            if left <= 0:
-                raise time_is_up(self.state)
-            self.state.pause(min(LOOK_SECONDS, left))
+                    self._state.log_error_once("could not be checked", error)
+            seconds_left = self._seconds_left()
+            if seconds_left <= 0:
+                raise endings.time_limit_reached(self._state)
+            self._state.sleep(min(POLL_SECONDS, seconds_left))
 
-    def _tell_sandbox(self) -> None:
-        state = self.state
-        self._follow_time_limit()
-        order = state.record.order
-        if (status := (state.record.report.warnings, order.idle_limit_seconds, order.wanted)) != self._told:
-            state.tell_status()
-            self._told = status
+    def _update_sandbox(self) -> None:
+        state = self._state
+        deadline = self._ready_at + timedelta(seconds=state.record.order.time_limit_seconds)
+        if deadline != state.record.report.deadline:
+            self._channel.send_deadline(state.sandbox_id, deadline.timestamp())
+            state.report_now(deadline=deadline)  # an extension is confirmed only once the sandbox has it
+        status = state.status()
+        if status != self._sent_status:
+            self._channel.send_status(state.sandbox_id, status)
+            self._sent_status = status
 
     def _check(self) -> None:
-        state = self.state
-        if state.is_job and state.take_log():
-            state.machine.news()
-        if (seen := look(state)) and seen.seen is not Seen.RUNNING:
-            raise why_it_exited(state, seen)
-        usage = state.mailbox.usage()
-        state.measured |= usage.model_dump(include={"memory_bytes", "cpu_seconds", "ipus_attached"})
-        kills = max(usage.out_of_memory_kills, state.record.report.usage.out_of_memory_kills)
-        state.announce(usage=Usage(out_of_memory_kills=kills))
-        self.disk.check()
+        state = self._state
+        if state.is_job and state.collect_log():
+            state.host.request_sync()
+        observation = observe(state)
+        if observation and not observation.is_running:
+            raise endings.sandbox_exited(state, observation)
+        self._read_usage()
+        self._disk.check()
         self._check_idleness()
 
-    def _follow_time_limit(self) -> None:
-        """An extension is confirmed only once the sandbox has it."""
-        deadline = self.ready_at + timedelta(seconds=self.state.record.order.time_limit_seconds)
-        if deadline != self.state.record.report.deadline:
-            self.state.mailbox.set_deadline(deadline.timestamp())
-            self.state.announce(deadline=deadline)
-
-    def _seconds_left(self) -> float:
-        assert self.state.record.report.deadline
-        return self.state.record.report.deadline.timestamp() - time.time()
+    def _read_usage(self) -> None:
+        state = self._state
+        usage = self._channel.read_usage(state.sandbox_id)
+        state.live_usage |= usage.model_dump(include={"memory_bytes", "cpu_seconds", "ipus_attached"})
+        kills = max(usage.out_of_memory_kills, state.record.report.usage.out_of_memory_kills)
+        state.report_now(usage=Usage(out_of_memory_kills=kills))
 
     def _check_idleness(self) -> None:
-        limit = self.state.record.order.idle_limit_seconds
-        idle = idle_seconds(self.state.mailbox.server(), ready_at=self.ready_at.timestamp(), now=time.time())
-        if limit and idle >= limit:
-            raise Ended(
-                EndReason.IDLE,
-                f"The session was idle for {duration(limit)}: nothing ran and nobody typed. "
-                "Its files are safe; start the workspace again.",
-            )
+        if limit := self._state.record.order.idle_limit_seconds:
+            server = self._channel.read_server(self._state.sandbox_id)
+            if idle_seconds(server, ready_at=self._ready_at.timestamp(), now=time.time()) >= limit:
+                raise endings.idle(limit)
+
+    def _seconds_left(self) -> float:
+        deadline = self._state.record.report.deadline
+        assert deadline
+        return deadline.timestamp() - time.time()

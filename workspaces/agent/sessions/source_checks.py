@@ -3,14 +3,14 @@
 import logging
 import threading
 import time
-from dataclasses import asdict
 
 from workspaces.agent.background import in_background
 from workspaces.agent.errors import SetupError, printable
-from workspaces.agent.host import Machine, new_sandbox_id
-from workspaces.agent.runtimes.base import Seen
+from workspaces.agent.host import Host
+from workspaces.agent.sessions import sandboxes
 from workspaces.agent.sessions.variables import network_variables
-from workspaces.protocol import Author, CheckOrder, CheckReport
+from workspaces.protocol import CheckOrder, CheckReport
+from workspaces.protocol.sandbox import CheckAssignment, GitSettings
 
 logger = logging.getLogger(__name__)
 
@@ -18,23 +18,27 @@ CHECK_SECONDS = 45
 AT_ONCE = 2
 
 
-class Check:
-    def __init__(self, machine: Machine, order: CheckOrder, turns: threading.Semaphore) -> None:
-        self.sandbox = new_sandbox_id()
+class SourceCheck:
+    """One check. It holds one of `slots` while it runs, and has a `report` when it is done."""
+
+    def __init__(self, host: Host, order: CheckOrder, slots: threading.Semaphore) -> None:
+        self.sandbox_id = sandboxes.new_sandbox_id()
         self.cancelled = threading.Event()
         self.report: CheckReport | None = None
-        self._machine = machine
+        self._host = host
         self._order = order
-        self._turns = turns
+        self._slots = slots
 
-    def begin(self) -> None:
-        in_background(self._run, self._machine.news)
+    def start(self) -> None:
+        """Run the check in the background."""
+        in_background(self._run, self._host.request_sync)
 
     def _run(self) -> None:
         problem = ""
-        with self._turns:
+        with self._slots:
             try:
-                problem = "" if self.cancelled.is_set() else self._look()
+                if not self.cancelled.is_set():
+                    problem = self._find_problem()
             except SetupError as error:
                 problem = printable(error)
             except Exception as error:  # not the source's fault: the start itself will tell
@@ -43,22 +47,22 @@ class Check:
                 )
         self.report = CheckReport(session_id=self._order.session_id, problem=problem)
 
-    def _look(self) -> str:
-        """The sandbox is left to the sweep for orphans."""
-        machine = self._machine
-        sandbox = machine.bare_sandbox(
-            self.sandbox, machine.builder.build(machine.config.default_image).future.result()
-        )
-        machine.furnish(sandbox, deadline=time.time(), only_run="setup.check")
-        source = machine.stage(sandbox, self._order.source)
+    def _find_problem(self) -> str:
+        """Have a sandbox look at the source. That sandbox is left to the sweep for orphans."""
+        host = self._host
+        sandbox = sandboxes.bare_sandbox(host, self.sandbox_id, host.build_default_image().future.result())
+        sandboxes.create_channel(host, sandbox, "setup.check", deadline=time.time())
+        source = sandboxes.stage_source(host, sandbox, self._order.source)
         if source.kind in ("empty", "files"):
             return ""
-        layout = machine.runtime.layout(sandbox)
-        environment = network_variables(layout, machine.config)
-        sandbox.mailbox.set_up_git(layout.toolkit, Author(), self._order.git_credentials)
-        sandbox.mailbox.assign("check", {"source": asdict(source), "environment": environment})
-        sandbox.mailbox.set_deadline(time.time() + CHECK_SECONDS)
-        machine.launch(sandbox)
-        while machine.runtime.observe(sandbox.id).seen is Seen.RUNNING and not self.cancelled.wait(0.1):
+        paths = host.runtime.paths(sandbox)
+        host.channel.assign(
+            sandbox.id,
+            CheckAssignment(source=source, environment=network_variables(paths, host.config)),
+            GitSettings(toolkit=paths.toolkit, credentials=self._order.git_credentials),
+        )
+        host.channel.send_deadline(sandbox.id, time.time() + CHECK_SECONDS)  # only now, as staging takes time
+        sandboxes.launch(host, sandbox)
+        while host.runtime.observe(sandbox.id).is_running and not self.cancelled.wait(0.1):
             pass
-        return sandbox.mailbox.setup().problem
+        return host.channel.read_setup(sandbox.id).problem

@@ -4,54 +4,55 @@ import os
 import re
 import subprocess
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from workspaces.agent.errors import SetupError
 from workspaces.agent.images.cache import copy_source
-from workspaces.filesystem import remove_tree
 from workspaces.paths import bundled
 from workspaces.protocol import Source
+from workspaces.protocol.sandbox import StagedSource
 from workspaces.wording import size
 
 MAX_SNAPSHOT_BYTES = 2 * 2**30
 GIT_SECONDS = 600
 
 
-@dataclass(frozen=True)
-class Staged:
-    """A source as the sandbox is told of it."""
+def stage(source: Source, *, toolkit: Path, on_host: Path, inside: Path, allow_folders: bool) -> StagedSource:
+    """Describe a source for a sandbox, and write it at `on_host` if the sandbox cannot fetch it itself.
 
-    kind: Literal["empty", "git", "bundle", "files"] = "empty"
-    location: str = ""
-    name: str = ""  # for messages
-    ref: str = ""
-    default_branch: str = ""  # which a bundle does not record
-    link: str = ""
-    max_bytes: int | None = None
-
-
-def stage(source: Source, *, toolkit: Path, on_host: Path, inside: Path, allow_folders: bool) -> Staged:
-    """`on_host` and `inside` are one free path, as the agent and as the sandbox see it."""
-    if os.path.lexists(on_host):  # from an agent that was killed
-        remove_tree(on_host)
+    `inside` is that path as the sandbox sees it.
+    """
     if source.kind == "template":
         copy_source(_template(source.location), on_host)
         (on_host / "template.toml").unlink(missing_ok=True)
-        return Staged("files", str(inside), f"the template {source.location}")
+        return StagedSource(kind="files", location=str(inside), name=f"the template {source.location}")
     if source.kind == "folder":
         if not allow_folders:
             raise SetupError("This host does not take local folders as repositories. Give a Git address.")
         with tempfile.TemporaryDirectory(dir=on_host.parent) as scratch:
-            bundled_as = LocalFolder(source, toolkit / "tools/git", Path(scratch)).bundle(on_host)
+            bundled_as = LocalRepository(source, toolkit / "tools/git", Path(scratch)).bundle(on_host)
         if bundled_as is None:
-            return Staged()
+            return StagedSource()
         on_host.chmod(0o644)
-        return Staged("bundle", str(inside), source.location, *bundled_as, max_bytes=source.max_bytes)
+        ref, default_branch = bundled_as
+        return StagedSource(
+            kind="bundle",
+            location=str(inside),
+            name=source.location,
+            ref=ref,
+            default_branch=default_branch,
+            max_bytes=source.max_bytes,
+        )
     if source.kind == "git" and source.location:
-        return Staged("git", source.location, source.location, source.ref, "", source.link, source.max_bytes)
-    return Staged()
+        return StagedSource(
+            kind="git",
+            location=source.location,
+            name=source.location,
+            ref=source.ref,
+            link=source.link,
+            max_bytes=source.max_bytes,
+        )
+    return StagedSource()
 
 
 def _template(slug: str) -> Path:
@@ -61,8 +62,8 @@ def _template(slug: str) -> Path:
     return folder
 
 
-class LocalFolder:
-    """Only ever reads the folder. Snapshots are made in a repository of their own, in `scratch`."""
+class LocalRepository:
+    """A folder of the host as a source. It is only ever read: a snapshot is made in `scratch`."""
 
     def __init__(self, source: Source, git: Path, scratch: Path) -> None:
         self.folder = Path(source.location)
@@ -71,15 +72,15 @@ class LocalFolder:
         self.scratch = scratch
 
     def bundle(self, target: Path) -> tuple[str, str] | None:
-        """Returns the ref to check out and the default branch, or None if there is nothing to bundle."""
+        """Write a Git bundle, and return the ref to check out and the default branch, or None if empty."""
         if not self.folder.is_absolute() or not os.path.isdir(self.folder):
             raise SetupError(f"{self.folder} is not a folder on the host. Give the full path of one that is.")
-        prefix = self._ask("rev-parse", "--show-prefix")
-        default = self._ask("symbolic-ref", "--short", "HEAD") or ""
-        if prefix == "" and self._ask("rev-parse", "--is-shallow-repository") == "false":
-            if not self._ask("for-each-ref", "--count=1", "refs/heads", "refs/tags") and not self.ref:
+        prefix = self._try_git("rev-parse", "--show-prefix")
+        default = self._try_git("symbolic-ref", "--short", "HEAD") or ""
+        if prefix == "" and self._try_git("rev-parse", "--is-shallow-repository") == "false":
+            if not self._try_git("for-each-ref", "--count=1", "refs/heads", "refs/tags") and not self.ref:
                 return None
-            head = ["HEAD"] if self._ask("rev-parse", "--verify", "HEAD") else []
+            head = ["HEAD"] if self._try_git("rev-parse", "--verify", "HEAD") else []
             self._git(self.folder, "bundle", "create", "-q", str(target), *head, "--branches", "--tags")
             return self.ref, default
         self._git(self.scratch, "init", "-q", "--bare", "--initial-branch=main")
@@ -95,7 +96,7 @@ class LocalFolder:
             raise SetupError(
                 f"{self.folder} is not in a Git repository, so it has no {self.ref}. Leave the ref blank."
             )
-        tree = self._ask("rev-parse", "--verify", "--end-of-options", f"{self.ref or 'HEAD'}:{prefix}")
+        tree = self._try_git("rev-parse", "--verify", "--end-of-options", f"{self.ref or 'HEAD'}:{prefix}")
         if not tree:
             hint = f"Its default branch is {default}. " if default else ""
             raise SetupError(
@@ -134,7 +135,7 @@ class LocalFolder:
                 )
         return files
 
-    def _ask(self, *arguments: str) -> str | None:
+    def _try_git(self, *arguments: str) -> str | None:
         try:
             return self._git(self.folder, *arguments)
         except SetupError:

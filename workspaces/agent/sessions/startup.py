@@ -3,24 +3,26 @@
 import logging
 import re
 import time
-from concurrent.futures import Future, wait
+from collections.abc import Callable
+from concurrent.futures import wait
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
 from workspaces.agent.background import in_background
-from workspaces.agent.channel.files import SetupNews
+from workspaces.agent.devices.base import Allocation
 from workspaces.agent.errors import HostError, RuntimeUnavailable
-from workspaces.agent.host import new_sandbox_id, new_token
-from workspaces.agent.images.build_queue import Build, Built
-from workspaces.agent.runtimes.base import Observation, Sandbox, Seen
-from workspaces.agent.sessions.disk_monitor import DiskGuard
-from workspaces.agent.sessions.monitor import look, why_it_exited
-from workspaces.agent.sessions.state import NO_SPACE, Ended, SessionState
-from workspaces.agent.sessions.warm_pool import Blank, WarmPool
-from workspaces.agent.volumes import homes, public_folders
+from workspaces.agent.images.build_queue import Build, BuildResult
+from workspaces.agent.runtimes.base import Observation, Sandbox
+from workspaces.agent.sessions import endings, sandboxes
+from workspaces.agent.sessions.disk_monitor import DiskMonitor
+from workspaces.agent.sessions.monitor import observe
+from workspaces.agent.sessions.state import SessionEnded, SessionState
+from workspaces.agent.sessions.warm_pool import WarmPool, WarmSandbox
+from workspaces.agent.volumes import public_folders
 from workspaces.agent.volumes.public_folders import PublicFolders
 from workspaces.protocol import Endpoint, EndReason, Phase, Step
+from workspaces.protocol.sandbox import SetupProgress
 from workspaces.wording import duration
 
 logger = logging.getLogger(__name__)
@@ -32,225 +34,280 @@ STEP_SECONDS = {Step.IMAGE: 3600, Step.SANDBOX: 660, Step.CLONE: 660, Step.PACKA
 SETUP_SECONDS = sum(STEP_SECONDS.values()) - STEP_SECONDS[Step.IMAGE]
 LAUNCH_ATTEMPTS = 3
 POLL_SECONDS = 0.02
-LOOK_SECONDS = 0.5
-EAGER_POLL_SECONDS = 0.004  # for a warm start's first second, within which it ends
+OBSERVE_SECONDS = 0.5
+# A warm start is over within a second, and is polled more often meanwhile.
+WARM_START_SECONDS = 1
+WARM_POLL_SECONDS = 0.004
 # Progress is reported a moment late, so that a quick start costs one report, and waits behind no other.
-PROGRESS_NEWS_SECONDS = 0.3
+PROGRESS_DELAY_SECONDS = 0.3
 
 
-class Start:
-    def __init__(self, state: SessionState, pool: WarmPool, disk: DiskGuard) -> None:
-        assert state.record.order.spec
-        self.state = state
-        self.machine = state.machine
-        self.spec = state.record.order.spec
-        self.pool = pool
-        self.disk = disk
-        self._news_due: float | None = None
-        self._public = PublicFolders()
+class Startup:
+    """The first half of a session's life. All its waits heed a stop, and the time limit of the step."""
+
+    def __init__(self, state: SessionState, pool: WarmPool, disk: DiskMonitor, ipus: Allocation) -> None:
+        self._state = state
+        self._host = state.host
+        self._spec = state.spec
+        self._pool = pool
+        self._disk = disk
+        self._ipus = ipus
+        self._report_due: float | None = None
         self._warnings: list[str] = []
 
     def run(self) -> None:
-        if not self.state.record.launched:
-            self._give_up_claim()  # one that a crash cut short
-            if not self.spec.home.user:  # as release 0.1.0 recorded it
-                raise Ended(EndReason.SETUP_FAILED, "Podbay was upgraded. Start again.", place_again=True)
-            built = self._image()
-            self._begin(Step.SANDBOX)
-            self._probe()
-            self._public = self._wait_for_datasets()
-            if self.state.record.prepared or self.state.is_job or not self._claim(built):
-                self._prepare(self._sandbox(built))
-                self._launch(self._sandbox(built))
-        workspace = self.machine.storage.workspace(self.spec.workspace_id)
-        if notice := self._await(in_background(lambda: homes.set_aside_notice(workspace))):
-            self._warnings.append(notice)
-        self._become_ready(self._follow_setup())
-        if notice:
-            homes.note_owner_told(workspace, self.spec.home)
+        """Return once the session is reported ready, or raise why it cannot be."""
+        if not self._state.record.launched:
+            self._start_sandbox()
+        volumes, workspace_id, home = self._host.volumes, self._spec.workspace_id, self._spec.home
+        if home_notice := self._call(lambda: volumes.home_notice(workspace_id)):
+            self._warnings.append(home_notice)
+        self._become_ready(self._wait_for_setup())
+        if home_notice and home.user == home.common_goes_to:
+            volumes.dismiss_home_notice(workspace_id)
 
-    def _image(self) -> Built:
-        """The version that the workspace had before, if it had one."""
-        self._begin(Step.IMAGE)
-        name, version, builder = self.spec.image, self.spec.image_version, self.machine.builder
-        built = newest = self._follow(builder.pull(name, version) if "/" in name else builder.build(name))
+    def _start_sandbox(self) -> None:
+        self._give_up_claim()  # one that a crash cut short
+        if not self._spec.home.user:  # as release 0.1.0 recorded it
+            raise SessionEnded(EndReason.SETUP_FAILED, "Podbay was upgraded. Start again.", place_again=True)
+        build = self._get_image()
+        self._enter_step(Step.SANDBOX)
+        self._probe_ipus()
+        public = self._wait_for_datasets()
+        if not self._claim_warm_sandbox(build, public):
+            self._start_cold(self._sandbox(build, public))
+
+    def _get_image(self) -> BuildResult:
+        """Build or pull the image, and prefer the version that the workspace had before."""
+        self._enter_step(Step.IMAGE)
+        name, version, builds = self._spec.image, self._spec.image_version, self._host.builds
+        is_from_registry = "/" in name
+        chosen = newest = self._wait_for_build(
+            builds.pull(name, version) if is_from_registry else builds.build(name)
+        )
         if version not in ("", newest.image.version):
-            if older := self.machine.runtime.older_image(name, version):
-                built = replace(newest, image=older)
+            if older := self._host.images.find(name, version):
+                chosen = replace(newest, image=older)
             else:
-                self._warnings = [
+                self._warnings.append(
                     f"This host no longer has the workspace's version of {name}, so it now has the newest."
-                ]
-        self.state.amend(image=name, image_version=built.image.version, newer_image=built is not newest)
-        return built
+                )
+        self._state.update_report(
+            image=name, image_version=chosen.image.version, newer_image=chosen is not newest
+        )
+        return chosen
 
-    def _follow(self, build: Build) -> Built:
+    def _wait_for_build(self, build: Build) -> BuildResult:
+        """Copy a build's log into the session's. One that was done already shows none."""
         shown = 0
-        while not wait([build.future], POLL_SECONDS).done or 0 < shown < len(build.lines):
-            lines = build.lines[shown:]
+        while not wait([build.future], POLL_SECONDS).done or 0 < shown < len(build.log_lines):
+            lines = build.log_lines[shown:]
             shown += len(lines)
             self._log("".join(f"{line}\n" for line in lines))
-            self._pause(0)
+            self._sleep(0)
         return build.future.result()
 
-    def _probe(self) -> None:
-        first, count = self.spec.partition.first, self.spec.partition.count
-        if failed := self._await(
-            in_background(lambda: self.machine.devices.check([*range(first, first + count)]))
-        ):
+    def _probe_ipus(self) -> None:
+        if failed := self._call(lambda: self._host.device_health.check(self._spec.partition.ipus)):
             message = f"IPU {', '.join(map(str, failed))} of the host failed its check, and was withdrawn."
-            raise Ended(EndReason.SETUP_FAILED, f"{message} Start again to get another.", place_again=True)
+            raise SessionEnded(
+                EndReason.SETUP_FAILED, f"{message} Start again to get another.", place_again=True
+            )
 
     def _wait_for_datasets(self) -> PublicFolders:
-        config, told = self.machine.config, False
+        logged = False
         while True:
             try:
-                # Apart, since a mount that is not yet there may hang whoever looks at it.
-                return self._await(in_background(lambda: public_folders.find(config)))
-            except public_folders.NotThere as absent:
-                self._log("" if told else f"{absent} yet. Waiting for them\n")
-                told = True
-                self._pause(LOOK_SECONDS)
+                # In another thread, since a mount that is not yet there may hang whoever looks at it.
+                return self._call(lambda: public_folders.find(self._host.config))
+            except public_folders.DatasetsMissing as missing:
+                if not logged:
+                    self._log(f"{missing} yet. Waiting for them\n")
+                    logged = True
+                self._sleep(OBSERVE_SECONDS)
 
-    def _sandbox(self, built: Built) -> Sandbox:
-        return self.machine.session_sandbox(self.state.record.sandbox, built, self.spec, self._public)
+    def _sandbox(self, build: BuildResult, public: PublicFolders) -> Sandbox:
+        return sandboxes.session_sandbox(
+            self._host, self._state.sandbox_id, build, self._spec, public, self._ipus
+        )
 
-    def _claim(self, built: Built) -> bool:
-        def adopt(blank: Blank) -> None:
-            self.state.remember(sandbox=blank.sandbox.id, token=blank.token, claimed=True)
+    def _claim_warm_sandbox(self, build: BuildResult, public: PublicFolders) -> bool:
+        """Take a sandbox from the pool and give it the session, if one will do. Say whether that worked."""
+        state = self._state
 
-        if self._sandbox(built).device_mounts or not self.pool.take(built, self._public, adopt):
+        def adopt(warm: WarmSandbox) -> None:
+            state.update_record(sandbox=warm.sandbox.id, token=warm.token, claimed=True)
+
+        # A warm sandbox runs Jupyter, and cannot be given devices.
+        if state.record.prepared or state.is_job or self._ipus.mounts:
             return False
-        self.state.mailbox.set_deadline(time.time() + SETUP_SECONDS)
+        if not self._pool.take(build, public, adopt):
+            return False
+        self._host.channel.send_deadline(state.sandbox_id, time.time() + SETUP_SECONDS)
         try:
-            self._assign(self._sandbox(built), running=True)
+            self._assign(self._sandbox(build, public), is_warm=True)
         except HostError as error:
-            logger.warning("Session %s starts cold: %s", self.state.record.order.id, error)
+            logger.warning("Session %s starts cold: %s", state.record.order.id, error)
             self._give_up_claim()
             return False
-        self.state.remember(prepared=True, launched=True)
-        self._log(f"Took a warm sandbox with the {self.spec.image} image\n")
+        state.update_record(prepared=True, launched=True)
+        self._log(f"Took a warm sandbox with the {self._spec.image} image\n")
         return True
 
     def _give_up_claim(self) -> None:
-        """The sandbox may have the workspace by now, so it must be gone before another gets it."""
-        if self.state.record.claimed:
-            self.machine.runtime.stop(self.state.record.sandbox, 0)
-            self.state.remember(sandbox=new_sandbox_id(), token=new_token(), claimed=False)
+        """Stop a half-claimed sandbox.
 
-    def _prepare(self, sandbox: Sandbox) -> None:
-        if not self.state.record.prepared:
-            self.machine.furnish(sandbox, token=self.state.record.token, deadline=time.time() + SETUP_SECONDS)
-            self._assign(sandbox, running=False)
-            self.state.remember(prepared=True)
+        It may have the workspace by now, so it must go before another starts.
+        """
+        if self._state.record.claimed:
+            self._host.runtime.stop(self._state.sandbox_id, 0)
+            self._state.update_record(
+                sandbox=sandboxes.new_sandbox_id(), token=sandboxes.new_token(), claimed=False
+            )
 
-    def _assign(self, sandbox: Sandbox, *, running: bool) -> None:
-        session_id = str(self.state.record.order.id)
-        self._await(
-            in_background(lambda: self.machine.assign(sandbox, session_id, self.spec, running=running))
+    def _start_cold(self, sandbox: Sandbox) -> None:
+        state = self._state
+        if not state.record.prepared:
+            program: sandboxes.Program = "job" if state.is_job else "server"
+            deadline = time.time() + SETUP_SECONDS
+            sandboxes.create_channel(
+                self._host, sandbox, program, deadline=deadline, token=state.record.token
+            )
+            self._assign(sandbox, is_warm=False)
+            state.update_record(prepared=True)
+        self._log(f"Starting a sandbox with the {self._spec.image} image\n")
+        self._launch(sandbox)
+        state.update_record(launched=True)
+
+    def _assign(self, sandbox: Sandbox, *, is_warm: bool) -> None:
+        session_id = self._state.record.order.id
+        self._call(
+            lambda: sandboxes.assign_session(
+                self._host, sandbox, session_id, self._spec, self._ipus, is_warm=is_warm
+            )
         )
 
     def _launch(self, sandbox: Sandbox) -> None:
-        """A call that failed may have worked, and the next one then finds its sandbox."""
-        self._log(f"Starting a sandbox with the {self.spec.image} image\n")
-        for attempts_left in reversed(range(LAUNCH_ATTEMPTS)):
-            self._pause(0)
+        """Try a few times. A call that failed may have worked, and the next one then finds its sandbox."""
+        for attempt in range(1, LAUNCH_ATTEMPTS + 1):
+            self._sleep(0)
             try:
-                self.machine.launch(sandbox)
-                break
+                sandboxes.launch(self._host, sandbox)
+                return
             except RuntimeUnavailable:
-                if not attempts_left:
+                if attempt == LAUNCH_ATTEMPTS:
                     raise
-                self._pause(1)
-        self.state.remember(launched=True)
+                self._sleep(1)
 
-    def _follow_setup(self) -> int | None:
-        """Returns the port at which Jupyter answers, unless this is a job."""
-        seen: Observation | None = None
-        next_look, eager_until = 0.0, time.monotonic() + self.state.record.claimed
+    def _wait_for_setup(self) -> int | None:
+        """Follow the sandbox until it is ready, and return Jupyter's port, unless this is a job."""
+        state, began = self._state, time.monotonic()
+        observation, next_observation = None, began
         while True:
-            if time.monotonic() >= next_look:
-                seen, next_look = look(self.state), time.monotonic() + LOOK_SECONDS
-            setup, server = self._read_setup(), self.state.mailbox.server()
+            if time.monotonic() >= next_observation:
+                observation = observe(state)
+                next_observation = time.monotonic() + OBSERVE_SECONDS
+            setup = self._read_setup()
             if setup.problem:
-                reason = EndReason.DISK_FULL if NO_SPACE in setup.problem else EndReason.SETUP_FAILED
-                raise Ended(reason, self.state.log.masked(setup.problem))
-            if seen and seen.seen is not Seen.RUNNING:
-                raise why_it_exited(self.state, seen)
-            # In a container the sandbox's word is not taken for the port: it could name any on the host.
-            port = seen and (seen.port if self.machine.runtime.listen[1] else server.port)
-            if setup.done and (self.state.is_job or (server.port and port)):
-                return None if self.state.is_job else port or None
-            self.disk.check()
-            self._pause(EAGER_POLL_SECONDS if time.monotonic() < eager_until else self._poll_seconds())
+                raise endings.setup_failed(state.log.masked(setup.problem))
+            if observation and not observation.is_running:
+                raise endings.sandbox_exited(state, observation)
+            if setup.done and state.is_job:
+                return None
+            if setup.done and observation and (port := self._jupyter_port(observation)):
+                return port
+            self._disk.check()
+            self._sleep(self._poll_seconds(time.monotonic() - began))
 
-    def _poll_seconds(self) -> float:
-        """Longer in a crowd, where looking would take the processor from the sandboxes that are looked at."""
-        return POLL_SECONDS * min(max(1, self.pool.starts_under_way), 10)
+    def _jupyter_port(self, observation: Observation) -> int | None:
+        """Give the port for the gateway, once Jupyter listens."""
+        own_port = self._host.channel.read_server(self._state.sandbox_id).port
+        if own_port and self._host.runtime.traits.maps_ports:
+            return observation.port  # not the sandbox's word for it, which could name any port of the host
+        return own_port
 
-    def _read_setup(self) -> SetupNews:
-        setup = self.state.mailbox.setup()  # before the log, so that the log is at least as far
-        if self.state.take_log():
+    def _poll_seconds(self, waited_seconds: float) -> float:
+        if self._state.record.claimed and waited_seconds < WARM_START_SECONDS:
+            return WARM_POLL_SECONDS
+        # Longer in a crowd, where polling would take the processor from the sandboxes that are polled.
+        return POLL_SECONDS * min(max(1, self._pool.starts_under_way), 10)
+
+    def _read_setup(self) -> SetupProgress:
+        """Read the set-up's progress and log, and pass them on in the report."""
+        state = self._state
+        setup = self._host.channel.read_setup(state.sandbox_id)  # before the log, so that the log is as far
+        if state.collect_log():
             self._report_soon()
-        steps, current = list(Step), self.state.record.report.step or Step.IMAGE
-        if setup.step and steps.index(setup.step) > steps.index(current):
-            self._begin(setup.step)
+        steps = list(Step)
+        if setup.step and steps.index(setup.step) > steps.index(self._step):
+            self._enter_step(setup.step)
         commit = setup.commit if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", setup.commit) else ""
-        warnings = self.disk.with_warning([*self._warnings, *map(self.state.log.masked, setup.warnings[:40])])
-        if self.state.amend(
+        warnings = self._disk.with_disk_warnings(
+            [*self._warnings, *map(state.log.masked, setup.warnings[:40])]
+        )
+        if state.update_report(
             filled=setup.filled, commit=commit, ref=setup.ref, path=setup.path, warnings=warnings
         ):
             self._report_soon()
         return setup
 
     def _become_ready(self, port: int | None) -> None:
-        record, now = self.state.record, datetime.now(UTC)
-        deadline = now + timedelta(seconds=record.order.time_limit_seconds)
-        self.state.mailbox.set_deadline(deadline.timestamp())
-        self.state.log.append("Jupyter is ready\n" if port else "")
-        self.state.announce(
+        state, now = self._state, datetime.now(UTC)
+        deadline = now + timedelta(seconds=state.record.order.time_limit_seconds)
+        self._host.channel.send_deadline(state.sandbox_id, deadline.timestamp())
+        if port:
+            state.log.append("Jupyter is ready\n")
+        state.report_now(
             phase=Phase.READY,
             endpoint=self._endpoint(port) if port else None,
             ready_at=now,
             deadline=deadline,
-            output_offset=len(self.state.log),
+            output_offset=len(state.log),
         )
 
     def _endpoint(self, port: int) -> Endpoint:
         return Endpoint(
-            sandbox=self.state.record.sandbox,
-            address=self.machine.config.host_address,
+            sandbox=self._state.sandbox_id,
+            address=self._host.config.host_address,
             port=port,
-            token=self.state.record.token,
-            certificate=self.state.mailbox.certificate(),
+            token=self._state.record.token,
+            certificate=self._host.channel.certificate(self._state.sandbox_id),
         )
 
-    def _begin(self, step: Step) -> None:
-        if step is not self.state.record.report.step:
-            self.state.amend(step=step, also={"step_began": time.time()})
+    @property
+    def _step(self) -> Step:
+        return self._state.record.report.step or Step.IMAGE
+
+    def _enter_step(self, step: Step) -> None:
+        if step is not self._state.record.report.step:
+            self._state.update_report(step=step, with_record={"step_began": time.time()})
             self._report_soon()
 
     def _log(self, text: str) -> None:
         if text:
-            self.state.log.append(text)
+            self._state.log.append(text)
             self._report_soon()
 
     def _report_soon(self) -> None:
-        self._news_due = self._news_due or time.monotonic() + PROGRESS_NEWS_SECONDS
+        if self._report_due is None:
+            self._report_due = time.monotonic() + PROGRESS_DELAY_SECONDS
 
-    def _await(self, future: Future[T]) -> T:
+    def _call(self, work: Callable[[], T]) -> T:
+        """Do something that may hang, in another thread, and wait for its result."""
+        future = in_background(work)
         while not wait([future], POLL_SECONDS).done:
-            self._pause(0)
+            self._sleep(0)
         return future.result()
 
-    def _pause(self, seconds: float) -> None:
-        if self._news_due and time.monotonic() >= self._news_due:
-            self._news_due = None
-            self.machine.news()
-        step = self.state.record.report.step or Step.IMAGE
-        if time.time() > self.state.record.step_began + STEP_SECONDS[step]:
-            raise Ended(
+    def _sleep(self, seconds: float) -> None:
+        """Send a report that is due, end a session that was stopped or is overdue, and otherwise wait."""
+        if self._report_due is not None and time.monotonic() >= self._report_due:
+            self._report_due = None
+            self._host.request_sync()
+        limit = STEP_SECONDS[self._step]
+        if time.time() > self._state.record.step_began + limit:
+            raise SessionEnded(
                 EndReason.SETUP_FAILED,
-                f"The {step} step took over {duration(STEP_SECONDS[step])}. See the log, then start again.",
+                f"The {self._step} step took over {duration(limit)}. See the log, then start again.",
             )
-        self.state.pause(seconds)
+        self._state.sleep(seconds)

@@ -4,127 +4,139 @@ import logging
 import threading
 from typing import Any
 
-from workspaces.agent.channel.files import Mailbox
 from workspaces.agent.errors import printable
-from workspaces.agent.host import Machine
-from workspaces.agent.host_folder import Record
-from workspaces.agent.runtimes.folder_checks import DISK_FULL
+from workspaces.agent.host import Host
 from workspaces.agent.sessions.log import SessionLog
-from workspaces.protocol import EndReason, Phase, SessionReport
+from workspaces.agent.sessions.records import RecordStore, SessionRecord
+from workspaces.filesystem import DISK_FULL_ERRORS
+from workspaces.protocol import EndReason, Phase, SessionReport, SessionSpec
+from workspaces.protocol.sandbox import SessionStatus
 
 logger = logging.getLogger(__name__)
 
-NO_SPACE = "No space left on device"  # as Python, Git and pip all say it
 
-
-class Ended(Exception):
+class SessionEnded(Exception):
     """The session is over. With no reason, that is because an order said so."""
 
     def __init__(
         self, reason: EndReason | None = None, message: str = "", *, place_again: bool = False
     ) -> None:
         super().__init__(message)
-        self.reason, self.message, self.place_again = reason, printable(message)[:1000], place_again
-
-
-def no_room() -> Ended:
-    remedy = "Delete a workspace and empty the trash, or tell the operator."
-    return Ended(EndReason.DISK_FULL, f"Disk full: its host has no room for it. {remedy}")
+        self.reason = reason
+        self.message = printable(message)[:1000]
+        self.place_again = place_again
 
 
 class SessionState:
-    def __init__(self, machine: Machine, record: Record) -> None:
-        self.machine = machine
+    """A session's record, its log, and what has been measured of it."""
+
+    def __init__(self, host: Host, records: RecordStore, record: SessionRecord) -> None:
+        self.host = host
         self.record = record
-        spec = record.order.spec
-        self.is_job = bool(spec and spec.workload.kind == "job")
-        self.log = SessionLog(machine.folder.log_file(record.order.id), spec.secrets.values() if spec else ())
-        self.prompted = threading.Event()
+        secrets = record.order.spec.secrets.values() if record.order.spec else ()
+        self.log = SessionLog(records.log_file(record.order.id), secrets)
+        self.wake_up = threading.Event()  # cuts `sleep` short
         self.disk_alarm = threading.Event()  # a disk is running out, so its use is to be measured at once
-        self.unreachable = False  # the runtime did not answer the last question
-        self.measured: dict[str, Any] = {}  # fields of `Usage` that change too often to be recorded
-        self.lasting_bytes: int | None = None  # of disk, once the scratch space has gone with the sandbox
+        self.runtime_answers = True  # as it did the last time that it was asked about this session
+        self.live_usage: dict[str, Any] = {}  # fields of `Usage` that change too often to be saved
+        self.volume_bytes: int | None = None  # what is left once the scratch space has gone with the sandbox
+        self._records = records
         self._saved = record
-        self._complaints: set[tuple[str, int | None]] = set()
+        self._logged_errors: set[tuple[str, int | None]] = set()
         self._lock = threading.RLock()
 
     @property
-    def mailbox(self) -> Mailbox:
-        return self.machine.folder.mailbox(self.record.sandbox)
+    def sandbox_id(self) -> str:
+        return self.record.sandbox
 
-    def remember(self, **changes: Any) -> None:
+    @property
+    def spec(self) -> SessionSpec:
+        """What was ordered. Only a session that was gone from the first has none."""
+        assert self.record.order.spec
+        return self.record.order.spec
+
+    @property
+    def is_job(self) -> bool:
+        return self.spec.workload.kind == "job"
+
+    @property
+    def met_full_disk(self) -> bool:
+        """Whether one of the agent's own writes for this session has failed for want of room."""
+        return any(number in DISK_FULL_ERRORS for _, number in self._logged_errors)
+
+    def update_record(self, **changes: Any) -> None:
         """Change the record and save it. If the disk is full, the next call tries again."""
         with self._lock:
             self.record = self.record.model_copy(update=changes)
             if self.record != self._saved:
                 try:
-                    self.machine.folder.save(self.record)
+                    self._records.save(self.record)
                     self._saved = self.record
                 except OSError as error:
-                    self.complain("could not be recorded", error)
+                    self.log_error_once("could not be recorded", error)
 
-    def complain(self, what: str, error: OSError) -> None:
-        """Log each kind of failure once, though it may recur every second."""
-        if (what, error.errno) not in self._complaints:
-            self._complaints.add((what, error.errno))
-            logger.error("Session %s %s: %s", self.record.order.id, what, error)
-
-    @property
-    def met_full_disk(self) -> bool:
-        return any(number in DISK_FULL for _, number in self._complaints)
-
-    def amend(self, *, also: dict[str, Any] | None = None, **changes: Any) -> bool:
-        """Change the report, and with it the rest of the record by `also`. Says whether that is news."""
+    def update_report(self, *, with_record: dict[str, Any] | None = None, **changes: Any) -> bool:
+        """Change the report, and say whether it differs now. `with_record` is saved in the same write."""
         with self._lock:
             before = self.record.report
-            self.remember(report=before.model_copy(update=changes), **(also or {}))
+            self.update_record(report=before.model_copy(update=changes), **(with_record or {}))
             return self.record.report != before
 
-    def announce(self, **changes: Any) -> None:
-        """Amend the report, and have it sent at once."""
-        if self.amend(**changes):
-            self.machine.news()
+    def report_now(self, **changes: Any) -> None:
+        """Change the report, and have it sent at once if it differs."""
+        if self.update_report(**changes):
+            self.host.request_sync()
 
-    def note_reachable(self, reachable: bool) -> None:
-        if self.unreachable == reachable:
-            self.unreachable = not reachable
-            self.machine.news()
+    def set_runtime_answers(self, answers: bool) -> None:
+        """Note whether the runtime could be asked. While it cannot, the session is reported `unknown`."""
+        if answers != self.runtime_answers:
+            self.runtime_answers = answers
+            self.host.request_sync()
 
-    def pause(self, seconds: float) -> None:
-        """Sleep until prompted, and end the session if that is the order."""
+    def log_error_once(self, what: str, error: OSError) -> None:
+        """Log each kind of failure once, though it may recur every second."""
+        if (what, error.errno) not in self._logged_errors:
+            self._logged_errors.add((what, error.errno))
+            logger.error("Session %s %s: %s", self.record.order.id, what, error)
+
+    def sleep(self, seconds: float) -> None:
+        """Wait, unless woken, and raise `SessionEnded` if the order is to stop."""
         if self.record.order.wanted != "stop":
-            self.prompted.wait(max(0, seconds))
-            self.prompted.clear()
+            self.wake_up.wait(max(0, seconds))
+            self.wake_up.clear()
         if self.record.order.wanted == "stop":
-            raise Ended
+            raise SessionEnded
 
-    def take_log(self) -> bool:
+    def collect_log(self) -> bool:
         """Add what the sandbox has written since the last time, and say whether there was any."""
-        position = self.record.log_read
-        if text := self.mailbox.log(position):
+        offset = self.record.log_read
+        if text := self.host.channel.read_log(self.sandbox_id, offset):
             self.log.append(text.decode(errors="replace"))
-            self.remember(log_read=position + len(text))
+            self.update_record(log_read=offset + len(text))
         return bool(text)
 
-    def tell_status(self) -> None:
+    def status(self) -> SessionStatus:
+        """Give what the sandbox should know of its session now."""
         record = self.record
-        status = {
-            "ready_at": record.report.ready_at and record.report.ready_at.timestamp(),
-            "idle_limit_seconds": record.order.idle_limit_seconds,
-            "warnings": record.report.warnings,
-            "run": record.order.wanted == "run",
-            "stopping": record.ending,
-            "end_reason": record.report.end_reason,
-        }
-        self.mailbox.tell("status", status)
+        return SessionStatus(
+            ready_at=record.report.ready_at.timestamp() if record.report.ready_at else None,
+            idle_limit_seconds=record.order.idle_limit_seconds,
+            warnings=record.report.warnings,
+            run=record.order.wanted == "run",
+            stopping=record.ending,
+            end_reason=record.report.end_reason,
+        )
 
     def report(self) -> SessionReport:
+        """Give what the control plane should know now, with the next piece of the log."""
         report = self.record.report
-        chunk, more = self.log.next_chunk()
-        phase = Phase.UNKNOWN if self.unreachable else report.phase
-        if more:
-            self.machine.news()
-            phase = Phase.STOPPING if phase is Phase.GONE else phase  # nothing is heard after `gone`
-        left = {"disk_bytes": self.lasting_bytes} if phase is Phase.GONE else {}
-        usage = report.usage.model_copy(update=self.measured | left)
+        chunk, more_log_follows = self.log.next_chunk()
+        phase = report.phase if self.runtime_answers else Phase.UNKNOWN
+        if more_log_follows:
+            self.host.request_sync()
+            if phase is Phase.GONE:  # after which nothing more would be heard
+                phase = Phase.STOPPING
+        usage = report.usage.model_copy(update=self.live_usage)
+        if phase is Phase.GONE:
+            usage = usage.model_copy(update={"disk_bytes": self.volume_bytes})
         return report.model_copy(update={"phase": phase, "log": chunk, "usage": usage})

@@ -11,155 +11,181 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from workspaces.agent.errors import HostError, RuntimeUnavailable
-from workspaces.agent.host import Machine, new_sandbox_id, new_token
-from workspaces.agent.images.build_queue import Built
-from workspaces.agent.runtimes.base import Sandbox, Seen
+from workspaces.agent.host import Host
+from workspaces.agent.images.build_queue import BuildResult
+from workspaces.agent.runtimes.base import Sandbox
+from workspaces.agent.sessions import sandboxes
 from workspaces.agent.volumes import public_folders
-from workspaces.agent.volumes.folders import ProjectFolder, WorkspaceFolder
 from workspaces.agent.volumes.public_folders import PublicFolders
+from workspaces.protocol import Home
 
 logger = logging.getLogger(__name__)
 
 LEASE_SECONDS = 300  # with no agent to renew this, an unused sandbox ends itself
-TEND_SECONDS = 5
+RENEW_SECONDS = 5
 BOOT_SECONDS = 120
 RETRY_SECONDS = 30
 # Refilling waits for a start this long at most, and then for its first page and cell.
-YIELD_SECONDS = 15
+MAX_PAUSE_SECONDS = 15
 QUIET_SECONDS = 3
 
 
 @dataclass
-class Blank:
+class WarmSandbox:
+    """A sandbox that waits for a session."""
+
     sandbox: Sandbox
     token: str
-    built: Built
-    claimable: bool = False  # its first process runs
-    warm: bool = False  # and Jupyter is up
+    build: BuildResult
+    is_claimable: bool = False  # its first process runs
+    has_jupyter: bool = False
 
 
 class WarmPool:
-    def __init__(self, machine: Machine, host_is_ready: Callable[[], bool]) -> None:
-        self._machine = machine
+    """Fills itself from a thread of its own. A sandbox that it drops is left to the sweep for orphans."""
+
+    def __init__(self, host: Host, host_is_ready: Callable[[], bool]) -> None:
+        self._host = host
         self._host_is_ready = host_is_ready
-        self._size = machine.config.host_warm_sandboxes if machine.runtime.can_claim else 0
-        self._blanks: dict[str, Blank] = {}
-        self._starts: list[float] = []
+        self._size = host.config.host_warm_sandboxes if host.runtime.traits.can_claim else 0
+        self._sandboxes: dict[str, WarmSandbox] = {}
+        self._starts_began: list[float] = []
         self._quiet_at = 0.0
-        self._mounting_works = False
+        self._claiming_works = False
         self._lock = threading.Lock()
 
-    def begin(self) -> None:
+    def start(self) -> None:
+        """Begin to keep the pool full."""
         threading.Thread(target=self._keep_full, daemon=True).start()
 
-    def ids(self, *, only_warm: bool = False) -> list[str]:
+    def sandbox_ids(self) -> list[str]:
+        """List the pool's sandboxes, with those that are still starting."""
         with self._lock:
-            return [id for id, blank in self._blanks.items() if blank.warm or not only_warm]
+            return list(self._sandboxes)
 
-    def take(self, built: Built, public: PublicFolders, adopt: Callable[[Blank], None]) -> bool:
-        """`adopt` runs before the sandbox leaves the pool, so that it is never taken for an orphan."""
+    def ready_ids(self) -> list[str]:
+        """List those in which Jupyter is up."""
         with self._lock:
-            for id, blank in self._blanks.items():
-                if blank.claimable and self._is_current(blank, built, public):
-                    adopt(blank)
-                    del self._blanks[id]
+            return [id for id, warm in self._sandboxes.items() if warm.has_jupyter]
+
+    def take(self, build: BuildResult, public: PublicFolders, adopt: Callable[[WarmSandbox], None]) -> bool:
+        """Hand a sandbox with this build and these folders to `adopt`, and say whether there was one.
+
+        `adopt` runs before the sandbox leaves the pool, so that it is never taken for an orphan.
+        """
+        with self._lock:
+            for id, warm in self._sandboxes.items():
+                if warm.is_claimable and self._matches(warm, build, public):
+                    adopt(warm)
+                    del self._sandboxes[id]
                     return True
         return False
 
     @property
     def starts_under_way(self) -> int:
-        return len(self._starts)
+        return len(self._starts_began)
 
     @contextmanager
-    def yielding(self) -> Iterator[None]:
-        """Around a session's start."""
-        self._starts.append(began := time.monotonic())
+    def refilling_paused(self) -> Iterator[None]:
+        """Keep refilling from competing with a session's start, which runs in the block."""
+        began = time.monotonic()
+        self._starts_began.append(began)
         try:
             yield
         finally:
             self._quiet_at = time.monotonic() + QUIET_SECONDS
-            self._starts.remove(began)
+            self._starts_began.remove(began)
 
     def _keep_full(self) -> None:
-        next_tending = 0.0
+        next_renewal = 0.0
         while self._size:
             time.sleep(0.2)
-            wants_more = len(self._blanks) < self._size and self._is_quiet() and self._host_is_ready()
-            if not wants_more and (not self._blanks or time.monotonic() < next_tending):
+            wants_more = len(self._sandboxes) < self._size and self._is_quiet() and self._host_is_ready()
+            renewal_is_due = self._sandboxes and time.monotonic() >= next_renewal
+            if not wants_more and not renewal_is_due:
                 continue
             try:
-                build = self._machine.builder.build(self._machine.config.default_image)
-                public = public_folders.find(self._machine.config)
-                self._tend(build.future.result() if build.future.done() else None, public)
-                next_tending = time.monotonic() + TEND_SECONDS
-                if wants_more and build.future.done():
-                    self._add(build.future.result(), public)
+                building = self._host.build_default_image().future
+                public = public_folders.find(self._host.config)
+                build = building.result() if building.done() else None
+                self._renew_or_drop(build, public)
+                next_renewal = time.monotonic() + RENEW_SECONDS
+                if wants_more and build:
+                    self._add(build, public)
             except Exception as error:
                 logger.warning("The warm pool could not be filled: %s", error)
                 time.sleep(RETRY_SECONDS)
 
     def _is_quiet(self) -> bool:
         now = time.monotonic()
-        return now >= self._quiet_at and all(now > began + YIELD_SECONDS for began in list(self._starts))
-
-    def _is_current(self, blank: Blank, built: Built | None, public: PublicFolders) -> bool:
-        return (blank.built, blank.sandbox.public, blank.sandbox.identity) == (
-            built,
-            public,
-            self._machine.identity,
+        return now >= self._quiet_at and all(
+            now > began + MAX_PAUSE_SECONDS for began in list(self._starts_began)
         )
 
-    def _tend(self, built: Built | None, public: PublicFolders) -> None:
-        """What is dropped here, the sweep for orphans removes."""
-        for id in self.ids():
-            running = self._machine.runtime.observe(id).seen is Seen.RUNNING
+    def _matches(self, warm: WarmSandbox, build: BuildResult | None, public: PublicFolders) -> bool:
+        sandbox = warm.sandbox
+        return warm.build == build and sandbox.public == public and sandbox.identity == self._host.identity
+
+    def _renew_or_drop(self, build: BuildResult | None, public: PublicFolders) -> None:
+        for id in self.sandbox_ids():
+            is_running = self._host.runtime.observe(id).is_running
             with self._lock:
-                if (blank := self._blanks.get(id)) and running and self._is_current(blank, built, public):
-                    blank.sandbox.mailbox.set_deadline(time.time() + LEASE_SECONDS)
+                warm = self._sandboxes.get(id)
+                if warm and is_running and self._matches(warm, build, public):
+                    self._host.channel.send_deadline(id, time.time() + LEASE_SECONDS)
                 else:
-                    self._blanks.pop(id, None)
+                    self._sandboxes.pop(id, None)
 
-    def _add(self, built: Built, public: PublicFolders) -> None:
-        bare = self._machine.bare_sandbox(new_sandbox_id(), built)
-        empty = bare.mailbox.root / "blank"
+    def _add(self, build: BuildResult, public: PublicFolders) -> None:
+        id = sandboxes.new_sandbox_id()
+        volumes = self._host.runtime.placeholder_volumes(id)
         sandbox = replace(
-            bare, workspace=WorkspaceFolder(empty), project=ProjectFolder(empty), public=public, cores=2
+            sandboxes.bare_sandbox(self._host, id, build), volumes=volumes, public=public, cores=2
         )
-        blank = Blank(sandbox, new_token(), built)
+        warm = WarmSandbox(sandbox, sandboxes.new_token(), build)
         with self._lock:
-            self._blanks[bare.id] = blank
+            self._sandboxes[id] = warm
         try:
-            self._boot(blank)
+            self._boot(warm)
         finally:
-            if not blank.warm:
+            if not warm.has_jupyter:
                 with self._lock:
-                    self._blanks.pop(bare.id, None)
+                    self._sandboxes.pop(id, None)
 
-    def _boot(self, blank: Blank) -> None:
-        machine, sandbox = self._machine, blank.sandbox
-        machine.furnish(sandbox, token=blank.token, deadline=time.time() + LEASE_SECONDS)
-        machine.make_folders(sandbox)
-        machine.launch(sandbox)
-        self._wait_for(blank, lambda: sandbox.mailbox.usage().memory_bytes is not None)
-        if not self._mounting_works:
+    def _boot(self, warm: WarmSandbox) -> None:
+        host, sandbox = self._host, warm.sandbox
+        assert sandbox.volumes
+        sandboxes.create_channel(
+            host, sandbox, "server", deadline=time.time() + LEASE_SECONDS, token=warm.token
+        )
+        host.volumes.prepare(sandbox.volumes, Home(), can_mount=True)
+        sandboxes.launch(host, sandbox)
+        self._wait_for(sandbox.id, lambda: host.channel.read_usage(sandbox.id).memory_bytes is not None)
+        if not self._claiming_works:
             try:
-                machine.runtime.claim(sandbox)  # a trial, with its own empty folders
+                host.runtime.claim(sandbox)  # a trial, with its own empty folders
             except RuntimeUnavailable:
                 raise
             except HostError as error:
                 logger.warning("%s, so there is no warm pool and every session starts cold.", error)
                 self._size = 0
                 return
-        self._mounting_works = blank.claimable = True
-        self._wait_for(blank, lambda: sandbox.mailbox.server().port is not None)
-        blank.warm = True
-        machine.news()
+        self._claiming_works = warm.is_claimable = True
+        self._wait_for(sandbox.id, lambda: host.channel.read_server(sandbox.id).port is not None)
+        warm.has_jupyter = True
+        host.request_sync()
 
-    def _wait_for(self, blank: Blank, condition: Callable[[], bool]) -> None:
-        limit, next_look = time.monotonic() + BOOT_SECONDS, time.monotonic() + 1
-        while not condition() and blank.sandbox.id in self._blanks:
+    def _wait_for(self, sandbox_id: str, condition: Callable[[], bool]) -> None:
+        """Wait until the condition holds or a session takes the sandbox.
+
+        Raises `HostError` if it has failed.
+        """
+        limit, next_observation = time.monotonic() + BOOT_SECONDS, time.monotonic() + 1
+        while not condition() and sandbox_id in self._sandboxes:
             time.sleep(0.05)
-            if time.monotonic() > next_look:
-                seen, next_look = self._machine.runtime.observe(blank.sandbox.id), time.monotonic() + 1
-                if (seen.seen is not Seen.RUNNING or next_look > limit) and blank.sandbox.id in self._blanks:
-                    raise HostError(f"an unused sandbox did not come up. {seen.output[-500:]}")
+            if time.monotonic() > next_observation:
+                observation = self._host.runtime.observe(sandbox_id)
+                next_observation = time.monotonic() + 1
+                has_failed = not observation.is_running or time.monotonic() > limit
+                if has_failed and sandbox_id in self._sandboxes:
+                    raise HostError(f"an unused sandbox did not come up. {observation.output[-500:]}")

@@ -1,15 +1,11 @@
-"""A storage pool: the folder that holds the lasting files of workspaces and projects."""
+"""The layout of a workspace's folder and of a project's, within a storage pool."""
 
 import os
-import secrets
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from uuid import UUID
 
-from workspaces.agent.config import HostConfig
-from workspaces.filesystem import Owner, hand_over, make_folder, remove_tree
+from workspaces.filesystem import Owner, chown_tree, make_folder, make_private_folder, remove_tree
 from workspaces.protocol import Folder
 
 # Every member finds these in their home folder, but they are the workspace's.
@@ -18,7 +14,7 @@ SHARED_IN_HOME = ("checkpoints", "datasets")
 
 @dataclass(frozen=True)
 class WorkspaceFolder:
-    """The agent owns `root`, so a sandbox cannot swap one of the folders in it for a symlink."""
+    """A workspace's files. The agent owns `root`, so a sandbox cannot swap a folder in it for a symlink."""
 
     root: Path
     user: int = 0  # whose home folder `home` is
@@ -46,7 +42,7 @@ class WorkspaceFolder:
 
     @property
     def outputs(self) -> Path:
-        """Only a job's worker has it."""
+        """What a job's worker leaves behind. No other workspace has it."""
         return self.root / "outputs"
 
     @property
@@ -54,11 +50,13 @@ class WorkspaceFolder:
         return os.path.lexists(self.state / "filled")
 
     def create(self, owner: Owner, *, with_outputs: bool = False) -> None:
+        """Make the folders that are missing, and give them to `owner`."""
         outputs = [self.outputs] if with_outputs else []
         _create(self.root, [self.notebooks, self.state, *self.shared, *outputs], owner)
         _create(self.homes, [self.home], owner)
 
     def clear(self, folders: Iterable[Folder]) -> None:
+        """Remove these folders, where "home" stands for every member's."""
         for name in folders:
             remove_tree(self.root / name)
             if name == "home":
@@ -80,46 +78,16 @@ class ProjectFolder:
         return self.root / "executables"
 
     def create(self, owner: Owner) -> None:
+        """Make the folders that are missing, and give them to `owner`."""
         _create(self.root, [self.storage, self.executables], owner)
 
 
 def _create(root: Path, folders: list[Path], owner: Owner) -> None:
-    # Root's sandboxes get in by their group. An ordinary user's group may hold other people.
-    make_folder(root, 0o750 if os.geteuid() == 0 else 0o700, (0, owner[1]))
+    make_private_folder(root, owner)
     for folder in folders:
         if folder.is_symlink():
             raise OSError(f"{folder} is a symbolic link")
         if not folder.exists():
             make_folder(folder, 0o755, owner)
         if folder.stat().st_uid != owner[0]:  # imported, restored, or from another sandbox uid
-            hand_over(folder, owner)
-
-
-class StoragePool:
-    def __init__(self, config: HostConfig) -> None:
-        self.root = config.storage_dir
-        if not self.root.is_dir():
-            make_folder(self.root, 0o711)
-        self.name = config.host_storage_pool or self._own_name()
-
-    def workspace(self, workspace_id: UUID, user: int = 0) -> WorkspaceFolder:
-        return WorkspaceFolder(self.root / str(workspace_id), user)
-
-    def project(self, project_id: UUID) -> ProjectFolder:
-        return ProjectFolder(self.root / f"project-{project_id}")
-
-    def purge(self, workspace_id: UUID) -> None:
-        """Remove a workspace's files, and whatever a move left beside them."""
-        for folder in self.root.glob(f"{workspace_id}*"):
-            remove_tree(folder)
-
-    def _own_name(self) -> str:
-        file = self.root / "pool-id"
-        if not file.exists():
-            name = f"pool-{secrets.token_hex(6)}"
-            draft = self.root / f".{name}"
-            draft.write_text(f"{name}\n")
-            with suppress(FileExistsError):  # of hosts that share the folder and start together, one wins
-                os.link(draft, file)
-            draft.unlink()
-        return file.read_text().strip()
+            chown_tree(folder, owner)

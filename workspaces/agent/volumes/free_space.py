@@ -1,121 +1,95 @@
-"""The room left on the host's disks, and what each project's folder takes of it."""
+"""Watches the room that is left on the host's disks."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
-from weakref import WeakValueDictionary
+from typing import Literal, NamedTuple
 
 from workspaces import disks
 from workspaces.agent.config import HostConfig
 from workspaces.agent.errors import HostError
-from workspaces.agent.volumes.folders import ProjectFolder
-from workspaces.filesystem import Taken, disk_usage
 from workspaces.wording import size
 
 logger = logging.getLogger(__name__)
 
-LOOK_SECONDS = 0.2
+POLL_SECONDS = 0.2
+RETRY_SECONDS = 60
 RESERVE_SECONDS = 2  # between two pieces, so that one burst of writing does not take them all
 
-Resource = tuple[Path, Literal["bytes", "inodes"]]  # of the disk that holds this folder
+
+class DiskResource(NamedTuple):
+    """The bytes or the inodes of one disk."""
+
+    disk: Path  # a folder on it
+    unit: Literal["bytes", "inodes"]
 
 
-@dataclass(frozen=True)
-class ProjectMeasurement:
-    began: float
-    taken: Taken
-    has_files: bool
+def require_room(config: HostConfig) -> None:
+    """Raise `HostError` if the storage pool's disk is below its floor."""
+    bytes_left = disks.bytes_left(config.storage_dir, config.host_free_floor_gib)
+    if bytes_left.is_low or disks.inodes_left(config.storage_dir).is_low:
+        raise HostError("the host's disk is full")
 
 
-class ProjectMeter:
-    """Measures a project's folder once for all of its sessions on this host."""
-
-    def __init__(self, folder: ProjectFolder) -> None:
-        self._folder = folder
-        self._lock = threading.Lock()
-        self._latest: ProjectMeasurement | None = None
-
-    def since(self, moment: float) -> ProjectMeasurement:
-        with self._lock:
-            if self._latest is None or self._latest.began < moment:
-                began, taken = time.time(), disk_usage(self._folder.root)
-                self._latest = ProjectMeasurement(began, taken, any(self._folder.storage.glob("*")))
-            return self._latest
-
-
-class DiskSpace:
-    """Looks from a thread of its own, since a network disk may hang whoever asks."""
+class FreeSpaceMonitor:
+    """Polls from a thread of its own, since a network disk may hang whoever asks."""
 
     def __init__(self, config: HostConfig) -> None:
         self._config = config
         self._reserve = disks.Reserve(config.host_dir)
-        self._meters: WeakValueDictionary[Path, ProjectMeter] = WeakValueDictionary()
-        self.rooms: dict[Resource, disks.Room] = {}
+        self._latest: dict[DiskResource, disks.Room] = {}
         if config.host_dir.is_dir() and disks.is_full(config.host_dir):
             self._reserve.release()
 
     @property
     def is_low(self) -> bool:
-        return any(room.is_low for room in self.rooms.values())
+        """Whether any disk was below its floor at the last poll."""
+        return any(room.is_low for room in self._latest.values())
 
-    def begin(self, alarm: Callable[[], None], is_settled: Callable[[], bool]) -> None:
-        """`alarm` is called as room runs out. `is_settled` says that no session is being stopped for it."""
-        threading.Thread(target=self._keep_looking, args=[alarm, is_settled], daemon=True).start()
+    def start(self, alarm: Callable[[], None], no_session_is_ending: Callable[[], bool]) -> None:
+        """Begin to poll. `alarm` is called when a disk crosses its floor, or falls fast below it."""
+        threading.Thread(target=self._poll_forever, args=[alarm, no_session_is_ending], daemon=True).start()
 
-    def meter(self, folder: ProjectFolder) -> ProjectMeter:
-        return self._meters.setdefault(folder.root, ProjectMeter(folder))
+    def storage_disk(self) -> Path:
+        """Give the folder that stands for the disk with the storage pool."""
+        return self._config.storage_dir
 
     def scratch_disk(self) -> Path:
-        """The folder that stands for the disk with the sandboxes' scratch space."""
+        """Give a folder on the disk with the sandboxes' scratch space, which may be the same."""
         storage, own = self._config.storage_dir, self._config.host_dir
         return storage if storage.stat().st_dev == own.stat().st_dev else own
 
-    def look(self) -> dict[Resource, disks.Room]:
-        rooms: dict[Resource, disks.Room] = {}
-        for folder in {self._config.storage_dir, self.scratch_disk()}:
-            rooms[folder, "bytes"] = disks.bytes_left(folder, self._config.host_free_floor_gib)
-            rooms[folder, "inodes"] = disks.inodes_left(folder)
+    def measure(self) -> dict[DiskResource, disks.Room]:
+        """Ask the disks now what they have left."""
+        rooms = {}
+        for disk in {self.storage_disk(), self.scratch_disk()}:
+            rooms[DiskResource(disk, "bytes")] = disks.bytes_left(disk, self._config.host_free_floor_gib)
+            rooms[DiskResource(disk, "inodes")] = disks.inodes_left(disk)
         return rooms
 
-    def check_room(self) -> None:
-        """Refuse to let a copy go on into the floor."""
-        folder = self._config.storage_dir
-        if (
-            disks.bytes_left(folder, self._config.host_free_floor_gib).is_low
-            or disks.inodes_left(folder).is_low
-        ):
-            raise HostError("the host's disk is full")
-
     def notices(self) -> list[str]:
-        return [
-            f"The disk that holds {folder} is full: less than "
-            f"{size(room.floor) if unit == 'bytes' else f'{room.floor:,} inodes'} is free, so sessions that "
-            "grow are stopped. Empty the trash, free some space, or lower PODBAY_HOST_FREE_FLOOR_GIB."
-            for (folder, unit), room in self.rooms.items()
-            if room.is_low
-        ]
+        """Tell the operator of each disk that is below its floor."""
+        return [_full_disk_notice(resource, room) for resource, room in self._latest.items() if room.is_low]
 
-    def _keep_looking(self, alarm: Callable[[], None], is_settled: Callable[[], bool]) -> None:
+    def _poll_forever(self, alarm: Callable[[], None], no_session_is_ending: Callable[[], bool]) -> None:
         reserve_due = 0.0
         while True:
             try:
-                before, self.rooms = self.rooms, self.look()
-                if any(_is_news(before.get(each), room) for each, room in self.rooms.items()):
+                before, self._latest = self._latest, self.measure()
+                if any(_is_alarming(before.get(each), room) for each, room in self._latest.items()):
                     alarm()
                     reserve_due = time.monotonic() + RESERVE_SECONDS  # the writer must be found first
-                elif time.monotonic() >= reserve_due and is_settled():
-                    self._tend_reserve()
+                elif time.monotonic() >= reserve_due and no_session_is_ending():
+                    self._adjust_reserve()
                     reserve_due = time.monotonic() + RESERVE_SECONDS
             except OSError as error:
                 logger.warning("The disks could not be looked at: %s", error)
-                time.sleep(60)
-            time.sleep(LOOK_SECONDS)
+                time.sleep(RETRY_SECONDS)
+            time.sleep(POLL_SECONDS)
 
-    def _tend_reserve(self) -> None:
+    def _adjust_reserve(self) -> None:
         """On a full disk, make room for others' saves, and for a session in which to delete files."""
         if disks.is_full(self._config.host_dir):
             self._reserve.release()
@@ -123,8 +97,18 @@ class DiskSpace:
             self._reserve.fill()
 
 
-def _is_news(before: disks.Room | None, now: disks.Room) -> bool:
-    """Whether it has crossed its floor either way, or is below it and falling fast."""
-    if before is None or before.is_low != now.is_low:
-        return now.is_low or before is not None
+def _is_alarming(before: disks.Room | None, now: disks.Room) -> bool:
+    """Say whether a disk has crossed its floor either way, or is below it and falling fast."""
+    if before is None:
+        return now.is_low
+    if before.is_low != now.is_low:
+        return True
     return now.is_low and before.free - now.free > now.floor // 100
+
+
+def _full_disk_notice(resource: DiskResource, room: disks.Room) -> str:
+    floor = size(room.floor) if resource.unit == "bytes" else f"{room.floor:,} inodes"
+    return (
+        f"The disk that holds {resource.disk} is full: less than {floor} is free, so sessions that "
+        "grow are stopped. Empty the trash, free some space, or lower PODBAY_HOST_FREE_FLOOR_GIB."
+    )

@@ -21,11 +21,11 @@ CREDENTIAL_FILES = (
     *(".bash_history", ".python_history", ".ipython/profile_default/history.sqlite"),
 )
 COMMON_HOME, SET_ASIDE = "home", "set-aside"
-_UNTOLD = ".owner-not-told"
+_NOTICE_DUE = ".owner-not-told"
 
 
-def offer_shared_folders(workspace: WorkspaceFolder, owner: Owner, *, as_links: bool) -> None:
-    """Give the home a mount point for each, or a link where the runtime cannot mount.
+def attach_shared_folders(workspace: WorkspaceFolder, owner: Owner, *, as_links: bool) -> None:
+    """Give the home a mount point for each shared folder, or a link where the runtime cannot mount.
 
     A link that the person made there themselves, such as to /storage, stays.
     """
@@ -49,11 +49,11 @@ def offer_shared_folders(workspace: WorkspaceFolder, owner: Owner, *, as_links: 
 
 
 def mounted_in_home(workspace: WorkspaceFolder) -> list[Path]:
-    """The shared folders for which the home has a mount point."""
+    """List the shared folders for which the home has a mount point."""
     return [folder for folder in workspace.shared if _is_folder(workspace.home / folder.name)]
 
 
-def hand_over_common_home(workspace: WorkspaceFolder, home: Home) -> None:
+def make_common_home_personal(workspace: WorkspaceFolder, home: Home) -> None:
     """Make the home that all members used one person's. If this is cut off, the next call finishes it."""
     common = workspace.root / COMMON_HOME
     if not _is_folder(common):
@@ -69,9 +69,9 @@ def hand_over_common_home(workspace: WorkspaceFolder, home: Home) -> None:
 
 
 def set_aside_notice(workspace: WorkspaceFolder) -> str:
-    """What every start says, until a start of the owner's has said it."""
+    """Say which credential files were set aside. It is blank if none were, or after `dismiss_notice`."""
     aside = workspace.root / SET_ASIDE
-    if not (aside / _UNTOLD).exists():
+    if not (aside / _NOTICE_DUE).exists():
         return ""
     names = ", ".join(f"~/{name}" for name in CREDENTIAL_FILES if os.path.lexists(aside / name))
     return (
@@ -81,18 +81,18 @@ def set_aside_notice(workspace: WorkspaceFolder) -> str:
     )
 
 
-def note_owner_told(workspace: WorkspaceFolder, home: Home) -> None:
-    if home.user == home.common_goes_to:
-        (workspace.root / SET_ASIDE / _UNTOLD).unlink(missing_ok=True)
+def dismiss_notice(workspace: WorkspaceFolder) -> None:
+    """Note that the owner has had the notice."""
+    (workspace.root / SET_ASIDE / _NOTICE_DUE).unlink(missing_ok=True)
 
 
 def _set_credentials_aside(common: Path, aside: Path) -> None:
-    """Move them to a folder that no sandbox has, and no copy takes along."""
+    """Move credential files to a folder that no sandbox has, and no copy takes along."""
     for name in CREDENTIAL_FILES:
         folders = [common / parent for parent in reversed(Path(name).parents)]
         if all(map(_is_folder, folders)) and os.path.lexists(common / name):
             aside.mkdir(mode=0o700, exist_ok=True)
-            (aside / _UNTOLD).touch()
+            (aside / _NOTICE_DUE).touch()
             (aside / name).parent.mkdir(parents=True, exist_ok=True)
             (common / name).rename(aside / name)
 
@@ -116,6 +116,6 @@ def _is_folder(path: Path) -> bool:
 
 
 def _make_enterable(folder: Path) -> None:
-    """An agent that is not root is bound by the modes that a sandbox has set."""
+    """Let the folder's owner in. An agent that is not root is bound by the modes that a sandbox has set."""
     if (mode := folder.stat().st_mode) & stat.S_IRWXU != stat.S_IRWXU:
         folder.chmod(mode | stat.S_IRWXU)

@@ -1,6 +1,7 @@
 """YAML or JSON as plain data that remembers its lines. Every scalar stays text, so `1.10` is not `1.1`."""
 
 import json
+import math
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -8,10 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import charset_normalizer
 import yaml
 
 from workspaces.errors import Invalid
 
+# The last one fits any bytes, and leaves ASCII as it is.
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 MAX_BYTES = 256 * 2**10
 MAX_DEPTH = 30
 MAX_DOCUMENTS = 250
@@ -48,12 +52,14 @@ def dotted(path: Path) -> str:
 
 
 def decode(content: bytes) -> str:
+    """Turn a file in any ordinary encoding into text that YAML can parse."""
     if len(content) > MAX_BYTES:
         raise _too_large(f"The file is over {MAX_BYTES // 1024} KiB.")
-    try:
-        text = content.decode(json.detect_encoding(content))  # by its byte order mark, or its zeros
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", "replace")
+    # A job's file is no prose. With next to no sample to judge, the first encoding that fits it wins.
+    found = charset_normalizer.from_bytes(
+        content, cp_isolation=ENCODINGS, steps=1, chunk_size=1, threshold=math.inf
+    )
+    text = str(found.best()).replace("\0", "")  # the zeros of UTF-16 that has no byte order mark
     with suppress(ValueError, RecursionError):
         json.loads(text)
         return text.replace("\t", " ")  # JSON may be indented with tabs, and YAML may not

@@ -42,7 +42,7 @@ class Tabs:
             "out_of_memory_kills": usage.get("out_of_memory_kills", 0),
             "memory_limit_bytes": session.get("memory_limit_bytes"),
             "ipu_count": session.get("ipu_count"),
-            "files_only": session.get("files_only", False),
+            "files_only": session.get("workload") == "files",
             "warnings": [*status.get("warnings", []), *control.published("open-files").get("warnings", [])],
         }
 

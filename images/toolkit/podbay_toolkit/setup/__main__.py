@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from podbay_toolkit import control
+from podbay_toolkit.messages import SessionAssignment
 from podbay_toolkit.setup import custom_image, environment, half_installed
 from podbay_toolkit.setup.fill import fill
 from podbay_toolkit.setup.packages import Installer
@@ -28,9 +29,9 @@ def attempt(progress: Progress, *, vital: bool) -> Iterator[None]:
         progress.warn(problem)
 
 
-def set_up(session: control.Facts, progress: Progress) -> None:
+def set_up(session: SessionAssignment, progress: Progress) -> None:
     # Nothing may keep out an owner who only wants their files.
-    vital = not session["files_only"]
+    vital = session["workload"] != "files"
     venv = control.path("venv")
 
     progress.update(step="clone")
@@ -54,20 +55,18 @@ def set_up(session: control.Facts, progress: Progress) -> None:
         environment.configure_kernels(venv)
     with attempt(progress, vital=vital):
         if control.sandbox()["custom_site_packages"] is not None:
-            custom_image.complete(
-                venv, progress, needs_kernel=not session["files_only"] and not session["job"]
-            )
+            custom_image.complete(venv, progress, needs_kernel=session["workload"] == "notebook")
     with attempt(progress, vital=False):
         for folder in session["folders"]:
             Path(folder).mkdir(parents=True, exist_ok=True)
         if control.sandbox()["paths"]["precompiled"]:
             environment.link_executables(control.path("precompiled"), control.path("executables"))
-    if not session["files_only"]:
+    if session["workload"] != "files":
         install(session, venv, progress)
     progress.update(step="jupyter", done=True)
 
 
-def install(session: control.Facts, venv: Path, progress: Progress) -> None:
+def install(session: SessionAssignment, venv: Path, progress: Progress) -> None:
     removed = []
     with attempt(progress, vital=False):
         half_installed.finish_pip_journal(venv, progress)

@@ -34,7 +34,7 @@ def complete(venv: Path, progress: Progress, *, needs_kernel: bool) -> None:
 def _add_simulator(venv: Path) -> None:
     """After the image's own packages, which may be those of a virtual environment that ours would not see."""
     simulator = control.control_dir() / "ipusim"
-    folders = [*control.sandbox()["custom_site_packages"], str(simulator / "src")]
+    folders = [*(control.sandbox()["custom_site_packages"] or []), str(simulator / "src")]
     lines = (f"import site; site.addsitedir({folder!r})\n" for folder in folders)
     (site_packages(venv) / "podbay-image.pth").write_text("".join(lines))
     for name, entry in tomllib.loads((simulator / "pyproject.toml").read_text())["project"][

@@ -9,6 +9,7 @@ import shutil
 from pathlib import Path
 
 from podbay_toolkit import control
+from podbay_toolkit.messages import SessionAssignment
 from podbay_toolkit.setup.repository import Repository
 from podbay_toolkit.setup.steps import Progress
 
@@ -16,7 +17,7 @@ PARTIAL = ".podbay-partial"
 COMPLETE = ".podbay-complete"
 
 
-def fill(session: control.Facts, progress: Progress) -> str:
+def fill(session: SessionAssignment, progress: Progress) -> str:
     """Returns the commit that the folder was filled from, if any."""
     notebooks, source = control.path("notebooks"), session["source"]
     partial, complete = notebooks / PARTIAL, notebooks / COMPLETE
@@ -40,7 +41,7 @@ def fill(session: control.Facts, progress: Progress) -> str:
     return marker.read_text(errors="replace")
 
 
-def _gather(session: control.Facts, folder: Path, progress: Progress) -> str:
+def _gather(session: SessionAssignment, folder: Path, progress: Progress) -> str:
     source = session["source"]
     if source["kind"] != "files":
         return Repository(source, session["environment"], progress).clone(folder)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from podbay_toolkit import control
+from podbay_toolkit.messages import StagedSource
 from podbay_toolkit.setup.beyond_the_clone import fetch_large_files, fetch_submodules
 from podbay_toolkit.setup.steps import Failed, Outcome, Progress, spoken
 
@@ -33,7 +34,7 @@ class Refs:
 
 
 class Repository:
-    def __init__(self, source: control.Facts, variables: dict[str, str], progress: Progress) -> None:
+    def __init__(self, source: StagedSource, variables: dict[str, str], progress: Progress) -> None:
         self.source = source
         self.progress = progress
         self.is_bundle = source["kind"] == "bundle"

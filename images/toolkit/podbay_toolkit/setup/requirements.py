@@ -1,22 +1,20 @@
 """Reads requirements files as people really save them, into lines that pip can be given one by one."""
 
-import codecs
+import math
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
+import charset_normalizer
+
 MAX_BYTES = 2**20
 MAX_FILES = 100
 
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark it begins with
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-]
+# The last one fits any bytes, and leaves ASCII as it is.
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+
 _COMMENT = re.compile(r"(^|\s)#.*")
 _NAMES_A_FILE = re.compile(
     r"""(?:-([rcf])\s*|--(r)equirement[=\s]+|--(c)onstraint[=\s]+|--(f)ind-links[=\s]+)["']?(.+?)["']?"""
@@ -46,8 +44,12 @@ class Line:
 
 
 def decode(content: bytes) -> str:
-    """The text of a file in any ordinary encoding, with plain line endings and spaces."""
-    text = content.decode(_encoding(content), "replace").replace("\u00a0", " ")
+    """Turn a file in any ordinary encoding into text, with plain line endings and spaces."""
+    # A list of packages is no prose. With next to no sample to judge, the first encoding that fits it wins.
+    found = charset_normalizer.from_bytes(
+        content, cp_isolation=ENCODINGS, steps=1, chunk_size=1, threshold=math.inf
+    )
+    text = str(found.best()).replace("\u00a0", " ")
     return "".join(f"{line}\n" for line in re.sub("[\ufeff\u200b\0]", "", text).splitlines())
 
 
@@ -87,16 +89,3 @@ def _logical_lines(text: str) -> list[tuple[int, str]]:
             found.append((first, whole))
         begun = ""
     return found
-
-
-def _encoding(content: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if content.startswith(mark):
-            return encoding
-    if b"\0" in content[:2]:
-        return "utf-16-be" if content[0] == 0 else "utf-16-le"
-    try:
-        content.decode()
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8"

@@ -24,7 +24,7 @@ Options = dict[str, Any]
 
 
 class ContainerOptions:
-    """Each method gives keywords for `create_host_config`."""
+    """Gives the keywords for `create_host_config`."""
 
     def __init__(self, config: HostConfig, engine: Engine) -> None:
         self.capacity = capacity.of_machine(config)
@@ -33,15 +33,18 @@ class ContainerOptions:
 
     @property
     def parent_cgroup(self) -> str:
-        """Named after its limits, so that the agents of one machine share it unless their settings differ."""
+        """The cgroup of all sandboxes.
+
+        It is named after its limits, so agents with the same ones share it.
+        """
         return self.cgroup(f"podbay_{self.capacity.memory_bytes >> 20}m_{self.capacity.processes}p")
 
     def cgroup(self, name: str) -> str:
-        """As the engine wants it written."""
+        """Write a cgroup's name as the engine wants it."""
         return f"{name}.slice" if self._engine.info().get("CgroupDriver") == "systemd" else f"/{name}"
 
     def confined(self, mounts: Sequence[Mount]) -> Options:
-        """For any container that runs a user's code."""
+        """Give the options of any container that runs a user's code."""
         mounts = [*mounts, *_mounted_below_read_only(mounts)]
         # Only the older kind of mount can ask the engine for a label.
         labelled = [mount for mount in mounts if self._engine.uses_selinux and self._is_podbays(mount)]
@@ -63,6 +66,7 @@ class ContainerOptions:
         }
 
     def for_sandbox(self, mounts: Sequence[Mount], network: str, cores: float, memory_bytes: int) -> Options:
+        """Give the options of a session's container."""
         return {
             **self.confined(mounts),
             **changeable_limits(cores, memory_bytes),
@@ -74,13 +78,13 @@ class ContainerOptions:
         }
 
     def _is_podbays(self, mount: Mount) -> bool:
-        """The operator's own folders, such as data sets, are not ours to label."""
+        """Say whether Podbay may label a mount's files. The operator's own, such as data sets, it may not."""
         own = (self._config.host_dir, self._config.storage_dir, cache_dir())
         return any(map(mount.source.is_relative_to, own))
 
 
 def changeable_limits(cores: float, memory_bytes: int) -> Options:
-    """The limits that Docker can also change while a container runs."""
+    """Give the limits that Docker can also change while a container runs."""
     return {
         "mem_limit": memory_bytes,
         "memswap_limit": memory_bytes,
@@ -90,7 +94,10 @@ def changeable_limits(cores: float, memory_bytes: int) -> Options:
 
 
 def _mounted_below_read_only(mounts: Sequence[Mount]) -> list[Mount]:
-    """Before Docker 25, a file system below a read-only mount stays writable unless it is named too."""
+    """List the file systems below read-only mounts.
+
+    Before Docker 25, each stays writable unless it is named.
+    """
     points = sorted({Path(each.mountpoint) for each in psutil.disk_partitions(all=True)})
     return [
         Mount(point, mount.target / point.relative_to(mount.source))
@@ -101,7 +108,7 @@ def _mounted_below_read_only(mounts: Sequence[Mount]) -> list[Mount]:
 
 
 def _bind_address(address: str) -> str:
-    """A name may stand for any of the machine's addresses."""
+    """Give the address at which to publish ports. A name may stand for any of the machine's."""
     try:
         return str(ipaddress.ip_address(address))
     except ValueError:

@@ -12,7 +12,7 @@ from docker.errors import DockerException
 from requests import RequestException
 
 from workspaces.agent.errors import RuntimeUnavailable
-from workspaces.agent.runtimes.base import Identity
+from workspaces.agent.host_folder import HostIdentity
 
 CALL_SECONDS = 60
 
@@ -23,6 +23,8 @@ class _Client(docker.APIClient):
 
 
 class Engine:
+    """The engine that DOCKER_HOST names, with a pool of clients for it."""
+
     def __init__(self) -> None:
         self.address = os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
         self._idle: list[docker.APIClient] = []
@@ -31,7 +33,10 @@ class Engine:
 
     @contextmanager
     def api(self) -> Iterator[docker.APIClient]:
-        """A client for this thread alone. Any error that is not handled inside means "unknown"."""
+        """Lend a client to this thread.
+
+        An error that the block does not handle becomes `RuntimeUnavailable`.
+        """
         with self._lock:
             client = self._idle.pop() if self._idle else None
         try:
@@ -48,7 +53,7 @@ class Engine:
                     self._idle.append(client)
 
     def info(self) -> dict[str, Any]:
-        """What `docker info` shows. It is asked for once."""
+        """Give what `docker info` shows. The engine is asked once."""
         if not self._info:
             with self.api() as api:
                 self._info = api.info()
@@ -59,7 +64,10 @@ class Engine:
         return any("name=selinux" in option for option in self.info().get("SecurityOptions") or [])
 
     def why_unusable(self) -> str:
-        """Blank if the engine answers, and shares this machine's files and uids."""
+        """Say why sessions cannot use it.
+
+        It is blank if it answers, and shares this machine's files and uids.
+        """
         if not self.address.startswith("unix://"):
             return f"the Docker engine at {self.address} is not on a socket of this machine"
         socket = Path(self.address.removeprefix("unix://"))
@@ -77,9 +85,11 @@ class Engine:
         return ""
 
 
-def labels(identity: Identity) -> dict[str, str]:
+def labels(identity: HostIdentity) -> dict[str, str]:
+    """Give the labels that mark a container or a network as this host's."""
     return {"podbay.installation": identity.installation, "podbay.host": identity.host}
 
 
-def label_filter(identity: Identity) -> dict[str, list[str]]:
+def label_filter(identity: HostIdentity) -> dict[str, list[str]]:
+    """Give the filter that finds what has those labels."""
     return {"label": [f"{name}={value}" for name, value in labels(identity).items()]}

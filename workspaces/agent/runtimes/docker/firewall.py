@@ -30,11 +30,13 @@ done
 
 @dataclass(frozen=True, order=True)
 class Destination:
+    """Addresses, and perhaps one TCP port on them."""
+
     network: ipaddress.IPv4Network
     port: int = 0  # any
 
     def matches(self) -> list[str]:
-        """Where a packet now goes, and where it was sent: a container's published port is rewritten first."""
+        """Match packets by their present and original address, as a published port is rewritten first."""
         now, sent = f"-d {self.network}", f"-m conntrack --ctorigdst {self.network}"
         if self.port:
             return [f"{now} -p tcp --dport {self.port}", f"-p tcp {sent} --ctorigdstport {self.port}"]
@@ -42,7 +44,7 @@ class Destination:
 
 
 def destinations(entry: str) -> list[Destination]:
-    """What a URL, `host`, `host:port` or CIDR block stands for now. Raises ValueError if nothing."""
+    """Resolve a URL, `host`, `host:port` or CIDR block, or raise ValueError."""
     if "://" not in entry and "/" in entry:
         return [Destination(ipaddress.IPv4Network(entry, strict=False))]
     parts = urlsplit(entry if "://" in entry else f"//{entry}")
@@ -57,7 +59,7 @@ def destinations(entry: str) -> list[Destination]:
 
 
 def rules(bridge: str, allowed: list[Destination], protected: list[Destination]) -> str:
-    """Input for iptables-restore, which swaps the chain's rules in one step.
+    """Write the rules for iptables-restore, which swaps the chain's rules in one step.
 
     They only ever refuse: what they let pass still meets the rest of the machine's firewall.
     """

@@ -19,7 +19,7 @@ def run_host_script(
     variables: dict[str, str],
     **access: Any,
 ) -> None:
-    """Run it in a short-lived container with `access`. A failure is a `HostError` with its last words."""
+    """Run a script in a short-lived container with `access`, or raise `HostError` with its last output."""
     image, label = base_image(api, config.debian_mirror, lambda line: None), f"podbay.{purpose}"
     try:
         container = api.create_container(

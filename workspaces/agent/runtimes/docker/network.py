@@ -1,4 +1,4 @@
-"""The Docker network of one host's sandboxes, and the rules that fence it in."""
+"""The Docker network of one host's sandboxes, and its firewall rules."""
 
 import secrets
 import threading
@@ -10,9 +10,8 @@ from docker.errors import APIError
 
 from workspaces.agent.config import HostConfig
 from workspaces.agent.errors import HostError
-from workspaces.agent.host_folder import agent_is_running
+from workspaces.agent.host_folder import HostFolder, HostIdentity
 from workspaces.agent.network import operator_settings
-from workspaces.agent.runtimes.base import Identity
 from workspaces.agent.runtimes.docker import firewall
 from workspaces.agent.runtimes.docker.engine import Engine, label_filter, labels
 from workspaces.agent.runtimes.docker.host_scripts import run_host_script
@@ -30,7 +29,10 @@ def create_network(api: docker.APIClient, name: str, network_labels: dict[str, s
 
 
 class SandboxNetwork:
-    """A network and its bridge share a random name, so an old network's rules are never a new one's."""
+    """One host's network.
+
+    Its bridge has the same random name, so an old one's rules are never a new one's.
+    """
 
     def __init__(self, config: HostConfig, engine: Engine) -> None:
         self._config = config
@@ -38,60 +40,62 @@ class SandboxNetwork:
         self._lock = threading.Lock()
         self._helper_lock = threading.Lock()  # its own, so that a routine refresh holds up no start
         self._protected_urls = [config.url]
-        self._fenced = ""
+        self._network_with_rules = ""
         self._notices: list[str] = []
         self.has_rules = False
 
-    def ensure(self, identity: Identity) -> str:
-        """The network's name. It is made, and its rules installed, if that is still to do."""
+    def ensure(self, identity: HostIdentity) -> str:
+        """Make the network and install its rules, if that is still to do, and return its name."""
         with self._lock, self._engine.api() as api:
             name = self._find(api, identity) or self._create(api, identity)
-            if name != self._fenced:
-                self._fence(api, name)
+            if name != self._network_with_rules:
+                self._install_rules(api, name)
             return name
 
-    def maintain(self, identity: Identity, protected_urls: list[str]) -> list[str]:
+    def maintain(self, identity: HostIdentity, protected_urls: list[str]) -> list[str]:
         """Install the rules afresh: a firewall reload drops them, and names move to other addresses."""
         self._protected_urls = protected_urls
-        name = self._fenced
+        name = self._network_with_rules
         if name == self.ensure(identity):
             with self._engine.api() as api:
-                self._fence(api, name)
+                self._install_rules(api, name)
         return self._notices
 
-    def release(self, identity: Identity) -> None:
+    def remove(self, identity: HostIdentity) -> None:
+        """Remove the network and its rules."""
         with self._engine.api() as api:
             if name := self._find(api, identity):
                 api.remove_network(name)
                 with suppress(HostError):  # then it could install none either
                     self._run_firewall_script(api, {})
 
-    def _find(self, api: docker.APIClient, identity: Identity) -> str:
+    def _find(self, api: docker.APIClient, identity: HostIdentity) -> str:
         return min((each["Name"] for each in api.networks(filters=label_filter(identity))), default="")
 
-    def _create(self, api: docker.APIClient, identity: Identity) -> str:
+    def _create(self, api: docker.APIClient, identity: HostIdentity) -> str:
         self._remove_abandoned(api)
         name = firewall.BRIDGE_PREFIX + secrets.token_hex(4)
         create_network(api, name, labels(identity) | {"podbay.folder": str(self._config.host_dir)})
         return name
 
     def _remove_abandoned(self, api: docker.APIClient) -> None:
-        """An engine has addresses for some thirty networks. An agent makes its own again when it needs it."""
+        """Remove the empty networks of agents that are not running: an engine has room for only thirty."""
         for network in api.networks(filters={"label": ["podbay.folder"]}):
-            if not agent_is_running(Path(network["Labels"]["podbay.folder"])):
+            if not HostFolder(Path(network["Labels"]["podbay.folder"])).agent_is_running():
                 with suppress(APIError):  # it still has sandboxes
                     api.remove_network(network["Id"])
 
-    def _fence(self, api: docker.APIClient, name: str) -> None:
+    def _install_rules(self, api: docker.APIClient, name: str) -> None:
         notices = []
         allowed, protected = [], []
         for entry in [*self._config.sandbox_allow, *operator_settings.service_urls()]:
             shown = entry.rpartition("@")[2]
             try:
-                allowed += (found := firewall.destinations(entry))
+                found = firewall.destinations(entry)
             except ValueError as error:
                 notices.append(f"Sandboxes may be unable to reach {shown}: {error}. Correct the setting.")
                 continue
+            allowed += found
             if any(each.network.is_loopback for each in found):
                 notices.append(
                     f"Sandboxes cannot reach {shown} on this machine's loopback. Give it an address."
@@ -112,7 +116,7 @@ class SandboxNetwork:
                 f"The network rules could not be installed ({error}), so sandboxes can reach this machine, "
                 "its private network and link-local addresses. Let the engine manage iptables."
             )
-        self._fenced, self._notices = name, notices
+        self._network_with_rules, self._notices = name, notices
 
     def _run_firewall_script(self, api: docker.APIClient, variables: dict[str, str]) -> None:
         access = {"network_mode": "host", "cap_add": ["NET_ADMIN", "NET_RAW"]}

@@ -4,10 +4,13 @@ Past its memory limit, Linux kills the largest process of any session. And since
 sandboxes together have the same claim on the cores as one service has.
 """
 
+from functools import partial
+
 import docker
 from docker.types import Mount
 
 from workspaces.agent.config import HostConfig
+from workspaces.agent.errors import HostError
 from workspaces.agent.runtimes.docker.container_options import ContainerOptions
 from workspaces.agent.runtimes.docker.host_scripts import run_host_script
 
@@ -34,23 +37,41 @@ mv "$draft" "/units/$GROUP"
 """
 
 
-def set_limits(api: docker.APIClient, config: HostConfig, options: ContainerOptions) -> None:
-    """The engine has no call for this. The script runs in the cgroup, so that the engine creates it."""
-    variables = {
-        "GROUP": options.parent_cgroup,
-        "MEMORY": str(options.capacity.memory_bytes),
-        "PROCESSES": str(options.capacity.processes),
-    }
-    if options.parent_cgroup.endswith(".slice"):
-        units = [Mount("/units", "/run/systemd/system", "bind")]
-        run_host_script(api, config, "cgroup", UNIT_SCRIPT, variables, network_mode="none", mounts=units)
-    run_host_script(
-        api,
-        config,
-        "cgroup",
-        SCRIPT,
-        variables,
-        network_mode="none",
-        cgroup_parent=options.parent_cgroup,
-        mounts=[Mount("/cgroups", "/sys/fs/cgroup", "bind")],
-    )
+class ParentCgroup:
+    """Sets the limits from short-lived containers, since the engine has no call for that."""
+
+    def __init__(self, config: HostConfig, options: ContainerOptions) -> None:
+        self._config = config
+        self._options = options
+        self._has_unit_file = False
+        self._was_limited = False
+
+    def maintain(self, api: docker.APIClient) -> list[str]:
+        """Set the limits, and return a notice if that fails.
+
+        An empty cgroup may be removed, and they with it.
+        """
+        try:
+            self._set_limits(api)
+            self._was_limited = True
+        except HostError as error:
+            if not self._was_limited:  # otherwise the cgroup is full, which shows that its limits hold
+                return [
+                    f"The sandboxes' total memory and processes could not be limited ({error}). "
+                    "Set PODBAY_HOST_MEMORY_GIB to what this machine can spare."
+                ]
+        return []
+
+    def _set_limits(self, api: docker.APIClient) -> None:
+        group, capacity = self._options.parent_cgroup, self._options.capacity
+        variables = {
+            "GROUP": group,
+            "MEMORY": str(capacity.memory_bytes),
+            "PROCESSES": str(capacity.processes),
+        }
+        run = partial(run_host_script, api, self._config, "cgroup", variables=variables, network_mode="none")
+        if group.endswith(".slice") and not self._has_unit_file:  # it lasts until the machine restarts
+            run(UNIT_SCRIPT, mounts=[Mount("/units", "/run/systemd/system", "bind")])
+            self._has_unit_file = True
+        # The script runs in the cgroup, so that the engine creates it.
+        run(SCRIPT, cgroup_parent=group, mounts=[Mount("/cgroups", "/sys/fs/cgroup", "bind")])

@@ -13,7 +13,10 @@ PROBE_SECONDS = 10
 
 
 def probe(address: str, port: int, seconds: float = PROBE_SECONDS) -> Finding | None:
-    """None if a server that sends `GREETING` answers there. Docker's proxy alone accepts connections."""
+    """Connect, and say what is wrong unless `GREETING` arrives.
+
+    Docker's proxy accepts with no server behind it.
+    """
     try:
         with socket.create_connection((address, port), seconds) as connection:
             if connection.recv(len(GREETING)) == GREETING:

@@ -14,11 +14,13 @@ from pydantic import ValidationError
 from requests import RequestException
 
 from workspaces.agent.errors import SetupError
+from workspaces.agent.images.base import CustomImageDetails, Image
 from workspaces.agent.images.cache import Log
-from workspaces.agent.runtimes.base import Custom, Image, Layout, Mount
+from workspaces.agent.runtimes.base import Mount
 from workspaces.agent.runtimes.docker.container_options import ContainerOptions
 from workspaces.agent.runtimes.docker.engine import Engine
 from workspaces.filesystem import Owner
+from workspaces.protocol.sandbox import SandboxPaths
 from workspaces.wording import size
 
 PROGRESS_SECONDS = 1
@@ -26,13 +28,16 @@ INSPECTION_SECONDS = 50
 
 
 class Registry:
+    """Pulls images, and remembers what it found in each."""
+
     def __init__(self, engine: Engine, options: ContainerOptions, user: Owner) -> None:
         self._engine = engine
         self._options = options
         self._user = user
-        self._inspected: dict[str, Custom] = {}
+        self._inspected: dict[str, CustomImageDetails] = {}
 
-    def image(self, name: str, version: str, toolkit: Path, log: Log) -> Image:
+    def pull(self, name: str, version: str, toolkit: Path, log: Log) -> Image:
+        """Pull an image, unless this very version is here, and check that a session can run in it."""
         repository = re.sub(r"(:[^/@]+)?(@.*)?$", "", name)
         wanted = f"{repository}@{version}" if version else name
         with self._engine.api() as api:
@@ -45,7 +50,9 @@ class Registry:
         custom, version = self._inspected[found["Id"]], wanted.partition("@")[2]
         return Image(name, found["Id"], found["Id"], version, custom.python.parent.parent, None, custom)
 
-    def _inspect(self, api: docker.APIClient, name: str, found: dict[str, Any], toolkit: Path) -> Custom:
+    def _inspect(
+        self, api: docker.APIClient, name: str, found: dict[str, Any], toolkit: Path
+    ) -> CustomImageDetails:
         def cannot_work(cause: str) -> SetupError:
             return SetupError(f"The image {name} cannot work: {cause}. Choose another, or rebuild it.")
 
@@ -57,7 +64,7 @@ class Registry:
             if "problem" in facts:
                 raise cannot_work(str(facts["problem"])[:400])
             settings = found["Config"] or {}
-            return Custom(
+            return CustomImageDetails(
                 **facts, entrypoint=settings.get("Entrypoint") or [], command=settings.get("Cmd") or []
             )
         except (IndexError, TypeError, ValueError, ValidationError):
@@ -67,16 +74,16 @@ class Registry:
             ) from None
 
     def _run_inspection(self, api: docker.APIClient, image_id: str, toolkit: Path) -> str:
-        """As confined as a session, and with no network: it is a stranger's code."""
+        """Look into an image, as confined as a session and with no network: it is a stranger's code."""
         limits = api.create_host_config(
-            **self._options.confined([Mount(toolkit, Layout.toolkit)]),
+            **self._options.confined([Mount(toolkit, SandboxPaths.toolkit)]),
             network_mode="none",
             pids_limit=64,
             mem_limit="512m",
         )
         container = api.create_container(
             image_id,
-            entrypoint=[f"{Layout.toolkit}/bin/python", "-I", "-m", "podbay_toolkit.inspect_image"],
+            entrypoint=[f"{SandboxPaths.toolkit}/bin/python", "-I", "-m", "podbay_toolkit.inspect_image"],
             user="{}:{}".format(*self._user),
             working_dir="/",
             host_config=limits,
@@ -115,7 +122,7 @@ def _pull_events(api: docker.APIClient, reference: str, log: Log) -> Iterator[di
 
 
 def _pull(api: docker.APIClient, reference: str, log: Log, *, pinned: bool) -> str:
-    """Returns the digest. A tag that is only on this host is not taken: another host would not have it."""
+    """Pull, and return the digest. A tag that only this host has is not taken, as another would lack it."""
     log(f"Pulling {reference}")
     layers: dict[str, tuple[int, int]] = {}
     digest, problem, next_line = "", "", 0.0
@@ -123,14 +130,14 @@ def _pull(api: docker.APIClient, reference: str, log: Log, *, pinned: bool) -> s
         for event in _pull_events(api, reference, log):
             status, detail = event.get("status", ""), event.get("progressDetail") or {}
             problem = event.get("error", problem)
-            digest = status.removeprefix("Digest: ") if status.startswith("Digest: ") else digest
+            if status.startswith("Digest: "):
+                digest = status.removeprefix("Digest: ")
             if status in ("Downloading", "Extracting") and detail.get("total"):
-                layers[event["id"]] = (
-                    detail["total" if status == "Extracting" else "current"],
-                    detail["total"],
-                )
+                downloaded = detail["total"] if status == "Extracting" else detail["current"]
+                layers[event["id"]] = (downloaded, detail["total"])
                 if time.monotonic() >= next_line:
-                    done, total = map(sum, zip(*layers.values(), strict=True))
+                    done = sum(downloaded for downloaded, _ in layers.values())
+                    total = sum(length for _, length in layers.values())
                     log(f"Pulled {size(done)} of {size(total)}" + (", unpacking" if done == total else ""))
                     next_line = time.monotonic() + PROGRESS_SECONDS
     except APIError as error:

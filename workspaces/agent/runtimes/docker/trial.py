@@ -19,8 +19,8 @@ from workspaces.agent.runtimes.docker import port_probe
 from workspaces.agent.runtimes.docker.container_options import CPU_PERIOD, JUPYTER_PORT, ContainerOptions
 from workspaces.agent.runtimes.docker.engine import Engine
 from workspaces.agent.runtimes.docker.network import create_network
-from workspaces.agent.runtimes.folder_checks import DISK_FULL, trial_folder
-from workspaces.filesystem import write_atomically
+from workspaces.agent.runtimes.folder_checks import trial_folder
+from workspaces.filesystem import DISK_FULL_ERRORS, write_atomically
 
 LABEL = "podbay.trial"
 MEMORY_BYTES = 64 * 2**20
@@ -47,7 +47,7 @@ exec perl -MIO::Socket::INET -e '
     print IO::Socket::INET->new(PeerAddr => "$ENV{{PEER}}:{JUPYTER_PORT}", Timeout => 0.5) ? "open" : "shut"'
 """
 LIMITS = {"memory": MEMORY_BYTES, "processes": PROCESS_LIMIT, "cores": CPU_PERIOD}
-NOT_APART = Finding(
+NOT_ISOLATED = Finding(
     "warning",
     "This engine lets sandboxes reach each other over the network, as Podman does.",
     "Use Docker Engine, with iptables and the br_netfilter module, before you let strangers sign in.",
@@ -55,37 +55,44 @@ NOT_APART = Finding(
 
 
 @dataclass(frozen=True)
-class Verdict:
+class TrialResult:
+    """What the engine cannot do."""
+
     obstacle: Finding | None = None  # no session could start; its text is a clause, to follow "because"
     shortfalls: list[Finding] = field(default_factory=list)
 
 
-class _DoesNotRun(Exception):
-    """With what the engine or the container said."""
+class _TrialFailed(Exception):
+    """The container did not run. The message is what it or the engine said."""
 
 
-def verdict(config: HostConfig, engine: Engine, log: Log, *, afresh: bool = False) -> Verdict:
-    """A flawless one is remembered until the machine restarts, or the engine or a setting changes."""
-    memo, conditions = config.host_dir / "trial.json", _conditions(config, engine)
+def run(config: HostConfig, engine: Engine, log: Log, *, afresh: bool = False) -> TrialResult:
+    """Run the trial.
+
+    A flawless result stands until the machine restarts, or the engine or a setting changes.
+    """
+    passed_file, conditions = config.host_dir / "trial.json", _conditions(config, engine)
     with suppress(OSError):
-        if not afresh and memo.read_text() == conditions:
-            return Verdict()
+        if not afresh and passed_file.read_text() == conditions:
+            return TrialResult()
     try:
         with engine.api() as api, ExitStack() as cleanup:
             shortfalls = _Trial(api, config, engine, cleanup, log).run()
-    except _DoesNotRun as failure:
+    except _TrialFailed as failure:
         said = " ".join(str(failure).split())[-300:]
-        if "no space left" in said.lower():  # says nothing of the engine, and the agent must start
-            return Verdict()
-        return Verdict(Finding("error", f"a trial container failed ({said})", _remedy(said, engine)))
+        if (
+            "no space left" in said.lower() or "disk quota exceeded" in said.lower()
+        ):  # says nothing of the engine, and the agent must start
+            return TrialResult()
+        return TrialResult(Finding("error", f"a trial container failed ({said})", _remedy(said, engine)))
     except OSError as error:
-        if error.errno not in DISK_FULL:
+        if error.errno not in DISK_FULL_ERRORS:
             raise
-        return Verdict()
+        return TrialResult()
     if not shortfalls and not afresh:
         with suppress(OSError):
-            write_atomically(memo, conditions)
-    return Verdict(shortfalls=shortfalls)
+            write_atomically(passed_file, conditions)
+    return TrialResult(shortfalls=shortfalls)
 
 
 def _conditions(config: HostConfig, engine: Engine) -> str:
@@ -133,19 +140,21 @@ class _Trial:
             sandbox = self._start(SANDBOX_SCRIPT, mounts)
             output = self._output(sandbox, "listening")
             if not all((folder / "written").exists() for folder in (scratch, workspace)):
-                raise _DoesNotRun("the engine and the agent do not see the same files")
+                raise _TrialFailed("the engine and the agent do not see the same files")
             return [*_missing_limits(output), *self._network_faults(sandbox)]
         except APIError as error:
-            raise _DoesNotRun(error.explanation) from error
+            raise _TrialFailed(error.explanation) from error
 
     def _network_faults(self, sandbox: str) -> list[Finding]:
         settings = self._api.inspect_container(sandbox)["NetworkSettings"]
         neighbour = self._start(NEIGHBOUR_SCRIPT, [], PEER=settings["Networks"][self._network]["IPAddress"])
         if not (published := settings["Ports"].get(f"{JUPYTER_PORT}/tcp")):
-            raise _DoesNotRun("its port was not published")
+            raise _TrialFailed("its port was not published")
         unreachable = port_probe.probe(self._config.host_address, int(published[0]["HostPort"]))
-        apart = "shut" in self._output(neighbour, "shut", "open")
-        return [each for each in (unreachable, None if apart else NOT_APART) if each]
+        findings = [unreachable] if unreachable else []
+        if "shut" not in self._output(neighbour, "shut", "open"):
+            findings.append(NOT_ISOLATED)
+        return findings
 
     def _start(self, script: str, mounts: list[Mount], **variables: str) -> str:
         options = self._options.for_sandbox(mounts, self._network, 1, MEMORY_BYTES)
@@ -165,20 +174,20 @@ class _Trial:
         self._api.start(container)
         return container
 
-    def _output(self, container: str, *last_words: str) -> str:
-        """What it has printed, once that ends in one of `last_words`."""
+    def _output(self, container: str, *endings: str) -> str:
+        """Wait until a container's output ends in one of `endings`, and return it."""
         limit = time.monotonic() + START_SECONDS
         while True:
             running = self._api.inspect_container(container)["State"]["Running"]
             output: str = self._api.logs(container).decode(errors="replace").strip()
-            if output.endswith(last_words):
+            if output.endswith(endings):
                 return output
             if not running or time.monotonic() > limit:
-                raise _DoesNotRun(output or "it printed nothing")
+                raise _TrialFailed(output or "it printed nothing")
             time.sleep(0.05)
 
     def _remove_abandoned(self) -> None:
-        """What is left of a trial that was killed."""
+        """Remove what is left of a trial that was killed."""
         long_ago = time.time() - ABANDONED_SECONDS
         with suppress(APIError):  # another agent is at it too
             for container in self._api.containers(all=True, filters={"label": LABEL}):

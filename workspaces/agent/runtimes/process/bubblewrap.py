@@ -4,9 +4,10 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
+from workspaces.agent.images.base import SDK_MOUNT, Image
 from workspaces.agent.images.cache import builds_dir
 from workspaces.agent.images.environments import SDK_DIR
-from workspaces.agent.runtimes.base import SDK_MOUNT, Mount, Sandbox
+from workspaces.agent.runtimes.base import Mount
 from workspaces.agent.runtimes.process.sandbox_user import SandboxUser
 from workspaces.protocol import SHARED_MEMORY_BYTES
 
@@ -21,18 +22,19 @@ SYSTEM_SETTINGS = (
 )
 
 
-def command(bwrap: Path, sandbox: Sandbox, shared_memory_bytes: int) -> list[str]:
+def command(bwrap: Path, image: Image, mounts: list[Mount], shared_memory_bytes: int) -> list[str]:
+    """Give the words to put before a sandbox's first process."""
     # Environments hold their own absolute paths, so the built folders appear where they are on the host.
-    image = [Mount(builds_dir(), builds_dir()), Mount(sandbox.image.prefix / SDK_DIR, SDK_MOUNT)]
+    image_mounts = [Mount(builds_dir(), builds_dir()), Mount(image.prefix / SDK_DIR, SDK_MOUNT)]
     words = _confinement(bwrap, shared_memory_bytes)
     # Parents first: the cache may lie below /tmp or /home.
-    for mount in sorted([*sandbox.mounts(), *image], key=lambda mount: len(mount.target.parts)):
+    for mount in sorted([*mounts, *image_mounts], key=lambda mount: len(mount.target.parts)):
         words += ["--bind" if mount.writable else "--ro-bind", str(mount.source), str(mount.target)]
     return [*words, "--remount-ro", "/", "--remount-ro", "/dev", "--"]
 
 
 def why_unusable(bwrap: Path, user: SandboxUser) -> str:
-    """Blank if a trial run works."""
+    """Try it, and say why it does not work. It is blank if it does."""
     try:
         trial = user.run(*_confinement(bwrap, SHARED_MEMORY_BYTES), "/bin/sh", "-c", ":")
     except (OSError, subprocess.TimeoutExpired) as error:
@@ -56,5 +58,5 @@ def _confinement(bwrap: Path, shared_memory_bytes: int) -> list[str]:
 
 @cache
 def _knows_size(bwrap: Path) -> bool:
-    """Without the option, a tmpfs may take half of the machine's memory."""
+    """Say whether it has the option `--size`. Without that, a tmpfs may take half of the machine's memory."""
     return b"--size" in subprocess.run([bwrap, "--help"], capture_output=True).stdout

@@ -1,8 +1,8 @@
-"""Runs a command as the sandboxes' uid, with a way to Podbay's folders through parents that are shut to it.
+"""Runs a command as the sandboxes' uid, with a way to Podbay's folders through parents that it cannot enter.
 
-Usage, as root: python -I -S run_as_user.py UID SHUT_PARENT FOLDER [SHUT_PARENT FOLDER]... -- COMMAND...
+Usage, as root: python -I -S run_as_user.py UID CLOSED_PARENT FOLDER [CLOSED_PARENT FOLDER]... -- COMMAND...
 
-In a mount namespace of the command's own, each shut parent is covered by an empty file system, and the
+In a mount namespace of the command's own, each closed parent is covered by an empty file system, and the
 folder is mounted back at its usual path. The rest of the parent stays out of sight; the host sees no change.
 """
 
@@ -16,7 +16,8 @@ MS_BIND, MS_REC, MS_SLAVE = 0x1000, 0x4000, 0x80000
 libc = ctypes.CDLL(None, use_errno=True)
 
 
-def checked(result: int) -> None:
+def check_call(result: int) -> None:
+    """Raise the error of a call into libc that failed."""
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
@@ -24,11 +25,11 @@ def checked(result: int) -> None:
 def mount(
     source: str, target: str, flags: int, kind: bytes | None = None, options: bytes | None = None
 ) -> None:
-    checked(libc.mount(os.fsencode(source), os.fsencode(target), kind, ctypes.c_ulong(flags), options))
+    check_call(libc.mount(os.fsencode(source), os.fsencode(target), kind, ctypes.c_ulong(flags), options))
 
 
 def main(uid: int, parents: list[str], folders: list[str], command: list[str]) -> None:
-    checked(libc.unshare(CLONE_NEWNS))
+    check_call(libc.unshare(CLONE_NEWNS))
     mount("none", "/", MS_REC | MS_SLAVE)
     handles = {folder: os.open(folder, os.O_PATH) for folder in sorted(folders)}
     for parent in set(parents):

@@ -11,100 +11,95 @@ from pathlib import Path
 
 import psutil
 
-from workspaces.agent.channel.files import Mailbox
-from workspaces.agent.config import HostConfig, Isolation
-from workspaces.agent.errors import HostError, RuntimeUnavailable, SetupError
-from workspaces.agent.images.cache import Log, finished_folder
-from workspaces.agent.images.environments import SDK_DIR, image_folder, image_names
-from workspaces.agent.runtimes import capacity, claims
-from workspaces.agent.runtimes.base import SDK_MOUNT, Identity, Image, Layout, Observation, Sandbox, Seen
+from workspaces.agent.channel.files import FileChannel
+from workspaces.agent.config import HostConfig
+from workspaces.agent.errors import HostError, RuntimeUnavailable
+from workspaces.agent.host_folder import HostIdentity
+from workspaces.agent.runtimes import capacity, claims, mounts
+from workspaces.agent.runtimes.base import (
+    PROCESS_LIMIT,
+    Observation,
+    Runtime,
+    RuntimeTraits,
+    Sandbox,
+    SandboxState,
+)
 from workspaces.agent.runtimes.process import bubblewrap
 from workspaces.agent.runtimes.process.sandbox_user import SandboxUser
 from workspaces.agent.runtimes.process.totals import ProcessTotals
+from workspaces.agent.runtimes.write_meter import WriteMeter, Writes
+from workspaces.agent.volumes.base import SessionVolumes
+from workspaces.filesystem import DISK_FULL_ERRORS
+from workspaces.protocol.sandbox import SandboxPaths
 
 MAX_OUTPUT_BYTES = 10 * 2**20
 KILL_SECONDS = 10
 
 
-class ProcessRuntime:
-    """A sandbox is found by the name on its first process's command line, so no pid file can go stale."""
+class ProcessRuntime(Runtime):
+    """Runs each sandbox as a child process. It is found again by its name, so no pid file can go stale."""
 
-    def __init__(self, config: HostConfig, user: SandboxUser, bwrap: Path | None, notices: list[str]) -> None:
-        self.isolation: Isolation = "bubblewrap" if bwrap else "none"
-        self.listen = (config.host_address, 0)
-        self.can_claim = bwrap is not None
-        self.capacity = capacity.of_agent(config)
-        self.fenced = False
+    def __init__(
+        self,
+        config: HostConfig,
+        channel: FileChannel,
+        user: SandboxUser,
+        bwrap: Path | None,
+        notices: list[str],
+    ) -> None:
+        """With no `bwrap`, sandboxes are plain processes. `maintain` passes `notices` on to the operator."""
         self._config = config
+        self._channel = channel
         self._user = user
         self._bwrap = bwrap
         self._notices = notices
         self._known: dict[str, psutil.Process] = {}
         self._totals: threading.Thread | None = None
-
-    def build_image(self, name: str, log: Log) -> Image:
-        return self._image(name, image_folder(name, log))
-
-    def older_image(self, name: str, version: str) -> Image | None:
-        folder = finished_folder(name, version)
-        return self._image(name, folder) if folder else None
-
-    def pull_image(self, name: str, version: str, toolkit: Path, log: Log) -> Image:
-        raise SetupError(
-            f"The image {name} needs Docker, which this host does not use. "
-            f"Choose one of: {', '.join(image_names())}."
+        self._write_meter = WriteMeter()
+        self.traits = RuntimeTraits(
+            isolation="bubblewrap" if bwrap else "none",
+            capacity=capacity.of_agent(config),
+            listen_address=config.host_address,
+            can_mount=bwrap is not None,
+            can_claim=bwrap is not None,
+            # The limit counts by uid, so it spares the neighbours only within a user namespace.
+            process_limit=PROCESS_LIMIT if bwrap else None,
         )
 
-    def has_image(self, image: Image) -> bool:
-        return image.prefix.is_dir() and _digest(image.prefix) == image.digest
-
-    def prune_images(self, pinned: set[str]) -> None:
-        """Its images are folders of the cache."""
-
-    def layout(self, sandbox: Sandbox) -> Layout:
+    def paths(self, sandbox: Sandbox) -> SandboxPaths:
         if self._bwrap:
-            return sandbox.mounted_layout()
-        own, workspace, project = _short_path(sandbox.id), sandbox.workspace, sandbox.project
-        state = workspace.state if workspace else own / "tmp"
-        return Layout(
+            return mounts.mounted_paths(sandbox)
+        volumes, own = sandbox.volumes, _short_path(sandbox.id)
+        tmp = own / "tmp"  # which also stands in for the volumes of a sandbox that has none
+        state = volumes.workspace.state if volumes else tmp
+        return SandboxPaths(
             venv=state / "environments" / sandbox.image.environment_name,
             toolkit=sandbox.toolkit,
-            control=sandbox.mailbox.control,
+            control=self._channel.folder(sandbox.id).control,
             state=state,
             run=own / "run",
-            tmp=own / "tmp",
-            notebooks=workspace.notebooks if workspace else own / "tmp",
-            home=workspace.home if workspace else own / "tmp",
-            outputs=workspace.outputs if workspace else own / "tmp",
-            storage=project.storage if project else own / "tmp",
-            executables=project.executables if project else own / "tmp",
+            tmp=tmp,
+            notebooks=volumes.workspace.notebooks if volumes else tmp,
+            home=volumes.workspace.home if volumes else tmp,
+            outputs=volumes.workspace.outputs if volumes else tmp,
+            storage=volumes.project.storage if volumes else tmp,
+            executables=volumes.project.executables if volumes else tmp,
             datasets=sandbox.public.datasets,
             precompiled=sandbox.public.precompiled,
         )
 
     def start(self, sandbox: Sandbox, variables: dict[str, str]) -> None:
-        launched = self._folder(sandbox.id) / "launched"
+        folder = self._channel.folder(sandbox.id)
+        launched = folder.root / "launched"
         if launched.exists() or self._find(sandbox.id):
             return
-        command = sandbox.first_process(self.layout(sandbox))
         try:
-            if self._bwrap:
-                command = [
-                    *bubblewrap.command(self._bwrap, sandbox, self.capacity.shared_memory_bytes),
-                    *command,
-                ]
-            else:
+            if not self._bwrap:
                 _short_path(sandbox.id).unlink(missing_ok=True)
-                _short_path(sandbox.id).symlink_to(sandbox.mailbox.root)
-            # Linux counts by uid, so this limits all sandboxes together, and not the agent.
-            limit = [
-                shutil.which("prlimit") or "/usr/bin/prlimit",
-                f"--nproc={self.capacity.processes}",
-                "--",
-            ]
+                _short_path(sandbox.id).symlink_to(folder.root)
             with self._output(sandbox.id).open("ab") as output:
                 process = subprocess.Popen(
-                    [*self._user.prefix, *limit, *command],
+                    self._command(sandbox),
                     env=variables,
                     cwd="/",
                     stdin=subprocess.DEVNULL,
@@ -115,6 +110,8 @@ class ProcessRuntime:
                     **self._user.options,
                 )
         except OSError as error:
+            if error.errno in DISK_FULL_ERRORS:
+                raise
             raise HostError(
                 f"A sandbox could not be started: {error}. Run `podbay doctor` on the host."
             ) from error
@@ -122,25 +119,19 @@ class ProcessRuntime:
         threading.Thread(target=process.wait, daemon=True).start()
         launched.touch()
 
-    def claim(self, sandbox: Sandbox) -> None:
-        """The memory limit comes with the session's facts, as the sandbox keeps it itself."""
-        try:
-            [first] = outermost.children() if (outermost := self._find(sandbox.id)) else []
-        except (psutil.Error, ValueError):
-            raise RuntimeUnavailable("The unused sandbox has ended") from None
-        claims.mount_workspace(first.pid, sandbox, claims.NOSUID_NODEV)  # as bubblewrap mounts them
-
     def observe(self, sandbox_id: str) -> Observation:
         output = self._output(sandbox_id)
         if self._find(sandbox_id):
             with suppress(OSError):
                 if output.stat().st_size > MAX_OUTPUT_BYTES:
                     os.truncate(output, 0)
-            return Observation(Seen.RUNNING)
+            return Observation(SandboxState.RUNNING)
         try:
-            return Observation(Seen.EXITED, output=output.read_bytes()[-4000:].decode(errors="replace"))
+            return Observation(
+                SandboxState.EXITED, output=output.read_bytes()[-4000:].decode(errors="replace")
+            )
         except FileNotFoundError:
-            return Observation(Seen.ABSENT)
+            return Observation(SandboxState.ABSENT)
 
     def stop(self, sandbox_id: str, grace_seconds: float) -> None:
         if outermost := self._find(sandbox_id):
@@ -161,42 +152,55 @@ class ProcessRuntime:
                     process.kill()
             _wait_until_gone(survivors, 1)
         self._known.pop(sandbox_id, None)
+        self._write_meter.forget(sandbox_id)
         _short_path(sandbox_id).unlink(missing_ok=True)
         self._output(sandbox_id).unlink(missing_ok=True)
 
-    def sandboxes(self, identity: Identity) -> set[str]:
+    def sandbox_ids(self, identity: HostIdentity) -> set[str]:
         ours = f"{identity.installation}/{identity.host}/"
         names = {name.removeprefix(ours) for name, _ in self._first_processes() if name.startswith(ours)}
         return {name for name in names if name.isalnum()}
 
-    def maintain(self, identity: Identity, protected_urls: list[str]) -> list[str]:
+    def maintain(self, identity: HostIdentity, protected_urls: list[str]) -> list[str]:
         if self._totals is None:
-            totals = ProcessTotals(self.capacity, self._known.copy, self._announce_kill)
-            self._totals = threading.Thread(target=totals.watch, daemon=True)
+            totals = ProcessTotals(self.traits.capacity, self._known.copy, self._channel.announce_memory_kill)
+            self._totals = threading.Thread(target=totals.enforce_forever, daemon=True)
             self._totals.start()
         return self._notices
 
-    def release(self, identity: Identity) -> None:
-        """Process sandboxes share nothing."""
+    def tear_down(self, identity: HostIdentity) -> None:
+        """Do nothing, as process sandboxes share nothing."""
 
-    def _announce_kill(self, sandbox_id: str) -> None:
-        """So that the sandbox counts it as one for want of memory."""
-        Mailbox(self._folder(sandbox_id)).tell("host_kill", {"at": time.time()})
+    def measure_writes(self, sandbox_id: str) -> Writes | None:
+        return self._write_meter.measure(sandbox_id)
 
-    def _image(self, name: str, folder: Path) -> Image:
-        sdk = SDK_MOUNT if self._bwrap else folder / SDK_DIR
-        return Image(
-            name, str(folder), _digest(folder), folder.name.rpartition("-")[2], prefix=folder, sdk=sdk
-        )
+    def placeholder_volumes(self, sandbox_id: str) -> SessionVolumes:
+        return claims.placeholder_volumes(self._channel.folder(sandbox_id))
 
-    def _folder(self, sandbox_id: str) -> Path:
-        return self._config.host_dir / "sandboxes" / sandbox_id
+    def claim(self, sandbox: Sandbox) -> None:
+        """Mount the volumes. The memory limit comes with the session, as the sandbox keeps it itself."""
+        bwrap = self._find(sandbox.id)
+        try:
+            [first] = bwrap.children() if bwrap else []
+        except (psutil.Error, ValueError):
+            raise RuntimeUnavailable("The unused sandbox has ended") from None
+        claims.mount_volumes(first.pid, sandbox, claims.MS_NOSUID | claims.MS_NODEV)  # as bubblewrap does
+
+    def _command(self, sandbox: Sandbox) -> list[str]:
+        totals = self.traits.capacity
+        # Linux counts by uid, so this limits all sandboxes together, and not the agent.
+        limit = [shutil.which("prlimit") or "/usr/bin/prlimit", f"--nproc={totals.processes}", "--"]
+        confinement = []
+        if self._bwrap:
+            mounted = mounts.sandbox_mounts(sandbox, self._channel.folder(sandbox.id))
+            confinement = bubblewrap.command(self._bwrap, sandbox.image, mounted, totals.shared_memory_bytes)
+        return [*self._user.prefix, *limit, *confinement, *sandbox.first_process(self.paths(sandbox))]
 
     def _output(self, sandbox_id: str) -> Path:
-        return self._folder(sandbox_id) / "output.log"
+        return self._channel.folder(sandbox_id).root / "output.log"
 
     def _find(self, sandbox_id: str) -> psutil.Process | None:
-        """The outermost process of the sandbox."""
+        """Find the outermost process of a sandbox."""
         known = self._known.get(sandbox_id)
         if known and _alive(known):
             return known
@@ -220,7 +224,10 @@ class ProcessRuntime:
                     yield command[-1], process
 
     def _survivors(self, sandbox_id: str) -> list[psutil.Process]:
-        """With no namespace to end, what outlived the first process is known by its variables."""
+        """Find a sandbox's processes.
+
+        With no namespace, one that outlived the first is known by its variables.
+        """
         found = []
         if outermost := self._find(sandbox_id):
             with suppress(psutil.Error):
@@ -239,12 +246,8 @@ class ProcessRuntime:
                     yield process
 
 
-def _digest(folder: Path) -> str:
-    return str(folder.stat().st_ctime_ns)
-
-
 def _short_path(sandbox_id: str) -> Path:
-    """A link to the sandbox's folder. The path of a Unix socket, such as a kernel's, holds 107 bytes."""
+    """Name a link to the sandbox's folder. The path of a Unix socket, such as a kernel's, holds 107 bytes."""
     return Path(f"/tmp/podbay-{sandbox_id[:16]}")
 
 

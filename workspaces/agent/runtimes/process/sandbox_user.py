@@ -25,12 +25,14 @@ class SandboxUser:
     options: dict[str, Any] = field(default_factory=dict)
 
     def run(self, *command: str | Path) -> subprocess.CompletedProcess[str]:
+        """Run a short command as that user."""
         return subprocess.run(
             [*self.prefix, *command], capture_output=True, text=True, timeout=20, cwd="/", **self.options
         )
 
 
 def sandbox_user(config: HostConfig, log: Log) -> SandboxUser:
+    """Find a way to run as the sandboxes' uid that reaches Podbay's folders, or raise `HostError`."""
     if os.geteuid() != 0:
         return SandboxUser()
     uid = config.sandbox_uid
@@ -40,41 +42,44 @@ def sandbox_user(config: HostConfig, log: Log) -> SandboxUser:
         config.host_dir: "--data-dir or PODBAY_HOST_DIR",
         config.storage_dir: "PODBAY_HOST_STORAGE_DIR",
     }
-    shut = {folder: steps for folder in folders if (steps := _shut_steps(folder, direct))}
-    if not shut:
+    closed = {
+        folder: blockers for folder in folders if (blockers := _closed_folders_on_the_way(folder, direct))
+    }
+    if not closed:
         return direct
     launcher = [sys.executable, "-I", "-S", run_as_user.__file__, str(uid)]
-    only_parents = all(folder not in steps for folder, steps in shut.items())
+    only_parents = all(folder not in blockers for folder, blockers in closed.items())
     if only_parents and SandboxUser([*launcher, "--"]).run("/bin/true").returncode == 0:
-        for folder in shut:
+        for folder in closed:
             if not folder.exists():
                 make_folder(folder, 0o711)
-        pairs = [str(path) for folder, steps in shut.items() for path in (steps[0], folder)]
+        pairs = [str(path) for folder, blockers in closed.items() for path in (blockers[0], folder)]
         return SandboxUser([*launcher, *pairs, "--"])
-    for folder, steps in shut.items():
-        for step in steps:
-            if not _let_through(step, uid, log):
+    for folder, blockers in closed.items():
+        for blocker in blockers:
+            if not _let_through(blocker, uid, log):
                 raise HostError(
-                    f"Sessions run as uid {uid}, which cannot enter {step} on the way to {folder}. "
-                    f"Run `chmod o+x {step}`, or choose another folder with {folders[folder]}."
+                    f"Sessions run as uid {uid}, which cannot enter {blocker} on the way to {folder}. "
+                    f"Run `chmod o+x {blocker}`, or choose another folder with {folders[folder]}."
                 )
     return direct
 
 
-def _shut_steps(folder: Path, user: SandboxUser) -> list[Path]:
+def _closed_folders_on_the_way(folder: Path, user: SandboxUser) -> list[Path]:
     return [
-        step
-        for step in [*reversed(folder.parents), folder]
-        if step.exists()
-        and not step.stat().st_mode & stat.S_IXOTH
-        and user.run("/bin/sh", "-c", 'test -x "$0"', step).returncode
+        blocker
+        for blocker in [*reversed(folder.parents), folder]
+        if blocker.exists()
+        and not blocker.stat().st_mode & stat.S_IXOTH
+        and user.run("/bin/sh", "-c", 'test -x "$0"', blocker).returncode
     ]
 
 
 def _let_through(folder: Path, uid: int, log: Log) -> bool:
-    """Where root may not mount, as in most containers: an ACL that lets the one uid pass, and not list.
+    """Add an ACL entry that lets the uid pass through a folder, and not list it. Say whether that worked.
 
-    Only on a temporary folder, such as `mktemp -d` makes. To open any other is the operator's decision.
+    It is for where root may not mount, as in most containers, and only for a temporary folder, such as
+    `mktemp -d` makes. To open any other is the operator's decision.
     """
     attribute, mode = "system.posix_acl_access", folder.stat().st_mode
     if Path(tempfile.gettempdir()).resolve() not in folder.parents:

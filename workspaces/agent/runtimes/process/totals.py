@@ -10,8 +10,8 @@ import psutil
 
 from workspaces.agent.runtimes.capacity import Capacity
 
-LOOK_SECONDS = 0.5
-LOOKS_BETWEEN_CORE_CHECKS = 6
+POLL_SECONDS = 0.5
+POLLS_BETWEEN_CORE_CHECKS = 6
 THREADS_PER_CORE = 2  # up to here, Linux's fair share leaves a service enough
 LOW_PRIORITY = 10
 FIRST_PROCESS = "podbay_toolkit.init"
@@ -19,6 +19,8 @@ SERVERS = ("podbay_toolkit.server", "podbay_toolkit.job")
 
 
 class ProcessTotals:
+    """Does by polling what the Docker runtime's parent cgroup does."""
+
     def __init__(
         self,
         capacity: Capacity,
@@ -31,14 +33,15 @@ class ProcessTotals:
         self._before_kill = before_kill
         self._were_running: set[int] = set()
 
-    def watch(self) -> None:
+    def enforce_forever(self) -> None:
+        """Poll, and hold all sandboxes to their capacity. It needs a thread of its own."""
         while True:
-            for _ in range(LOOKS_BETWEEN_CORE_CHECKS):
-                time.sleep(LOOK_SECONDS)
-                self._keep_memory()
-            self._keep_cores()
+            for _ in range(POLLS_BETWEEN_CORE_CHECKS):
+                time.sleep(POLL_SECONDS)
+                self._limit_memory()
+            self._limit_cores()
 
-    def _keep_memory(self) -> None:
+    def _limit_memory(self) -> None:
         """Past the total, kill the largest process of the largest sandbox."""
         machine, limit = psutil.virtual_memory(), self._capacity.memory_bytes
         if machine.total - machine.available <= limit:
@@ -57,28 +60,35 @@ class ProcessTotals:
             with suppress(psutil.Error):
                 victim.kill()
 
-    def _keep_cores(self) -> None:
+    def _limit_cores(self) -> None:
         """Lower the priority of users' threads that go on crowding the cores."""
         crowd = THREADS_PER_CORE * self._capacity.cores
         running: set[int] = set()
-        if int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0]) > crowd:
+        if _runnable_thread_count() > crowd:
             users = (each for members in self._members().values() for each in members if not _is_server(each))
             running = {thread for process in users for thread in _running_threads(process)}
         lasting, self._were_running = running & self._were_running, running
-        for thread in lasting if len(lasting) > crowd else ():
+        if len(lasting) <= crowd:
+            return
+        for thread in lasting:
             with suppress(OSError):
                 os.setpriority(os.PRIO_PROCESS, thread, LOW_PRIORITY)
                 # Desktops share the cores out among process sessions first, and this is a session's priority.
                 Path(f"/proc/{thread}/autogroup").write_text(str(LOW_PRIORITY))
 
     def _members(self) -> dict[str, list[psutil.Process]]:
-        """Each sandbox's processes but the first, which keeps its deadline."""
+        """List each sandbox's processes but the first, which keeps its deadline."""
         members = {}
         for id, outermost in self._sandboxes().items():
             with suppress(psutil.Error):
                 children = outermost.children(recursive=True)
                 members[id] = [each for each in children if FIRST_PROCESS not in _command(each)]
         return members
+
+
+def _runnable_thread_count() -> int:
+    runnable, _, _ = Path("/proc/loadavg").read_text().split()[3].partition("/")
+    return int(runnable)
 
 
 def _command(process: psutil.Process) -> list[str]:
@@ -93,7 +103,7 @@ def _is_server(process: psutil.Process) -> bool:
 
 
 def _private_bytes(process: psutil.Process) -> int:
-    """Too high for forked workers, which share most of their pages."""
+    """Estimate a process's memory. It is too high for forked workers, which share most of their pages."""
     try:
         memory = process.memory_info()
     except psutil.Error:
@@ -108,7 +118,7 @@ def _proportional_bytes(process: psutil.Process) -> int:
 
 
 def _shared_memory_bytes(members: list[psutil.Process]) -> int:
-    """The files in a sandbox's /dev/shm, if it has one of its own."""
+    """Measure the files in a sandbox's /dev/shm, if it has one of its own."""
     for process in members:
         with suppress(OSError):
             folder = f"/proc/{process.pid}/root/dev/shm"

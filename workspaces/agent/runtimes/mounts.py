@@ -1,0 +1,53 @@
+"""What a sandbox has mounted, for the runtimes that mount folders of the host."""
+
+from pathlib import Path
+
+from workspaces.agent.channel.files import SandboxFolder
+from workspaces.agent.runtimes.base import Mount, Sandbox
+from workspaces.agent.volumes import homes
+from workspaces.agent.volumes.base import SessionVolumes
+from workspaces.protocol.sandbox import USER, SandboxPaths
+
+
+def mounted_paths(sandbox: Sandbox) -> SandboxPaths:
+    """Say where a sandbox sees its files, given `sandbox_mounts`."""
+    return SandboxPaths(
+        venv=SandboxPaths.state / "environments" / sandbox.image.environment_name,
+        datasets=Path("/datasets") if sandbox.public.datasets else None,
+        precompiled=Path("/opt/podbay/precompiled") if sandbox.public.precompiled else None,
+    )
+
+
+def sandbox_mounts(sandbox: Sandbox, folder: SandboxFolder) -> list[Mount]:
+    """List all that a sandbox mounts, but for its image."""
+    inside = mounted_paths(sandbox)
+    public = [(sandbox.public.datasets, inside.datasets), (sandbox.public.precompiled, inside.precompiled)]
+    return [
+        Mount(sandbox.toolkit, inside.toolkit),
+        Mount(folder.control, inside.control),
+        Mount(folder.control / "passwd", Path("/etc/passwd")),
+        Mount(folder.control / "group", Path("/etc/group")),
+        Mount(folder.run, inside.run, writable=True),
+        Mount(folder.tmp, inside.tmp, writable=True),
+        Mount(folder.tmp, Path("/var/tmp"), writable=True),
+        Mount(folder.localdata, Path("/localdata", USER), writable=True),
+        *(Mount(source, target) for source, target in public if source and target),
+        *sandbox.device_mounts,
+        *(volume_mounts(sandbox.volumes) if sandbox.volumes else []),
+    ]
+
+
+def volume_mounts(volumes: SessionVolumes) -> list[Mount]:
+    """List the mounts of a session's lasting files, each after the one that it lies in."""
+    workspace, project = volumes.workspace, volumes.project
+    places = [
+        (workspace.notebooks, SandboxPaths.notebooks),
+        (workspace.home, SandboxPaths.home),
+        *((folder, SandboxPaths.home / folder.name) for folder in homes.mounted_in_home(workspace)),
+        (workspace.state, SandboxPaths.state),
+        (project.storage, SandboxPaths.storage),
+        (project.executables, SandboxPaths.executables),
+    ]
+    if volumes.has_outputs:
+        places.append((workspace.outputs, SandboxPaths.outputs))
+    return [Mount(source, target, writable=True) for source, target in places]

@@ -1,0 +1,163 @@
+"""Puts a sandbox together: what the runtime is to run, and what it is told through its channel."""
+
+import secrets
+from dataclasses import replace
+from typing import Literal
+from uuid import UUID
+
+from workspaces import plaintext
+from workspaces.agent.background import in_background
+from workspaces.agent.devices.base import Allocation
+from workspaces.agent.errors import SetupError
+from workspaces.agent.host import Host
+from workspaces.agent.images.base import Image
+from workspaces.agent.images.build_queue import BuildResult
+from workspaces.agent.images.cache import copy_source
+from workspaces.agent.runtimes.base import Sandbox, toolkit_command
+from workspaces.agent.sessions import sources, variables
+from workspaces.agent.volumes.public_folders import PublicFolders
+from workspaces.paths import bundled
+from workspaces.protocol import WORKING_FOLDERS, Command, SessionSpec, Source
+from workspaces.protocol.sandbox import GitSettings, JobCommand, SandboxSpec, SessionAssignment, StagedSource
+
+BARE_MEMORY_BYTES = 512 * 2**20
+
+Program = Literal["server", "job", "setup.check"]  # modules of the toolkit
+
+
+def new_sandbox_id() -> str:
+    """Make an id that was never used before."""
+    return secrets.token_hex(16)
+
+
+def new_token() -> str:
+    """Make the token that a sandbox's Jupyter server asks for."""
+    return secrets.token_urlsafe(32)
+
+
+def bare_sandbox(host: Host, sandbox_id: str, build: BuildResult) -> Sandbox:
+    """Describe a sandbox with no volumes and no IPUs."""
+    assert host.identity
+    return Sandbox(
+        sandbox_id, host.identity, build.image, build.toolkit, cores=1, memory_bytes=BARE_MEMORY_BYTES
+    )
+
+
+def session_sandbox(
+    host: Host,
+    sandbox_id: str,
+    build: BuildResult,
+    spec: SessionSpec,
+    public: PublicFolders,
+    ipus: Allocation,
+) -> Sandbox:
+    """Describe the sandbox of a session."""
+    is_job = spec.workload.kind == "job"
+    return replace(
+        bare_sandbox(host, sandbox_id, build),
+        cores=spec.cores,
+        memory_bytes=spec.memory_bytes,
+        volumes=host.volumes.locate(spec.workspace_id, spec.project_id, spec.home, has_outputs=is_job),
+        public=public,
+        device_mounts=ipus.mounts,
+    )
+
+
+def create_channel(
+    host: Host, sandbox: Sandbox, program: Program, *, deadline: float, token: str = ""
+) -> None:
+    """Open a sandbox's channel, and send the spec: all that is fixed before it starts."""
+    paths, traits, image = host.runtime.paths(sandbox), host.runtime.traits, sandbox.image
+    spec = SandboxSpec(
+        id=sandbox.id,
+        token=token,
+        command=toolkit_command(paths, program),
+        setup_command=None if program == "setup.check" else toolkit_command(paths, "setup"),
+        image_python=image.python,
+        custom_site_packages=image.custom.site_packages if image.custom else None,
+        image_variables=variables.user_variables(paths, image, host.config),
+        listen_address=traits.listen_address,
+        listen_port=traits.listen_port,
+        has_cgroup=traits.has_cgroup,
+        paths=paths,
+    )
+    host.channel.create(spec, deadline=deadline, tls=not plaintext.is_loopback(host.config.host_address))
+
+
+def assign_session(
+    host: Host, sandbox: Sandbox, session_id: UUID, spec: SessionSpec, ipus: Allocation, *, is_warm: bool
+) -> None:
+    """Give a sandbox its session: before it is launched, or with `is_warm` while it runs."""
+    assert sandbox.volumes
+    if spec.workload.kind == "job" and spec.workload.command.fresh:
+        host.volumes.clear(spec.workspace_id, WORKING_FOLDERS)
+    host.volumes.prepare(sandbox.volumes, spec.home, can_mount=host.runtime.traits.can_mount)
+    claiming = in_background(lambda: host.runtime.claim(sandbox)) if is_warm else None
+    if sandbox.image.custom:  # which has no simulator of its own
+        with host.channel.attachment(sandbox.id, "ipusim") as path:
+            copy_source(bundled("images") / "ipusim", path)
+    assignment = _assignment(host, sandbox, session_id, spec, ipus)
+    toolkit = host.runtime.paths(sandbox).toolkit
+    git = GitSettings(toolkit=toolkit, author=spec.author, credentials=spec.git_credentials)
+    if claiming:
+        claiming.result()
+    host.channel.assign(sandbox.id, assignment, git)
+
+
+def stage_source(host: Host, sandbox: Sandbox, source: Source) -> StagedSource:
+    """Bring a source within a sandbox's reach, or raise `SetupError`."""
+    with host.channel.attachment(sandbox.id, "source") as path:
+        return sources.stage(
+            source,
+            toolkit=sandbox.toolkit,
+            on_host=path,
+            inside=host.runtime.paths(sandbox).control / "source",
+            allow_folders=host.config.host_local_repositories,
+        )
+
+
+def launch(host: Host, sandbox: Sandbox) -> None:
+    """Start a sandbox whose channel is open."""
+    host.runtime.start(sandbox, variables.server_variables(sandbox.id, host.runtime.paths(sandbox)))
+
+
+def _assignment(
+    host: Host, sandbox: Sandbox, session_id: UUID, spec: SessionSpec, ipus: Allocation
+) -> SessionAssignment:
+    paths, workload = host.runtime.paths(sandbox), spec.workload
+    source, source_problem = StagedSource(), ""
+    if not host.volumes.is_filled(spec.workspace_id):
+        try:
+            source = stage_source(host, sandbox, spec.source)
+        except SetupError as error:
+            if workload.kind != "files":
+                raise
+            source_problem = str(error)
+    folders = [*variables.lasting_folders(paths).values(), variables.simulator_folder(paths)]
+    if workload.kind == "job":
+        folders.append(paths.outputs / "checkpoints")
+    return SessionAssignment(
+        id=str(session_id),
+        workload=workload.kind,
+        interface=None if workload.kind == "job" else workload.interface,
+        job=_job_command(workload.command, sandbox.image) if workload.kind == "job" else None,
+        source=source,
+        source_problem=source_problem,
+        requirements_file=spec.requirements_file,
+        pip_packages=spec.pip_packages,
+        environment_epoch=spec.environment_epoch,
+        ipu_count=spec.partition.count,
+        memory_limit_bytes=spec.memory_bytes,
+        process_limit=host.runtime.traits.process_limit,
+        folders=folders,
+        environment=variables.session_variables(sandbox, paths, spec, ipus, host.config),
+    )
+
+
+def _job_command(command: Command, image: Image) -> JobCommand:
+    """Combine a job's command with its image's, as Kubernetes does."""
+    if command.command or not image.custom:
+        words = [*command.command, *command.args]
+    else:
+        words = [*image.custom.entrypoint, *(command.args or image.custom.command)]
+    return JobCommand(command=words, folder=command.working_dir)

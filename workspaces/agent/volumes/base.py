@@ -1,0 +1,114 @@
+"""The interface through which the agent makes, measures, copies and removes lasting files."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import IO
+from uuid import UUID
+
+from workspaces.agent.volumes.folders import ProjectFolder, WorkspaceFolder
+from workspaces.filesystem import DiskUsage
+from workspaces.protocol import Folder, Home
+
+# The two ends of a tar stream. If the archive cannot be made whole, reading its blocks raises.
+Upload = Callable[[Iterator[bytes]], None]
+Download = Callable[[], AbstractContextManager[IO[bytes]]]
+
+
+@dataclass(frozen=True)
+class SessionVolumes:
+    """Where the files are that one session mounts. Only a store and its runtime look inside."""
+
+    workspace: WorkspaceFolder
+    project: ProjectFolder
+    has_outputs: bool = False  # as a job's worker has
+
+
+@dataclass(frozen=True)
+class ProjectUsage:
+    """What a project's shared files take."""
+
+    usage: DiskUsage
+    has_files: bool  # in /storage, beside its cache
+
+
+class VolumeStore(ABC):
+    """A storage pool: the files of workspaces and projects, which outlast their sessions.
+
+    Every call is safe to repeat, also after a crash in the middle of it. Those that change files are made
+    only while the workspace has no sandbox. None follows a symlink that a sandbox has made. A failure is a
+    `HostError` or an `OSError`.
+    """
+
+    @abstractmethod
+    def pool_name(self) -> str:
+        """Name the pool. Hosts that give the same name see the same files."""
+
+    # For a session
+
+    @abstractmethod
+    def locate(
+        self, workspace_id: UUID, project_id: UUID, home: Home, *, has_outputs: bool
+    ) -> SessionVolumes:
+        """Say where a session's files are, or will be, and touch nothing."""
+
+    @abstractmethod
+    def prepare(self, volumes: SessionVolumes, home: Home, *, can_mount: bool) -> None:
+        """Make the folders that are missing, and give them to the sandboxes' user.
+
+        For a runtime that cannot mount, links put the workspace's shared folders in the home folder.
+        """
+
+    @abstractmethod
+    def is_filled(self, workspace_id: UUID) -> bool:
+        """Say whether a sandbox has fetched the workspace's source."""
+
+    @abstractmethod
+    def home_notice(self, workspace_id: UUID) -> str:
+        """Give the warning, if one is due, that `prepare` took credentials out of a home that was shared."""
+
+    @abstractmethod
+    def dismiss_home_notice(self, workspace_id: UUID) -> None:
+        """Note that the workspace's owner has had that warning."""
+
+    @abstractmethod
+    def collect_outputs(self, workspace_id: UUID) -> list[str]:
+        """List the top of a job's /outputs in order, after removing `checkpoints` if it is empty."""
+
+    @abstractmethod
+    def measure(self, workspace_id: UUID) -> DiskUsage:
+        """Measure a workspace's files, with every member's home."""
+
+    @abstractmethod
+    def measure_project(self, project_id: UUID) -> ProjectUsage:
+        """Measure what a project's workspaces share."""
+
+    # For storage tasks
+
+    @abstractmethod
+    def copy(self, source_id: UUID, target_id: UUID, folders: Sequence[Folder], home: Home) -> None:
+        """Make a workspace from folders of another, which may be running. It appears whole or not at all.
+
+        "home" stands for the home of `home.user` alone.
+        """
+
+    @abstractmethod
+    def pack(self, workspace_id: UUID, folder: Folder, title: str, upload: Upload) -> None:
+        """Send one folder, renamed `title`, as a tar stream. It needs no room on the disk."""
+
+    @abstractmethod
+    def send(self, workspace_id: UUID, move_id: UUID, upload: Upload) -> str:
+        """Send a whole workspace to another pool as a tar stream, and return its digest. The files stay."""
+
+    @abstractmethod
+    def receive(self, workspace_id: UUID, move_id: UUID, digest: str, download: Download) -> None:
+        """Take in what another pool sent, if it has `digest`. An outdated copy is set aside, not removed."""
+
+    @abstractmethod
+    def clear(self, workspace_id: UUID, folders: Sequence[Folder]) -> None:
+        """Remove some of a workspace's folders. "home" stands for every member's."""
+
+    @abstractmethod
+    def purge(self, workspace_id: UUID) -> None:
+        """Remove all of a workspace's files, and whatever a move left beside them."""

@@ -1,0 +1,188 @@
+"""A storage pool in a folder of the host, which may be a network disk that several hosts share."""
+
+import os
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+from uuid import UUID
+
+from workspaces import archives
+from workspaces.agent.config import HostConfig
+from workspaces.agent.errors import HostError
+from workspaces.agent.volumes import free_space, homes
+from workspaces.agent.volumes.base import Download, ProjectUsage, SessionVolumes, Upload, VolumeStore
+from workspaces.agent.volumes.folders import ProjectFolder, WorkspaceFolder
+from workspaces.filesystem import DiskUsage, disk_usage, make_folder, remove_tree, sync_disk
+from workspaces.protocol import Folder, Home
+
+_COPIED_HOME = "own-home"  # where a person's home arrives in a copy, before it is put in its place
+
+
+class LocalVolumeStore(VolumeStore):
+    """Keeps a folder for each workspace and each project. `folders` has the layout of each."""
+
+    def __init__(self, config: HostConfig) -> None:
+        self._config = config
+        self._root = config.storage_dir
+
+    def pool_name(self) -> str:
+        if not self._root.is_dir():
+            make_folder(self._root, 0o711)
+        return self._config.host_storage_pool or self._generated_name()
+
+    def locate(
+        self, workspace_id: UUID, project_id: UUID, home: Home, *, has_outputs: bool
+    ) -> SessionVolumes:
+        return SessionVolumes(
+            self._workspace(workspace_id, home.user), self._project(project_id), has_outputs
+        )
+
+    def prepare(self, volumes: SessionVolumes, home: Home, *, can_mount: bool) -> None:
+        owner = self._config.sandbox_owner
+        homes.make_common_home_personal(volumes.workspace, home)
+        volumes.workspace.create(owner, with_outputs=volumes.has_outputs)
+        homes.attach_shared_folders(volumes.workspace, owner, as_links=not can_mount)
+        volumes.project.create(owner)
+
+    def is_filled(self, workspace_id: UUID) -> bool:
+        return self._workspace(workspace_id).is_filled
+
+    def home_notice(self, workspace_id: UUID) -> str:
+        return homes.set_aside_notice(self._workspace(workspace_id))
+
+    def dismiss_home_notice(self, workspace_id: UUID) -> None:
+        homes.dismiss_notice(self._workspace(workspace_id))
+
+    def collect_outputs(self, workspace_id: UUID) -> list[str]:
+        outputs = self._workspace(workspace_id).outputs
+        with suppress(OSError):  # it was used
+            (outputs / "checkpoints").rmdir()
+        try:
+            return sorted(os.listdir(outputs))
+        except OSError:  # the sandbox never ran, or has made the folder unreadable
+            return []
+
+    def measure(self, workspace_id: UUID) -> DiskUsage:
+        return disk_usage(self._workspace(workspace_id).root)
+
+    def measure_project(self, project_id: UUID) -> ProjectUsage:
+        project = self._project(project_id)
+        return ProjectUsage(disk_usage(project.root), has_files=any(project.storage.glob("*")))
+
+    def copy(self, source_id: UUID, target_id: UUID, folders: Sequence[Folder], home: Home) -> None:
+        source, target = self._workspace(source_id, home.user), self._workspace(target_id).root
+        if target.exists():  # so an earlier call has finished
+            return
+        if not source.root.is_dir():
+            raise HostError(f"the original's folder is not in {self._root}, which may not be mounted")
+        names_in_copy = {source.root / name: str(name) for name in folders}
+        if "home" in folders:
+            names_in_copy[source.home] = _COPIED_HOME
+
+        def add_folders(packer: archives.Packer) -> None:
+            for folder, name in names_in_copy.items():
+                if folder.exists():
+                    packer.add(folder, name)
+
+        with _incoming_folder(target) as incoming:
+            with archives.packed_blocks(add_folders) as blocks:
+                self._unpack(archives.reader(blocks), incoming)
+            _keep_only_own_home(WorkspaceFolder(incoming, home.user), home)
+            sync_disk(incoming)
+            incoming.rename(target)
+
+    def pack(self, workspace_id: UUID, folder: Folder, title: str, upload: Upload) -> None:
+        path = self._workspace(workspace_id).root / folder
+        if not path.exists():
+            raise HostError("there are no such files on the host")
+        with archives.packed_blocks(lambda packer: packer.add(path, title)) as blocks:
+            upload(blocks)
+
+    def send(self, workspace_id: UUID, move_id: UUID, upload: Upload) -> str:
+        root = self._workspace(workspace_id).root
+        if not root.is_dir():
+            raise HostError(f"its folder is not in {self._root}, which may not be mounted")
+        for earlier in self._root.glob(f"{root.name}.leaving-*"):
+            earlier.unlink(missing_ok=True)
+        _leaving_mark(root, move_id).touch()
+        with archives.packed_blocks(lambda packer: packer.add_contents(root)) as blocks:
+            upload(blocks)
+        return archives.tree_digest(root)
+
+    def receive(self, workspace_id: UUID, move_id: UUID, digest: str, download: Download) -> None:
+        root = self._workspace(workspace_id).root
+        if _leaving_mark(root, move_id).exists():
+            raise HostError(
+                "the two pools are one folder, so their hosts need the same PODBAY_HOST_STORAGE_POOL"
+            )
+        if root.exists() and archives.tree_digest(root) == digest:
+            return
+        with _incoming_folder(root) as incoming:
+            with download() as stream:
+                self._unpack(stream, incoming)
+            if archives.tree_digest(incoming) != digest:
+                raise HostError("the files that arrived differ from those that were sent")
+            sync_disk(incoming)  # the other copy is removed on the strength of this one
+            if root.exists():  # only an explicit delete removes files, even an outdated copy
+                root.rename(root.with_suffix(f".replaced-{time.time_ns()}"))
+            incoming.rename(root)
+
+    def clear(self, workspace_id: UUID, folders: Sequence[Folder]) -> None:
+        self._workspace(workspace_id).clear(folders)
+
+    def purge(self, workspace_id: UUID) -> None:
+        for path in self._root.glob(f"{workspace_id}*"):
+            remove_tree(path)
+
+    def _workspace(self, workspace_id: UUID, user: int = 0) -> WorkspaceFolder:
+        return WorkspaceFolder(self._root / str(workspace_id), user)
+
+    def _project(self, project_id: UUID) -> ProjectFolder:
+        return ProjectFolder(self._root / f"project-{project_id}")
+
+    def _unpack(self, stream: IO[bytes], folder: Path) -> None:
+        with archives.open_stream(stream) as archive:
+            archives.unpack(archive, folder, check_room=lambda: free_space.require_room(self._config))
+        stream.read()  # its padding, after which a failure of the sender's shows
+
+    def _generated_name(self) -> str:
+        file = self._root / "pool-id"
+        if not file.exists():
+            name = f"pool-{secrets.token_hex(6)}"
+            draft = self._root / f".{name}"
+            draft.write_text(f"{name}\n")
+            with suppress(FileExistsError):  # of hosts that share the folder and start together, one wins
+                os.link(draft, file)
+            draft.unlink()
+        return file.read_text().strip()
+
+
+def _leaving_mark(root: Path, move_id: UUID) -> Path:
+    """Name the file that tells the original from a copy, for the move will remove what lies beside it."""
+    return root.with_suffix(f".leaving-{move_id}")
+
+
+def _keep_only_own_home(copy: WorkspaceFolder, home: Home) -> None:
+    """Leave a copy with one person's home. The original may be running, so a common home is split up here."""
+    homes.make_common_home_personal(copy, home)
+    remove_tree(copy.root / homes.SET_ASIDE)
+    if home.common_goes_to != home.user:
+        remove_tree(copy.homes)
+    if (own := copy.root / _COPIED_HOME).exists():
+        copy.homes.mkdir(mode=0o700, exist_ok=True)
+        own.rename(copy.home)
+
+
+@contextmanager
+def _incoming_folder(root: Path) -> Iterator[Path]:
+    """Make an empty folder beside `root`, and remove it afterwards unless it has been renamed."""
+    incoming = root.with_suffix(".incoming")
+    remove_tree(incoming)
+    incoming.mkdir(mode=0o700)
+    try:
+        yield incoming
+    finally:
+        remove_tree(incoming)
