@@ -32,9 +32,8 @@ class Host:
         self.device_health = DeviceHealth(self.devices)
         self.builds = BuildQueue(self.images, request_sync)
         self.project_meters = ProjectMeters(self.volumes)
-        self.free_space = FreeSpaceMonitor(
-            config
-        )  # before the pool is named, as it makes room on a full disk
+        # Before the pool is named, as this makes room on a full disk.
+        self.free_space = FreeSpaceMonitor(config)
         self.pool_name = self.volumes.pool_name()
 
     def build_default_image(self) -> Build:

@@ -7,6 +7,8 @@ from urllib.parse import SplitResult, parse_qs, unquote
 
 @dataclass(frozen=True)
 class Page:
+    """What a link shows."""
+
     repository: str  # its path on the server
     ref: str = ""
     link: str = ""  # a ref and then a path. Both may hold slashes, so only the remote can tell them apart.
@@ -46,7 +48,10 @@ _ONE_OWNER_PAGES = {
 
 
 def read_page(url: SplitResult) -> Page:
-    """An address that is no page of a known kind is the repository's own."""
+    """Find the repository and the version in a link.
+
+    An address that is no page of a known kind is the repository's own.
+    """
     host, path = url.hostname or "", url.path.rstrip("/")
     if found := _AZURE.fullmatch(path):
         return _azure_page(found["repository"], found["page"] or "", parse_qs(url.query))
@@ -77,7 +82,10 @@ def _other_page(address: re.Match[str]) -> Page:
 
 
 def _azure_page(repository: str, page: str, query: dict[str, list[str]]) -> Page:
-    """Azure writes the version as GB, GT or GC, and then a branch, a tag or a commit."""
+    """Read a link into Azure DevOps.
+
+    Azure writes the version as GB, GT or GC, and then a branch, a tag or a commit.
+    """
     if commit := re.fullmatch(r"commit/([0-9a-f]+)", page):
         return Page(repository, commit[1])
     version, path = query.get("version", ["GB"])[0], query.get("path", [""])[0].strip("/")

@@ -13,6 +13,7 @@ _PART = re.compile(
 
 
 def read_duration(text: str, *, field: str) -> int:
+    """Read a length of time as seconds, or raise `Invalid` for `field`."""
     text = text.strip().lower()
     parts = _PART.findall(text) if len(text) <= MAX_LENGTH else []
     if not parts or _PART.sub("", text):
@@ -33,6 +34,6 @@ def read_duration(text: str, *, field: str) -> int:
 
 
 def write_duration(seconds: int) -> str:
-    """Exactly, so that reading it gives the same number."""
+    """Write a length of time exactly, so that reading it gives the same number."""
     amounts = (seconds // 3600, "h"), (seconds // 60 % 60, "min"), (seconds % 60, "s")
     return " ".join(f"{amount} {unit}" for amount, unit in amounts if amount) or "0 s"

@@ -23,15 +23,19 @@ _REFERENCE = re.compile(
 
 @dataclass(frozen=True)
 class ImageName:
+    """An image's name in the form in which it is stored."""
+
     name: str  # one of Podbay's own, or else in full: registry, path, and tag or digest
     alias: str = ""  # Graphcore's name, if that is what was given
 
     @property
     def is_custom(self) -> bool:
+        """Whether it comes from a registry."""
         return "/" in self.name
 
 
 def read_image(text: str, own: list[str]) -> ImageName:
+    """Read an image's name, or raise `Invalid`. `own` lists Podbay's own images."""
     text = read_line(text, field="image", limit=MAX_NAME_LENGTH).removeprefix("docker pull ")
     if text in own:
         return ImageName(text)
@@ -52,7 +56,10 @@ def read_image(text: str, own: list[str]) -> ImageName:
 
 
 def is_allowed(name: str, patterns: str) -> bool:
-    """A pattern may name a tag, or leave it out for all tags."""
+    """Say whether one of the operator's patterns matches an image.
+
+    A pattern may name a tag, or leave it out for all tags.
+    """
     untagged = re.sub(r"(:[^/@]+)?(@.*)?$", "", name)
     return any(
         fnmatchcase(name, pattern) or fnmatchcase(untagged, pattern)
@@ -61,6 +68,7 @@ def is_allowed(name: str, patterns: str) -> bool:
 
 
 def stand_in_note(alias: str, name: str) -> str:
+    """Tell a user that one of Podbay's images stands in for Graphcore's."""
     return (
         f"The IPUs here are simulated, so {alias} means Podbay's own {name} image, with SDK 3.3's behaviour."
     )

@@ -18,10 +18,12 @@ _CREDENTIALS = re.compile(r"://[^/\s]*@")
 
 
 def read_requirements_path(text: str) -> str:
+    """Check the path of a requirements file. Blank stays blank."""
     return read_path(text, field="requirements_file", example="docs/requirements.txt")
 
 
 def read_packages(items: list[str]) -> list[str]:
+    """Check a list of pip packages, and return it without blanks and repeats."""
     if len(items) > MAX_PACKAGES:
         raise _bad(f"There are more than {MAX_PACKAGES} packages.", "Put them in a requirements file.")
     packages = [read_line(item, field="pip_packages", limit=MAX_PACKAGE_LENGTH) for item in items]
@@ -41,7 +43,7 @@ def read_packages(items: list[str]) -> list[str]:
 
 
 def split_packages(text: str) -> list[str]:
-    """Packages as people type them: a line each, or as they would follow `pip install`."""
+    """Split text into packages, as people type them: a line each, or as they would follow `pip install`."""
     packages = []
     for raw in text.lstrip("\ufeff").splitlines():
         line = _PIP_COMMAND.sub("", _COMMENT.sub("", raw).strip())

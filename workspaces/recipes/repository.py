@@ -34,12 +34,16 @@ _BAD_REF = re.compile(r"^[-/.]|[ ~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$|^@
 
 @dataclass(frozen=True)
 class Credential:
+    """A sign-in for a Git server."""
+
     username: str
     token: str = field(repr=False)
 
 
 @dataclass(frozen=True)
 class Repository:
+    """A repository's address in its stored form, with what else was in the text that was pasted."""
+
     address: str = ""
     ref: str = ""
     link: str = ""  # a ref and then a path. Both may hold slashes, so only the remote can tell them apart.
@@ -55,6 +59,7 @@ class Reach:
 
 
 def read_repository(address: str, ref: str, reach: Reach) -> Repository:
+    """Read whatever was pasted as a repository, such as a clone address or a link, or raise `Invalid`."""
     address = read_line(address, field="repository", limit=MAX_ADDRESS_LENGTH).removeprefix("git clone ")
     ref = _read_ref(ref)
     if not address:
@@ -80,7 +85,7 @@ def read_repository(address: str, ref: str, reach: Reach) -> Repository:
 
 
 def read_git_server(text: str) -> str:
-    """Where a stored token is good: a server, a group on it, or one repository."""
+    """Read where a stored token is good: a server, a group on it, or one repository."""
     text = read_line(text, field="git_url", limit=MAX_ADDRESS_LENGTH)
     try:
         url = urlsplit(text if "://" in text else f"https://{text}")
@@ -99,11 +104,12 @@ def read_git_server(text: str) -> str:
 
 
 def is_folder(address: str) -> bool:
+    """Say whether a stored address is a folder on the server."""
     return address.startswith("/")
 
 
 def without_credentials(address: str) -> str:
-    """What may be shown again of an address that was refused."""
+    """Remove the user name and password from an address that was refused, so that it can be shown."""
     return _CREDENTIALS.sub("", address)
 
 
@@ -186,7 +192,7 @@ def _server(url: SplitResult) -> str:
 
 
 def _credential(url: SplitResult) -> Credential | None:
-    """The token in an address, which GitHub and Azure also take in the user's place."""
+    """Find the token in an address, which GitHub and Azure also take in the user's place."""
     user, password = (
         read_line(unquote(part or ""), field="repository", limit=MAX_ADDRESS_LENGTH)
         for part in (url.username, url.password)
@@ -197,7 +203,10 @@ def _credential(url: SplitResult) -> Credential | None:
 
 
 def _is_token(user: str, url: SplitResult) -> bool:
-    """Bitbucket and Azure put a name into the addresses that they show, and it is no secret."""
+    """Tell a token from a user name.
+
+    Bitbucket and Azure put a name into the addresses that they show, and it is no secret.
+    """
     top_folder = url.path.strip("/").partition("/")[0]
     is_bitbucket = url.hostname == "bitbucket.org" or "/scm/" in url.path
     if is_bitbucket or "@" in user or user.lower() == top_folder.lower():

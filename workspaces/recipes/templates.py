@@ -9,6 +9,8 @@ from workspaces.paths import bundled
 
 @dataclass(frozen=True)
 class Template:
+    """One quickstart."""
+
     slug: str
     title: str
     summary: str
@@ -22,6 +24,7 @@ class Template:
 
 @cache
 def all_templates() -> dict[str, Template]:
+    """Give the quickstarts by their slugs, in the order in which they are shown."""
     found = [
         Template(slug=file.parent.name, **tomllib.loads(file.read_text(encoding="utf-8")))
         for file in bundled("notebooks").glob("*/template.toml")

@@ -15,6 +15,7 @@ _PASTED_BLANKS = " \t\r\n\u00a0\u200b\ufeff"
 
 
 def read_line(text: str, *, field: str, limit: int) -> str:
+    """Trim one line of text, and raise `Invalid` if it is too long or has control characters."""
     what = field.replace("_", " ")
     text = text.strip(_PASTED_BLANKS)
     if len(text) > limit:
@@ -42,6 +43,7 @@ def read_line(text: str, *, field: str, limit: int) -> str:
 
 
 def read_name(text: str) -> str:
+    """Check and normalise a name, which must not be empty."""
     name = unicodedata.normalize("NFC", read_line(text, field="name", limit=MAX_NAME_LENGTH)).strip()
     if not name:
         raise Invalid("invalid_name", "The name is empty.", "Type any name you like.", field="name")
@@ -49,7 +51,7 @@ def read_name(text: str) -> str:
 
 
 def read_path(text: str, *, field: str, example: str) -> str:
-    """Of a file in a workspace, from its top. Blank stays blank."""
+    """Read the path of a file in a workspace, from its top. Blank stays blank."""
     text = read_line(text, field=field, limit=MAX_PATH_LENGTH)
     if not text:
         return ""

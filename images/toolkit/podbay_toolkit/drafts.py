@@ -37,6 +37,7 @@ class Draft:
         return os.open(self._name, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o666)
 
     def commit(self, *, modified: float | None = None) -> None:
+        """Put the content in the target's place, with `modified` as its time if that is given."""
         try:
             self.file.flush()
             descriptor, mode = self.file.fileno(), self._mode
@@ -55,6 +56,7 @@ class Draft:
             self.discard()
 
     def discard(self) -> None:
+        """Drop the content, and leave the target as it is."""
         with suppress(OSError):  # on a full disk, closing tries once more to write
             self.file.close()
         self._name.unlink(missing_ok=True)
@@ -70,10 +72,12 @@ class Draft:
 
 
 def draft_name(folder: Path) -> Path:
+    """Make up a hidden name in a folder, for something that is about to be renamed."""
     return folder / f"{PREFIX}{os.urandom(6).hex()}"
 
 
 def replace_content(target: Path, content: bytes, *, mode: int | None = None) -> None:
+    """Replace a file's content in one step."""
     with Draft(target, mode=mode) as draft:
         draft.file.write(content)
 

@@ -17,11 +17,12 @@ SERVER_ONLY = ("JUPYTER_CONFIG_DIR", "JUPYTER_PREFER_ENV_PATH", "PODBAY_CONTROL"
 
 
 def prefix() -> list[str]:
-    """What to put before a command."""
+    """Give the words to put before a command, so that it runs as the session's user sees it."""
     return [sys.executable, "-I", "-S", __file__]
 
 
 def inheritable(variables: dict[str, str]) -> dict[str, str]:
+    """Leave out the variables that are only for the server."""
     return {name: value for name, value in variables.items() if name not in SERVER_ONLY}
 
 
@@ -45,6 +46,7 @@ def enter_session(variables: dict[str, str]) -> dict[str, str]:
 
 
 def execute(command: list[str], variables: dict[str, str]) -> None:
+    """Replace this process with a command, or exit as a shell would if it cannot be run."""
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:

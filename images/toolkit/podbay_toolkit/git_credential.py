@@ -9,7 +9,10 @@ from urllib.parse import unquote, urlsplit
 
 
 def best(credentials: list[dict[str, str]], asked: dict[str, str]) -> dict[str, str] | None:
-    """The one stored for the longest start of the address; else, as for a submodule, any for its server."""
+    """Pick the credential stored for the longest start of the address, or else any for its server.
+
+    A submodule may need one that was stored for its parent.
+    """
 
     def parts(path: str) -> list[str]:
         return [part.removesuffix(".git") for part in path.lower().split("/") if part]

@@ -22,7 +22,7 @@ from podbay_toolkit import control, memory, messages, open_files, usage
 DEADLINE_GRACE_SECONDS = 3
 COMMAND_STOP_SECONDS = 13
 OTHERS_STOP_SECONDS = 2
-LOOK_SECONDS = 0.5
+POLL_SECONDS = 0.5
 OUT_OF_DISK = ("disk_full", "disk_quota")
 
 _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
@@ -30,6 +30,8 @@ _SIGNALS = {signal.SIGTERM, signal.SIGCHLD}
 
 
 class Init:
+    """Starts the sandbox's command and its set-up, and collects every process that ends."""
+
     def __init__(self) -> None:
         self.exit_codes: dict[int, int] = {}
         self.deadline = control.deadline() or 0
@@ -38,43 +40,50 @@ class Init:
         self.setup = self.spawn(setup) if (setup := control.sandbox()["setup_command"]) else None
 
     def spawn(self, command: list[str]) -> int:
+        """Start a command in a process group of its own, and return its pid."""
         return os.posix_spawn(command[0], command, os.environ, setpgroup=0, setsigmask=())
 
     def supervise(self) -> None:
+        """Wait until the command ends, the set-up fails or the sandbox must stop."""
         while self.command not in self.exit_codes and not self.setup_exit_code() and not self.must_stop():
-            self.wait(LOOK_SECONDS)
+            self.wait(POLL_SECONDS)
 
     def setup_exit_code(self) -> int:
+        """Give the set-up's exit code, which is 0 while it runs."""
         return self.exit_codes.get(self.setup, 0) if self.setup else 0
 
     def must_stop(self) -> bool:
+        """Say whether the deadline has passed or the agent has asked for a stop."""
         self.deadline = control.deadline() or self.deadline
         overdue = time.time() > self.deadline + DEADLINE_GRACE_SECONDS
         return self.terminated or overdue or bool(control.status().get("stopping"))
 
     def stop(self) -> None:
-        """The command goes first, as Jupyter has edits to save. Then every other process."""
+        """End the command first, as Jupyter has edits to save, and then every other process."""
         if control.status().get("end_reason") in OUT_OF_DISK:  # a runaway writer must not go on meanwhile
             self.signal_all(signal.SIGKILL, spared=self.command)
         if self.command not in self.exit_codes:
             os.kill(self.command, signal.SIGTERM)
             self.wait_until(lambda: self.command in self.exit_codes, COMMAND_STOP_SECONDS)
-        for farewell in (signal.SIGTERM, signal.SIGKILL):
-            self.signal_all(farewell)
+        for stop_signal in (signal.SIGTERM, signal.SIGKILL):
+            self.signal_all(stop_signal)
             self.wait_until(lambda: not self.reap(), OTHERS_STOP_SECONDS)
 
     def signal_all(self, number: int, spared: int | None = None) -> None:
+        """Send a signal to every other process of the sandbox, but for `spared`."""
         for process in psutil.Process().children(recursive=True):
             if process.pid != spared:
                 with suppress(psutil.Error):
                     process.send_signal(number)
 
     def wait_until(self, done: Callable[[], bool], seconds: float) -> None:
+        """Wait until `done` holds, for `seconds` at most."""
         limit = time.monotonic() + seconds
         while not done() and time.monotonic() < limit:
-            self.wait(LOOK_SECONDS)
+            self.wait(POLL_SECONDS)
 
     def wait(self, seconds: float) -> None:
+        """Wait for a signal, for `seconds` at most, and collect the children that have ended."""
         received = signal.sigtimedwait(_SIGNALS, seconds)
         self.terminated |= received is not None and received.si_signo == signal.SIGTERM
         self.reap()
@@ -91,6 +100,7 @@ class Init:
 
 
 def main() -> None:
+    """Run the sandbox to its end, and publish how its command exited."""
     if (version := control.sandbox().get("version")) != messages.SPEC_VERSION:
         sys.exit(
             f"The agent sent version {version} of a sandbox's spec, and this toolkit reads version "

@@ -18,6 +18,7 @@ print(json.dumps({
 
 
 def inspect() -> dict[str, object]:
+    """Give the facts of the image's Python, or only a "problem"."""
     if not shutil.which("bash") or not os.path.exists("/bin/sh"):
         return {"problem": "it has no bash, which terminals need"}
     if not (python := shutil.which("python3") or shutil.which("python")):

@@ -16,13 +16,13 @@ HEAD_BYTES = 800_000
 TAIL_BYTES = 100_000
 SET_UP_BYTES = 50_000  # that may come before the head without shortening it
 CANNOT_RUN = 127
-LOOK_SECONDS = 0.02
+POLL_SECONDS = 0.02
 LINGER_SECONDS = 1
 GRACE_SECONDS = 10  # less than this process gets itself, so that it can still write the log's end
 
 
 class Log:
-    """Past the limit only the end is kept, for that is where the error is."""
+    """A job's output. Past the limit only the end is kept, for that is where the error is."""
 
     def __init__(self, file: Path) -> None:
         self._file = file.open("ab", buffering=0)
@@ -32,6 +32,7 @@ class Log:
         self._at_line_start = True
 
     def add(self, data: bytes) -> None:
+        """Take what the command has printed."""
         if not self._tail:
             shown = data if len(data) <= self._room else data[: data.rfind(b"\n", 0, self._room) + 1]
             self._room -= len(shown)
@@ -42,15 +43,22 @@ class Log:
         self._tail = (self._tail + data)[-TAIL_BYTES:]
 
     def say(self, line: str) -> None:
-        self._write(b"\n" * (not self._at_line_start) + f"{line}\n".encode(errors="replace"))
+        """Write a line of Podbay's own."""
+        self._end_line()
+        self._write(f"{line}\n".encode(errors="replace"))
 
     def close(self) -> None:
+        """Write the end that was held back."""
         if self._left_out:
             broken = self._tail.find(b"\n") + 1
             self.say(f"[{self._left_out + broken:,} bytes are left out here.]")
             self._tail = self._tail[broken:]
         self._write(self._tail)
-        self._write(b"\n" * (not self._at_line_start))
+        self._end_line()
+
+    def _end_line(self) -> None:
+        if not self._at_line_start:
+            self._write(b"\n")
 
     def _write(self, data: bytes) -> None:
         if data:
@@ -60,7 +68,7 @@ class Log:
 
 
 def run(session: SessionAssignment, log: Log, stopped: threading.Event) -> int:
-    """Returns the command's status, negative if a signal ended it. Sets `stopped` if it was told to stop."""
+    """Run the command, and return its status, negative for a signal. Set `stopped` if it was told to stop."""
     job = session["job"]
     assert job
     folder = Path(session["environment"]["PODBAY_NOTEBOOKS"], job["folder"])
@@ -101,9 +109,10 @@ def run(session: SessionAssignment, log: Log, stopped: threading.Event) -> int:
 
 
 def main() -> None:
+    """Wait for the order to run, run the command once, and publish its exit code."""
     session = control.wait_for_session()
     while not control.status().get("run"):
-        time.sleep(LOOK_SECONDS)
+        time.sleep(POLL_SECONDS)
     log, stopped = Log(control.outbox() / "log"), threading.Event()
     status = run(session, log, stopped)
     log.close()

@@ -12,6 +12,8 @@ Json = dict[str, Any]
 
 
 class Mask:
+    """Replaces the secrets among a session's variables with stars."""
+
     def __init__(self, variables: Mapping[str, str]) -> None:
         secrets = (variables.get(name, "") for name in variables.get("PODBAY_SECRET_NAMES", "").split())
         lines = {line.strip() for secret in secrets for line in secret.splitlines()}
@@ -20,7 +22,7 @@ class Mask:
         )
 
     def value(self, value: Any) -> Any:
-        """A copy of any JSON value, with each secret replaced."""
+        """Copy any JSON value, with each secret replaced."""
         if isinstance(value, str):
             for secret in self._secrets:
                 value = value.replace(secret, "***")
@@ -31,7 +33,7 @@ class Mask:
         return value
 
     def notebook(self, notebook: Json) -> Json:
-        """A whole notebook, masked. Its metadata holds a job's parameters and the state of its widgets."""
+        """Mask a whole notebook. Its metadata holds a job's parameters and the state of its widgets."""
         cells = [
             dict(cell)
             | {"source": self.value(cell["source"])}
@@ -42,7 +44,7 @@ class Mask:
         return {**notebook, "cells": cells, "metadata": {**notebook["metadata"], **written}}
 
     def outputs(self, outputs: list[Json]) -> list[Json]:
-        """A cell's outputs, masked. The format's own words stay, even if a secret happens to be one."""
+        """Mask a cell's outputs. The format's own words stay, even if a secret happens to be one."""
         masked = _with_streams_joined(outputs)
         for output in masked:
             output |= {name: self.value(output[name]) for name in _OUTPUT_TEXTS if name in output}
@@ -54,7 +56,7 @@ class Mask:
 
 
 def _with_streams_joined(outputs: list[Json]) -> list[Json]:
-    """A kernel may send a line, and so a secret, in several pieces."""
+    """Join neighbouring pieces of a stream, since a kernel may send a secret in several."""
     joined = []
     for name, group in groupby(outputs, key=lambda output: output.get("name")):
         if name:

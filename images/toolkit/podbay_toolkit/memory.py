@@ -13,14 +13,17 @@ _CGROUP = Path("/sys/fs/cgroup")
 
 
 class Meter:
+    """Measures the memory in use. `kills` counts the processes that were killed for taking too much."""
+
     kills = 0
     _last_kill = float("-inf")
 
     def sample(self) -> int:
-        """The bytes in use now. Brings `kills` up to date."""
+        """Give the bytes in use now, and bring `kills` up to date."""
         raise NotImplementedError
 
     def killed_just_now(self) -> bool:
+        """Say whether a process was killed for its memory within the last few samples."""
         self.sample()
         return time.monotonic() - self._last_kill < 4 * SAMPLE_SECONDS
 
@@ -30,7 +33,7 @@ class Meter:
 
 
 class CgroupMeter(Meter):
-    """Linux keeps the limit. Only the cgroup's own counter tells that it killed something."""
+    """Reads the cgroup, which keeps the limit. Only its own counter tells that Linux killed something."""
 
     def sample(self) -> int:
         if (_CGROUP / "memory.events").exists():
@@ -44,7 +47,7 @@ class CgroupMeter(Meter):
 
 
 class PollingMeter(Meter):
-    """With no cgroup, the limit is kept here, a moment late, by killing the largest process."""
+    """Keeps the limit where there is no cgroup, a moment late, by killing the largest process."""
 
     def __init__(self, spared_pid: int) -> None:
         self._spared_pid = spared_pid

@@ -7,14 +7,17 @@ import psutil
 
 from podbay_toolkit import control
 
-MOST_OPEN_FILES = 2**20  # under a larger limit, programs that close every possible descriptor take minutes
+MAX_OPEN_FILES = 2**20  # under a larger limit, programs that close every possible descriptor take minutes
 NEARLY = 0.95  # a process at its limit closes some files again, so a sample seldom finds it exactly there
 
 
 def raise_limit() -> None:
-    """A login or a service usually passes on a soft limit of 1,024, which one data loader can use up."""
+    """Raise the soft limit to the hard one.
+
+    A login or a service usually passes on a soft limit of 1,024, which one data loader can use up.
+    """
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, MOST_OPEN_FILES), hard))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, MAX_OPEN_FILES), hard))
 
 
 class Watch:
@@ -25,6 +28,7 @@ class Watch:
         self._logged: set[str] = set()
 
     def sample(self) -> None:
+        """Look at every process, and publish the warnings if they have changed."""
         warnings = sorted(set(filter(None, map(_warning, psutil.Process().children(recursive=True)))))
         if warnings != self._warnings:
             self._warnings = warnings

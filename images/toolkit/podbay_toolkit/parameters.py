@@ -29,7 +29,7 @@ class Statement:
 
 
 def problem_with(names: Iterable[str], cells: list[dict[str, Any]]) -> str | None:
-    """Why one of the parameters would have no effect, or only half of it, with the remedy."""
+    """Say why one of the parameters would have no effect, or only half of it, with the remedy."""
     given, tagged = list(names), _first_tagged(cells, "parameters")
     earlier = _first_tagged(cells, "injected-parameters")  # papermill replaces that of an earlier run
     inserted_after = earlier or tagged
@@ -87,13 +87,16 @@ def _used_too_early(name: str, defaults: list[Statement], given: list[str]) -> s
 
 
 def _first_tagged(cells: list[dict[str, Any]], tag: str) -> int:
-    """The cell's number, counted from 1; or 0 if there is none."""
+    """Give the number of the first cell with a tag, counted from 1, or 0 if there is none."""
     numbers = (n for n, cell in enumerate(cells, start=1) if tag in cell["metadata"].get("tags", []))
     return next(numbers, 0)
 
 
 def _statements(cell: int, source: str) -> Iterator[Statement]:
-    """Any word of a magic or a shell command, or of a cell that is not Python, counts as read."""
+    """List what each statement of a cell reads and assigns.
+
+    Any word of a magic or a shell command, or of a cell that is not Python, counts as read.
+    """
     try:
         tree = ast.parse(_MAGIC.sub(lambda magic: f"{magic[1]}[{', '.join(_words(magic[2]))}]", source))
     except (SyntaxError, ValueError, RecursionError):
@@ -111,7 +114,7 @@ def _words(text: str) -> list[str]:
 
 
 def _variables(node: ast.AST) -> tuple[set[str], set[str]]:
-    """The names that a node reads and assigns, but for those that are local to a function inside it."""
+    """Find the names that a node reads and assigns, but for those that are local to a function inside it."""
     reads: set[str] = set()
     assigns: set[str] = set()
     if isinstance(node, ast.Name):

@@ -40,10 +40,12 @@ class Journal:
 
     @classmethod
     def of(cls, *, user: bool) -> Journal:
+        """Give the journal of the user's own packages, or else of the workspace's environment."""
         return cls(site.getusersitepackages() if user else Path(__file__).parent)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        """Keep every other pip out while the block runs. The image's Python has no `filelock`."""
         self.site_packages.mkdir(parents=True, exist_ok=True)
         with self.folder.with_suffix(".lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -81,6 +83,7 @@ class Journal:
         self._write([*self._noted(), *(os.path.relpath(path, self.site_packages) for path in paths)])
 
     def note_installed(self, wheel: str | None) -> None:
+        """Note that a package is whole, so that its paths and its wheel are no longer pending."""
         self._write([])
         if wheel:
             _remove(self.folder / Path(wheel).name)
@@ -152,7 +155,7 @@ def _wheel_of(requirement: Any) -> str | None:
 
 
 def _new_paths(wheel: str, site_packages: Path) -> set[Path]:
-    """The topmost files and folders that unpacking a wheel will create."""
+    """Find the topmost files and folders that unpacking a wheel will create."""
     with zipfile.ZipFile(wheel) as archive:
         members = [Path(name) for name in archive.namelist()]
     new = set()
@@ -165,7 +168,10 @@ def _new_paths(wheel: str, site_packages: Path) -> set[Path]:
 
 @contextmanager
 def _undone_on_failure(undo: Callable[[], None]) -> Iterator[None]:
-    """Also on Ctrl-C, which becomes an error, since pip puts the old version back only after an error."""
+    """Call `undo` if the block fails.
+
+    Ctrl-C becomes an error, since pip puts the old version back only after an error.
+    """
     from pip._internal.exceptions import InstallationError
 
     try:
@@ -257,6 +263,7 @@ class _CommandFinder:
 
 
 def finish_all() -> bool:
+    """Finish what is pending in both journals, and say whether all is well."""
     succeeded = True
     for journal in (Journal.of(user=False), Journal.of(user=True)):
         if journal.folder.exists():
@@ -266,7 +273,10 @@ def finish_all() -> bool:
 
 
 def start() -> None:
-    """Called before pip is imported, as pip itself may be the package that is half installed."""
+    """Finish what is pending, and watch for pip's commands.
+
+    It is called before pip is imported, as pip itself may be the package that is half installed.
+    """
     if not any(isinstance(finder, _CommandFinder) for finder in sys.meta_path):  # Python reads a .pth twice
         sys.meta_path.insert(0, _CommandFinder())
         if OPEN_JOURNAL not in os.environ:

@@ -26,7 +26,10 @@ KILLED = 137
 
 
 def install_kernel(folder: Path) -> None:
-    """Through `env`, or Jupyter would take `python` to mean its own."""
+    """Make a kernel of the workspace's Python known to Jupyter.
+
+    Through `env`, or Jupyter would take `python` to mean its own.
+    """
     command = ["env", "python", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     (folder / "kernels" / KERNEL).mkdir(parents=True)
     spec = {"argv": command, "display_name": "Python 3", "language": "python"}
@@ -45,6 +48,8 @@ class MaskingWriter(LocalHandler):
 
 
 def execute(notebook: Path, executed: Path, parameters: dict[str, object]) -> None:
+    """Run a notebook with these parameters, and save it as `executed` while it runs."""
+
     def literal(path: Path) -> str:  # papermill fills parameters into a path's braces
         return re.sub("([{}])", r"\1\1", str(path.absolute()))
 
@@ -63,6 +68,7 @@ def execute(notebook: Path, executed: Path, parameters: dict[str, object]) -> No
 
 
 def main(name: str, parameters: str = "{}") -> int | str:
+    """Run a notebook, and return the exit code or what went wrong."""
     logging.getLogger("papermill").setLevel(logging.ERROR)  # it guesses less well which parameters are used
     notebook = Path(name)
     executed = Path(os.environ.get("PODBAY_OUTPUTS", "executed"), notebook.name)

@@ -35,9 +35,11 @@ class Watch:
         self.variables: set[str] = set()
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        """Note a module, and leave it to the other finders."""
         self.modules.add(name.partition(".")[0])
 
     def import_ahead(self) -> None:
+        """Import a kernel's modules, and note what they depend on."""
         environ_class: Any = type(os.environ)
         read = environ_class.__getitem__
 
@@ -56,6 +58,7 @@ class Watch:
         self.modules |= {name.partition(".")[0] for name in sys.modules}
 
     def would_differ(self, venv: str, changed: set[str]) -> bool:
+        """Say whether the workspace or the `changed` variables would have altered those imports."""
         if any(name in self.variables or name.startswith(READ_AT_START) for name in changed):
             return True
         with open(f"{venv}/pyvenv.cfg") as settings:
@@ -75,7 +78,7 @@ def _is_module(name: str) -> bool:
 
 
 def activate(command: list[str]) -> None:
-    """What starting the virtual environment's Python would have done."""
+    """Do what starting the virtual environment's Python would have done."""
     image_packages = site.getsitepackages()[0]
     site.venv(None)  # type: ignore[attr-defined]
     sys.path.insert(sys.path.index(image_packages), sys.path.pop())
@@ -87,6 +90,7 @@ def activate(command: list[str]) -> None:
 
 
 def main() -> None:
+    """Import, wait for a launch, and become that kernel."""
     at_start, venv = dict(os.environ), os.environ["VIRTUAL_ENV"]
     image_python = os.path.realpath(sys.executable)
     # Modules note these as they are imported.

@@ -14,6 +14,8 @@ NOTICE = b"This workspace has no TensorBoard. Run `pip install tensorboard`; thi
 
 
 class Notice(BaseHTTPRequestHandler):
+    """The page that says how to install TensorBoard."""
+
     def do_GET(self) -> None:
         self.send_response(200)
         self.send_header("Content-Type", "text/plain")
@@ -26,6 +28,7 @@ class Notice(BaseHTTPRequestHandler):
 
 
 def main(port: str) -> None:
+    """Serve the notice until TensorBoard is installed, and then become TensorBoard."""
     variables = enter.enter_session(dict(os.environ))
     with HTTPServer(("127.0.0.1", int(port)), Notice) as server:
         server.timeout = 1

@@ -13,21 +13,27 @@ WORK_SAMPLE_SECONDS = 2
 
 
 def watch(meter: memory.Meter) -> None:
-    told, work, next_work = None, {}, 0.0
+    """Publish the sandbox's usage whenever it changes, for ever."""
+    published, work, next_work = None, {}, 0.0
     files = open_files.Watch()
     while True:
         if time.monotonic() >= next_work and control.status():
             work = {"cpu_seconds": _cpu_seconds(), "ipus_attached": _ipus_attached()}
             files.sample()
             next_work = time.monotonic() + WORK_SAMPLE_SECONDS
-        usage = {"memory_bytes": meter.sample() >> 20 << 20, "out_of_memory_kills": meter.kills, **work}
-        if usage != told:
-            control.publish("usage", told := usage)
+        memory_bytes = meter.sample() // 2**20 * 2**20  # in whole MiB, so that it seldom changes
+        usage = {"memory_bytes": memory_bytes, "out_of_memory_kills": meter.kills, **work}
+        if usage != published:
+            control.publish("usage", usage)
+            published = usage
         time.sleep(memory.SAMPLE_SECONDS)
 
 
 def _cpu_seconds() -> float:
-    """A process that has ended is in the count of the one that collected it."""
+    """Add up the processor time of the sandbox.
+
+    A process that has ended is in the count of the one that collected it.
+    """
     total = 0.0
     for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
         with suppress(psutil.Error):
@@ -36,7 +42,10 @@ def _cpu_seconds() -> float:
 
 
 def _ipus_attached() -> int:
-    """To hold a simulated IPU is to lock its file. Linux lists locks, so none has to be tried."""
+    """Count the IPUs that processes hold.
+
+    To hold a simulated IPU is to lock its file. Linux lists locks, so none has to be tried.
+    """
     try:
         locked = {
             line.split()[-3].rpartition(":")[2] for line in Path("/proc/locks").read_text().splitlines()

@@ -36,18 +36,22 @@ _MISPLACED_SPACE = re.compile(
 
 @dataclass
 class Document:
+    """One parsed document, with the line on which each of its values stands."""
+
     data: object = None
     lines: dict[Path, int] = field(default_factory=dict)
 
     def line_of(self, path: Path) -> int:
-        """Or of the nearest thing around it, if it is missing."""
+        """Give the line of a value, or if that is missing, of the nearest thing around it."""
         return next((self.lines[path[:n]] for n in range(len(path), -1, -1) if path[:n] in self.lines), 1)
 
     def refusal(self, path: Path, problem: str, remedy: str, code: str = "invalid_job") -> Invalid:
+        """Make the error for a value, with its line."""
         return Invalid(code, f"Line {self.line_of(path)}: {problem}", remedy, field=dotted(path) or None)
 
 
 def dotted(path: Path) -> str:
+    """Write a path as Kubernetes does, such as `spec.containers[0].image`."""
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
 
 
@@ -67,7 +71,7 @@ def decode(content: bytes) -> str:
 
 
 def split(text: str) -> list[str]:
-    """Each document that is not empty, with blank lines before it so that its line numbers stay."""
+    """Split a file into the documents that are not empty. Blank lines before each keep its line numbers."""
     documents: list[str] = []
     depth, values = 0, 0
     quoted: list[range] = []  # in quotes or in a block, any character is text
@@ -103,7 +107,10 @@ def split(text: str) -> list[str]:
 
 
 def _refuse_odd_spaces(text: str, quoted: list[range]) -> None:
-    """Web pages and word processors put them in. YAML would complain of a later line, or of none."""
+    """Raise `Invalid` for a character that only looks like a space.
+
+    Web pages and word processors put them in. YAML would complain of a later line, or of none.
+    """
     spans, span = iter(quoted), range(0)
     for found in _MISPLACED_SPACE.finditer(text):
         while span.stop <= found.start(1):
@@ -119,6 +126,7 @@ def _refuse_odd_spaces(text: str, quoted: list[range]) -> None:
 
 
 def load(content: bytes) -> Document:
+    """Parse a file that holds exactly one document, or raise `Invalid`."""
     documents = split(decode(content))
     if len(documents) != 1:
         raise Invalid(

@@ -33,13 +33,15 @@ _PRIVILEGES = ("host_ipc", "host_pid", "host_network", "allow_privilege_escalati
 
 @dataclass(frozen=True)
 class Share:
-    """Of a host, for one partition."""
+    """The cores and memory of a host that go with one partition."""
 
     cores: float
     memory_bytes: int
 
 
 class JobFile:
+    """An IPUJob file that has been checked. Making one raises `Invalid` if the file cannot be run."""
+
     def __init__(self, content: bytes) -> None:
         self.document = document.load(content)
         self._job = schema.validate(self.document)
@@ -55,6 +57,7 @@ class JobFile:
         self._warn_of_what_is_left_out(self._job, ())
 
     def plan(self, *, image: str, share: Share, longest_seconds: int) -> Plan:
+        """Fit the job to its share of a host and to the time limit, and add a warning for each change."""
         limits, requests = self._container.resources.limits, self._container.resources.requests
         cores = limits.cpu or max(requests.cpu or 0, share.cores)
         memory = limits.memory or max(requests.memory or 0, share.memory_bytes)
@@ -207,7 +210,7 @@ class JobFile:
         )
 
     def _expand(self, text: str, variables: dict[str, str]) -> str:
-        """As Kubernetes does: `$(NAME)` is a variable given above it, and `$$` is one dollar.
+        """Fill in variables as Kubernetes does: `$(NAME)` is one given above it, and `$$` is one dollar.
 
         Any other `$(…)` stays whole, up to its first closing bracket.
         """

@@ -11,18 +11,22 @@ KILLED = 137  # what a worker that was lost or deleted counts as having exited w
 
 
 class Restarts(BaseModel, frozen=True):
+    """When a worker that has ended is started again."""
+
     policy: Literal["Always", "OnFailure", "Never", "ExitCode"] = "Never"
     limit: int = 3
     exit_codes: list[int] = []
 
     def wanted_after(self, exit_code: int | None) -> bool:
-        """None is a failure before the command began."""
+        """Say whether the policy restarts a worker after this code. None is a failure before the command."""
         if self.policy == "ExitCode":
             return exit_code in self.exit_codes
         return self.policy == "Always" or (self.policy == "OnFailure" and exit_code != 0)
 
 
 class Plan(BaseModel, frozen=True):
+    """What each worker of a job runs, and on what."""
+
     instances: int = 1
     ipus: int
     cores: float
@@ -36,11 +40,14 @@ class Plan(BaseModel, frozen=True):
 
     @property
     def command_line(self) -> str:
-        """For people to read: a script of several lines stands below the rest, unquoted."""
+        """The command, for people to read. A script of several lines stands below the rest, unquoted."""
         words = [*self.command.command, *self.command.args]
         return " ".join(f"\n{word.rstrip()}" if "\n" in word else shlex.quote(word) for word in words)
 
     @property
     def removes_workers(self) -> bool:
-        """A launcher runs in its worker's sandbox, so `Workers`, which keeps launchers, keeps that worker."""
+        """Whether the workers are removed when the job ends.
+
+        A launcher runs in its worker's sandbox, so `Workers`, which keeps launchers, keeps that worker.
+        """
         return self.clean_up == "All" or (self.clean_up == "Workers" and not self.has_launcher)

@@ -19,7 +19,10 @@ _PYTHON_LITERAL = re.compile(r"True|False|None|[+-]?(\.\d+|\d+\.)([eE][+-]?\d+)?
 
 
 def command_for(path: str, parameters: dict[str, object]) -> Command:
-    """A notebook gets its parameters from papermill, and a script as `--name=value`."""
+    """Make the command that runs a workspace's file.
+
+    A notebook gets its parameters from papermill, and a script as `--name=value`.
+    """
     file = PurePosixPath(read_path(path, field="path", example="experiments/train.ipynb"))
     _check(parameters, for_notebook=file.suffix == ".ipynb")
     if file.suffix == ".ipynb":
@@ -41,7 +44,7 @@ def command_for(path: str, parameters: dict[str, object]) -> Command:
 
 
 def read_parameters(lines: list[str], path: str) -> dict[str, object]:
-    """From `name=value`, for the notebook or script at `path`."""
+    """Read lines of `name=value` as the parameters of the notebook or script at `path`."""
     parameters: dict[str, object] = {}
     for line in filter(None, (each.strip().lstrip("\ufeff") for each in lines)):
         name, equals, text = (part.strip() for part in line.partition("="))
@@ -55,7 +58,7 @@ def read_parameters(lines: list[str], path: str) -> dict[str, object]:
 
 
 def _read_value(text: str) -> object:
-    """As JSON, or as a Python constant, list or dictionary; all else is text."""
+    """Read a value as JSON, or as a Python constant, list or dictionary. All else is text."""
     readers: list[Callable[[str], object]] = [json.loads]
     if _PYTHON_LITERAL.fullmatch(text):
         readers.append(ast.literal_eval)

@@ -53,6 +53,8 @@ Anything = Any  # accepted as it is, and without effect
 
 
 class Part(BaseModel):
+    """A mapping in an IPUJob. Those below have Kubernetes' fields, under Kubernetes' names."""
+
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid")
 
 
@@ -195,6 +197,7 @@ class IpuJob(Part):
 
 
 def validate(document: Document) -> IpuJob:
+    """Check a document against the schema, or raise `Invalid` for the mistake that best explains the rest."""
     try:
         return IpuJob.model_validate(document.data)
     except ValidationError as invalid:

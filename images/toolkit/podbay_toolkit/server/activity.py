@@ -19,6 +19,8 @@ NOT_JOBS = {"bash", "dash", "sh", "zsh", "htop", "less", "man", "nano", "tail", 
 
 
 class Activity:
+    """Keeps `last_active`, the time from which the idle limit counts."""
+
     def __init__(self, server: ServerApp) -> None:
         self.server = server
         self.last_active = self.sampled_at = time.time()
@@ -27,11 +29,12 @@ class Activity:
         self._commands = 0
 
     def touch(self) -> None:
+        """Note that a person did something just now."""
         self.last_active = time.time()
 
     @contextmanager
     def ignoring(self, pid: int) -> Iterator[None]:
-        """For a process that works for the server, and not for the person."""
+        """Leave a process out while the block runs, as it works for the server and not for the person."""
         self._own.add(pid)
         try:
             yield
@@ -40,7 +43,7 @@ class Activity:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """For a command that somebody is waiting for, however silent it is."""
+        """Count the session as busy while the block runs a command, however silent that is."""
         self._commands += 1
         try:
             yield
@@ -48,6 +51,7 @@ class Activity:
             self._commands -= 1
 
     def sample(self) -> None:
+        """Look at the kernels, the terminals and the processes, and bring `last_active` up to date."""
         now = time.time()
         kernels = [
             self.server.kernel_manager.get_kernel(id) for id in self.server.kernel_manager.list_kernel_ids()
@@ -78,7 +82,7 @@ class Activity:
 
 
 def _work_done(process: psutil.Process) -> tuple[float, int]:
-    """Processor seconds and bytes written, its ended children's included."""
+    """Give a process's processor seconds and bytes written, its ended children's included."""
     times = process.cpu_times()
     written = 0
     with suppress(AttributeError, psutil.AccessDenied):  # not every Linux keeps these counters
@@ -95,6 +99,9 @@ def _runs_job(terminal: Any) -> bool:
 
 
 def _foreground(leader: psutil.Process, shell_pid: int) -> list[psutil.Process]:
-    """A shell that is not the terminal's own may be running a script."""
+    """List the processes in a terminal's foreground.
+
+    A shell that is not the terminal's own may be running a script.
+    """
     runs_script = leader.pid != shell_pid and leader.name().endswith("sh")
     return [leader, *(leader.children(recursive=True) if runs_script else [])]

@@ -14,6 +14,7 @@ KERNEL_STOP_SECONDS = 8  # half of it to exit by itself, which flushes its open 
 
 
 def configuration() -> Config:
+    """Give all of Jupyter's settings, from the sandbox's spec."""
     sandbox, toolkit = control.sandbox(), control.path("toolkit")
     config = Config()
     config.ServerApp.update(
@@ -65,6 +66,7 @@ def configuration() -> Config:
 
 
 def main() -> None:
+    """Run Jupyter until it is stopped."""
     server = ServerApp.instance(config=configuration())
     server.no_browser_open_file = True  # on a full disk, failing to write it would end the server
     server.initialize(argv=[])

@@ -20,11 +20,13 @@ BAD_REQUEST = 1008
 
 
 class CommandSocket(WebSocketMixin, WebSocketHandler, JupyterHandler):
+    """Runs the command in the first message, and carries its input, its output and its exit code."""
+
     process: asyncio.subprocess.Process | None = None
 
     @property
     def ping_interval(self) -> int:
-        """None, since an answer would wait behind input that the command has not read yet."""
+        """Send no pings, since an answer would wait behind input that the command has not read yet."""
         return 0
 
     @ws_authenticated

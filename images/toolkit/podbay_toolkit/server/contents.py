@@ -11,7 +11,7 @@ from jupyter_core.paths import jupyter_data_dir
 from podbay_toolkit.server.outputs.connection import note_save
 from podbay_toolkit.server.saving import AtomicContents
 
-MOST_LINES_APART = 10_000
+MAX_LINES_APART = 10_000
 
 
 class WorkspaceContents(AtomicContents):
@@ -28,11 +28,14 @@ class WorkspaceContents(AtomicContents):
         return saved
 
     def save_outputs(self, notebook: Any, path: str) -> None:
-        """To a tab, the file keeps the hash that it had. Or the next save would ask whose version to keep."""
+        """Save a notebook with recorded outputs.
+
+        To a tab, the file keeps the hash that it had, or the next save would ask whose version to keep.
+        """
         before = self.get(path, content=False, require_hash=True)["hash"]
         self.check_and_sign(notebook, path)
         for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
-            if output.get("text", "").count("\n") > MOST_LINES_APART:
+            if output.get("text", "").count("\n") > MAX_LINES_APART:
                 output["text"] = [output["text"]]  # or nbformat makes an object of each line
         self._save_notebook(self._get_os_path(path), notebook)
         self._rewritten[path] = super().get(path, content=False, require_hash=True)["hash"], before
@@ -61,7 +64,10 @@ class WorkspaceContents(AtomicContents):
 
     @contextmanager
     def _signatures(self) -> Iterator[None]:
-        """They are kept in the home folder, which may be new, cleared or full. That must not cost a save."""
+        """Log a failure of the notebooks' signatures, and carry on.
+
+        They are kept in the home folder, which may be new, cleared or full. That must not cost a save.
+        """
         with suppress(OSError):
             Path(jupyter_data_dir()).mkdir(parents=True, exist_ok=True)
         try:

@@ -9,6 +9,8 @@ STOP_WITHIN_SECONDS = 30  # after which the client that was to stop the session 
 
 
 class Copies:
+    """The copies that are under way."""
+
     def __init__(self) -> None:
         self._under_way: set[str] = set()
         self._was_opened_for_them = False
@@ -32,6 +34,8 @@ class Copies:
 
 
 class CopyHandler(APIHandler):
+    """Counts a copy in with PUT, and out with DELETE."""
+
     @web.authenticated
     def put(self, copy: str) -> None:
         is_stopping = self.settings["podbay_tabs"].stopping

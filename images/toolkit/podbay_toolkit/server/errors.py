@@ -4,7 +4,9 @@ from tornado.web import HTTPError
 
 
 class ShownError(HTTPError):
+    """An HTTP error whose message reaches the browser unchanged."""
+
     @property
     def log_message(self) -> str | None:
-        """Jupyter sends this as it is, and Tornado's own would double each % of a file's name."""
+        """The message as it was given. Tornado's own would double each % of a file's name."""
         return self.get_message()

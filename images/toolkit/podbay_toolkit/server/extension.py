@@ -41,7 +41,7 @@ def _load_jupyter_server_extension(server: ServerApp) -> None:
         activity.sample()
         facts = {"port": server.port, "last_active": activity.last_active, "sampled_at": activity.sampled_at}
         control.publish("server", facts)
-        tabs.tell_news()
+        tabs.broadcast_status()
 
     async def stop() -> None:
         if not tabs.stopping:
@@ -71,7 +71,10 @@ def _count_edits(server: ServerApp, activity: Activity) -> None:
 
 
 def _count_typing_in_terminals(activity: Activity) -> None:
-    """Jupyter's own stamp also moves on output, which a forgotten `top` makes for ever."""
+    """Count input to a terminal as activity.
+
+    Jupyter's own stamp also moves on output, which a forgotten `top` makes for ever.
+    """
     from jupyter_server_terminals.handlers import TermSocket
 
     deliver = TermSocket.on_message

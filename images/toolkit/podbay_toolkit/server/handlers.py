@@ -18,7 +18,7 @@ from podbay_toolkit.server.tabs import Tabs
 
 
 class HomeHandler(JupyterHandler):
-    """Decided per request, as the server may have started before the sandbox had a session."""
+    """Redirects to Lab or to Notebook. The server may have started before it was known which."""
 
     @web.authenticated
     def get(self) -> None:
@@ -27,6 +27,8 @@ class HomeHandler(JupyterHandler):
 
 
 class StatusHandler(APIHandler):
+    """Gives the session's status, as a tab shows it."""
+
     _track_activity = False
 
     @web.authenticated
@@ -35,6 +37,8 @@ class StatusHandler(APIHandler):
 
 
 class ActivityHandler(APIHandler):
+    """Takes a tab's word that a person is using it."""
+
     @web.authenticated
     def post(self) -> None:
         self.settings["podbay_tabs"].activity.touch()

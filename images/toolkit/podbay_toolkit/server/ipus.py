@@ -51,12 +51,16 @@ class _IpuHandler(APIHandler):
 
 
 class IpusHandler(_IpuHandler):
+    """Lists the session's IPUs, with their holders and memory."""
+
     @web.authenticated
     async def get(self) -> None:
         self.finish(await self.report())
 
 
 class FreeIpuHandler(_IpuHandler):
+    """Frees an IPU of the process that holds it."""
+
     @web.authenticated
     async def post(self, ipu: str) -> None:
         # Higher device ids name groups of IPUs.

@@ -17,10 +17,12 @@ from podbay_toolkit.server.outputs.connection import recorders
 RECONNECT_MILLISECONDS = 10  # ZeroMQ's own 100 would be waited out at every kernel's start
 # The server listens to a kernel on several sockets, and each would queue a copy of 1,000 messages of any
 # size. What it has not yet read then waits in the kernel, where there is one copy.
-MOST_UNREAD_MESSAGES = 4
+MAX_UNREAD_MESSAGES = 4
 
 
 class SessionProvisioner(LocalProvisioner):
+    """Hands a launch to the spare kernel if it can, and otherwise starts a kernel through `enter`."""
+
     async def launch_kernel(self, cmd: list[str], **kwargs: Any) -> KernelConnectionInfo:
         command = ["python" if cmd[0] == sys.executable else cmd[0], *cmd[1:]]
         cwd = str(kwargs.get("cwd") or os.getcwd())
@@ -31,6 +33,8 @@ class SessionProvisioner(LocalProvisioner):
 
 
 class SessionKernelManager(ServerKernelManager):
+    """Manages a kernel with that provisioner, and keeps its state right through a start and a restart."""
+
     provisioner: KernelProvisionerBase | None
 
     def __init__(self, **kwargs: Any) -> None:
@@ -40,7 +44,7 @@ class SessionKernelManager(ServerKernelManager):
 
     async def start_kernel(self, *args: Any, **kwargs: Any) -> None:
         self.context.setsockopt(zmq.RECONNECT_IVL, RECONNECT_MILLISECONDS)
-        self.context.setsockopt(zmq.RCVHWM, MOST_UNREAD_MESSAGES)
+        self.context.setsockopt(zmq.RCVHWM, MAX_UNREAD_MESSAGES)
         if self.provisioner is None:
             self.provisioner = SessionProvisioner(
                 kernel_id=kwargs.get("kernel_id"), kernel_spec=self.kernel_spec, parent=self

@@ -40,6 +40,8 @@ def _writing_to(file: str) -> Iterator[None]:
 
 
 class AtomicCheckpoints(FileCheckpoints):
+    """Makes and restores Jupyter's checkpoints in one step."""
+
     def _copy(self, src: str, dest: str) -> None:
         """Make a checkpoint, which is as private as its file; or restore one."""
         is_restoring = Path(src).parent.name == self.checkpoint_dir
@@ -49,7 +51,10 @@ class AtomicCheckpoints(FileCheckpoints):
 
 
 class AtomicContents(FileContentsManager):
-    """Unlike Jupyter's default it needs no threads, so it works while the sandbox is at its process limit."""
+    """Saves, uploads and copies in one step.
+
+    Unlike Jupyter's default it needs no threads, so it works while the sandbox is at its process limit.
+    """
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(checkpoints_class=AtomicCheckpoints, **kwargs)

@@ -1,4 +1,4 @@
-"""The open JupyterLab and Notebook tabs: keeps them told, and has them save before a stop."""
+"""The open JupyterLab and Notebook tabs: sends them the session's status, and has them save before a stop."""
 
 import asyncio
 import json
@@ -14,19 +14,23 @@ SAVE_SECONDS = 5
 
 
 class Tabs:
+    """The tabs that have a socket open."""
+
     def __init__(self, activity: Activity) -> None:
         self.activity = activity
         self.stopping = False
         self._open: set[WebSocketHandler] = set()
         self._unsaved: set[WebSocketHandler] = set()
         self._all_saved = asyncio.Event()
-        self._told: control.Facts = {}
+        self._last_sent: control.Facts = {}
 
     @property
     def any_open(self) -> bool:
+        """Whether there is one."""
         return bool(self._open)
 
     def status(self) -> control.Facts:
+        """Give what a tab shows of the session: its deadlines, its limits and its warnings."""
         session, status = control.session(), control.status()
         idle_limit = status.get("idle_limit_seconds")
         usage = control.published("usage")
@@ -47,29 +51,37 @@ class Tabs:
         }
 
     def join(self, tab: WebSocketHandler) -> None:
+        """Add a tab, and send it the status."""
         self._open.add(tab)
         _send(tab, self.status())
 
     def leave(self, tab: WebSocketHandler) -> None:
+        """Drop a tab, so that no stop waits for it."""
         self._open.discard(tab)
         self.saved(tab)
 
     def saved(self, tab: WebSocketHandler) -> None:
+        """Note that a tab has saved its documents."""
         self._unsaved.discard(tab)
         if self.stopping and not self._unsaved:
             self._all_saved.set()
 
-    def tell_news(self) -> None:
-        if self._open and (status := self.status()) | {"now": None} != self._told:
-            self._told = status | {"now": None}
+    def broadcast_status(self) -> None:
+        """Send the status to every tab, if more than its clock has changed."""
+        if not self._open:
+            return
+        status = self.status()
+        without_clock = status | {"now": None}
+        if without_clock != self._last_sent:
+            self._last_sent = without_clock
             for tab in self._open:
                 _send(tab, status)
 
     async def save_all(self) -> None:
-        """Returns once every tab has saved or gone, so at once if none is open."""
+        """Have every tab save, and wait a few seconds at most until each has saved or gone."""
         self.stopping = True
         self._unsaved = set(self._open)
-        self.tell_news()
+        self.broadcast_status()
         if self._unsaved:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._all_saved.wait(), SAVE_SECONDS)

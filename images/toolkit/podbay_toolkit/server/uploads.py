@@ -8,17 +8,21 @@ from tornado.web import HTTPError
 from podbay_toolkit.drafts import Draft
 
 FIRST_CHUNK, LAST_CHUNK = 1, -1
-PATIENCE_SECONDS = 900
+CHUNK_TIMEOUT_SECONDS = 900
 
 
 @dataclass
 class Upload:
+    """One file that is arriving."""
+
     draft: Draft
     next_chunk: int
     expiry: asyncio.TimerHandle
 
 
 class Uploads:
+    """The uploads that are under way. One whose next chunk never comes is dropped."""
+
     def __init__(self) -> None:
         self._under_way: dict[str, Upload] = {}
 
@@ -41,7 +45,7 @@ class Uploads:
         if chunk == LAST_CHUNK:
             draft.commit()
         else:
-            expiry = asyncio.get_running_loop().call_later(PATIENCE_SECONDS, self._give_up, file)
+            expiry = asyncio.get_running_loop().call_later(CHUNK_TIMEOUT_SECONDS, self._give_up, file)
             self._under_way[file] = Upload(draft, chunk + 1, expiry)
 
     def _give_up(self, file: str) -> None:

@@ -30,6 +30,7 @@ def attempt(progress: Progress, *, vital: bool) -> Iterator[None]:
 
 
 def set_up(session: SessionAssignment, progress: Progress) -> None:
+    """Fill the workspace, make its environment and install its packages, or raise `Failed`."""
     # Nothing may keep out an owner who only wants their files.
     vital = session["workload"] != "files"
     venv = control.path("venv")
@@ -67,6 +68,7 @@ def set_up(session: SessionAssignment, progress: Progress) -> None:
 
 
 def install(session: SessionAssignment, venv: Path, progress: Progress) -> None:
+    """Mend what an earlier install left half done, and install the packages. Failures are warnings."""
     removed = []
     with attempt(progress, vital=False):
         half_installed.finish_pip_journal(venv, progress)
@@ -86,4 +88,4 @@ if __name__ == "__main__":
     except Failed as failure:
         progress.log(str(failure))
         progress.update(problem=str(failure))
-    progress.insist()
+    progress.publish_with_retries()

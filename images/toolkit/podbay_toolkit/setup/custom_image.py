@@ -16,6 +16,7 @@ MISSING = "import importlib.util as u; print(*(n for n in ('pip', 'ipykernel') i
 
 
 def complete(venv: Path, progress: Progress, *, needs_kernel: bool) -> None:
+    """Add the simulator to an environment, and pip and ipykernel if the image lacks them."""
     _add_simulator(venv)
     python, until = venv / "bin/python", time.monotonic() + INSTALL_SECONDS
     missing = progress.run([python, "-I", "-c", MISSING], until=until, quiet=True).output.split()
@@ -26,19 +27,21 @@ def complete(venv: Path, progress: Progress, *, needs_kernel: bool) -> None:
         install = ["-m", "pip", "install", "--no-input", "--progress-bar=off", "ipykernel"]
         if not (outcome := progress.run([python, "-I", *install], until=until)).ok:
             progress.warn(
-                f"The image has no ipykernel, and pip could not install it: {outcome.last_words('ERROR: ')}. "
+                f"The image has no ipykernel, and pip could not install it: {outcome.last_line('ERROR: ')}. "
                 "No notebook can run until `pip install ipykernel` works in a terminal."
             )
 
 
 def _add_simulator(venv: Path) -> None:
-    """After the image's own packages, which may be those of a virtual environment that ours would not see."""
+    """Put the image's own packages on the path, and then the simulator.
+
+    The image's may be in a virtual environment, which ours would not see.
+    """
     simulator = control.control_dir() / "ipusim"
     folders = [*(control.sandbox()["custom_site_packages"] or []), str(simulator / "src")]
     lines = (f"import site; site.addsitedir({folder!r})\n" for folder in folders)
     (site_packages(venv) / "podbay-image.pth").write_text("".join(lines))
-    for name, entry in tomllib.loads((simulator / "pyproject.toml").read_text())["project"][
-        "scripts"
-    ].items():
+    project = tomllib.loads((simulator / "pyproject.toml").read_text())["project"]
+    for name, entry in project["scripts"].items():
         (venv / "bin" / name).write_text(PROGRAM.format(*entry.split(":"), name))
         (venv / "bin" / name).chmod(0o755)

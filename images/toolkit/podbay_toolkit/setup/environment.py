@@ -35,24 +35,31 @@ def reset_if_due(epoch: int, state: Path, home: Path) -> bool:
 
 
 def configure_kernels(venv: Path) -> None:
-    """The source is read, not imported, because it is for the image's Python."""
+    """Put kernel_config.py where IPython finds it.
+
+    The source is read, not imported, because it is for the image's Python.
+    """
     content = Path(__file__).parents[1].joinpath("kernel_config.py").read_bytes()
     ensure_content(venv / "etc/ipython/ipython_kernel_config.py", content)
 
 
 def link_executables(precompiled: Path, cache: Path) -> None:
-    """The SDK looks in one folder. A link that leads nowhere is only a miss, and is replaced."""
+    """Link the operator's compiled programs into the cache.
+
+    The SDK looks in one folder. A link that leads nowhere is only a miss, and is replaced.
+    """
     for file in precompiled.iterdir():
         with suppress(FileExistsError):
             (cache / file.name).symlink_to(file)
 
 
 def site_packages(venv: Path) -> Path:
+    """Give the folder of an environment's packages."""
     return venv / "lib" / _library_name((venv / "bin/python").resolve()) / "site-packages"
 
 
 def _library_name(real_python: Path) -> str:
-    """Such as python3.9. A custom image's program may be called just python."""
+    """Name Python's folder in lib/, such as python3.9. A custom image's program may be called just python."""
     if re.fullmatch(r"python3\.\d+", real_python.name):
         return real_python.name
     return next(
@@ -89,7 +96,7 @@ def prepare(venv: Path, image_python: Path) -> None:
 
 
 def _repoint_scripts(venv: Path, was_at: str) -> None:
-    """pip writes the path of Python into the first lines of each command that it installs."""
+    """Mend the commands of an environment that has moved. pip writes the path of Python into each."""
     old, new = os.fsencode(f"{was_at}/bin/python"), bytes(venv / "bin/python")
     for script in (venv / "bin").iterdir():
         if script.is_file() and not script.is_symlink() and script.stat().st_size < 2**20:

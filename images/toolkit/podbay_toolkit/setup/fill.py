@@ -18,7 +18,7 @@ COMPLETE = ".podbay-complete"
 
 
 def fill(session: SessionAssignment, progress: Progress) -> str:
-    """Returns the commit that the folder was filled from, if any."""
+    """Fill the folder unless that was done, and return the commit that it was filled from, if any."""
     notebooks, source = control.path("notebooks"), session["source"]
     partial, complete = notebooks / PARTIAL, notebooks / COMPLETE
     marker = control.path("state") / "filled"

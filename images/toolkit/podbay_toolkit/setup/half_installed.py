@@ -28,6 +28,7 @@ def keep_pip_journal(venv: Path) -> None:
 
 
 def finish_pip_journal(venv: Path, progress: Progress) -> None:
+    """Finish an install that was cut off, if the journal has one."""
     library = site_packages(venv).parent
     folders = (library, control.path("home") / ".local/lib" / library.name)
     if any((folder / pip_journal.FOLDER).exists() for folder in folders):
@@ -35,7 +36,7 @@ def finish_pip_journal(venv: Path, progress: Progress) -> None:
         command: list[str | Path] = [venv / "bin/python", "-I", "-m", MODULE]
         if not (outcome := progress.run(command, until=time.monotonic() + INSTALL_SECONDS)).ok:
             progress.warn(
-                f"An install was cut off, and could not be finished. {outcome.last_words()}. "
+                f"An install was cut off, and could not be finished. {outcome.last_line()}. "
                 "See the log, then install them again."
             )
 
@@ -62,14 +63,17 @@ def remove_incomplete(venv: Path, progress: Progress) -> list[str]:
 
 
 def warn_if_still_missing(names: list[str], venv: Path, progress: Progress) -> None:
-    """Where it came from is not known, and an index may have another package of that name."""
+    """Warn of each removed package that the recipe did not bring back.
+
+    Where it came from is not known, and an index may have another package of that name.
+    """
     for name in names:
         if not any(site_packages(venv).glob(f"{name}-*.dist-info")):
             progress.warn(f"{name} was half installed, so it was removed. Install it again.")
 
 
 def _recorded_files(info: Path) -> dict[Path, int]:
-    """The size of each file that a wheel puts into site-packages."""
+    """Give the size of each file that a wheel puts into site-packages."""
     with suppress(OSError, ValueError, csv.Error), (info / "RECORD").open(newline="") as record:
         return {
             info.parent / name: int(size)

@@ -13,10 +13,10 @@ from podbay_toolkit import control
 from podbay_toolkit.drafts import replace_content
 from podbay_toolkit.setup import requirements
 from podbay_toolkit.setup.requirements import Line
-from podbay_toolkit.setup.steps import Outcome, Progress, spoken
+from podbay_toolkit.setup.steps import Outcome, Progress, duration
 
 INSTALL_SECONDS = 1200
-MOST_WARNINGS = 10
+MAX_WARNINGS = 10
 SIMULATOR_WARNING = "WARNING: ipusim: "
 EXTRA = Path("the extra packages")
 
@@ -29,6 +29,8 @@ class GivenUp(Exception):
 
 
 class Installer:
+    """Runs pip for one start, under one time limit. A receipt spares the next start what has worked."""
+
     def __init__(self, venv: Path, progress: Progress) -> None:
         self.venv = venv
         self.progress = progress
@@ -36,7 +38,7 @@ class Installer:
         self._remarks: list[str] = []  # the simulator's, on pins that it kept from replacing the framework
 
     def install_file(self, name: str) -> None:
-        """A blank name means requirements.txt, if there is one."""
+        """Install a requirements file. A blank name means requirements.txt, if there is one."""
         file = control.path("notebooks") / (shown := name or "requirements.txt").lstrip("/")
         if not file.is_file():
             if name:
@@ -55,6 +57,7 @@ class Installer:
             self._install("requirements", shown, [line for line in lines if line not in foreign])
 
     def install_packages(self, packages: list[str]) -> None:
+        """Install the recipe's extra packages."""
         self._install("packages", str(EXTRA), [Line(EXTRA, 0, package) for package in packages])
 
     def _install(self, kind: str, what: str, lines: list[Line]) -> None:
@@ -67,15 +70,14 @@ class Installer:
             [(line.text, line.is_constraint) for line in lines],
         ]
         digest = hashlib.sha256(json.dumps(facts).encode()).hexdigest()
-        left, self._remarks = _recall(receipt, digest) or (list(range(len(lines))), [])
-        done, wanted = (
-            [line for n, line in enumerate(lines) if (n in left) == is_left] for is_left in (False, True)
-        )
+        left, self._remarks = _read_receipt(receipt, digest) or (list(range(len(lines))), [])
+        done = [line for n, line in enumerate(lines) if n not in left]
+        wanted = [line for n, line in enumerate(lines) if n in left]
         if wanted:
             self.progress.log(f"Installing {what}")
             receipt.unlink(missing_ok=True)
             try:
-                failed = self._as_many_as_can_be(done, sorted(wanted, key=lambda line: not line.is_option))
+                failed = self._install_by_bisection(done, sorted(wanted, key=lambda line: not line.is_option))
             except GivenUp as cause:
                 self.progress.warn(f"pip could not install {what}: {cause}. See the log, then start again.")
             else:
@@ -87,29 +89,31 @@ class Installer:
         for remark in self._remarks:
             self.progress.warn(remark)
 
-    def _as_many_as_can_be(
+    def _install_by_bisection(
         self, done: list[Line], wanted: list[Line], *, is_part: bool = False
     ) -> dict[Line, str]:
-        """Halves what fails until the bad lines stand alone. `done` grows, and is asked for again each time,
-        so that a later line cannot undo an earlier one. Returns each bad line with its cause.
+        """Install all the lines that can be installed, and return each bad line with its cause.
+
+        What fails is halved until the bad lines stand alone. `done` grows, and is asked for again each time,
+        so that a later line cannot undo an earlier one.
         """
         outcome = self._pip([*done, *wanted], is_part or bool(done))
         if outcome.ok:
             done += wanted
             return {}
         if outcome.timed_out:
-            raise GivenUp(f"it took over {spoken(INSTALL_SECONDS)}")
+            raise GivenUp(f"it took over {duration(INSTALL_SECONDS)}")
         if _NO_ANSWER.search(outcome.output) and not any(line.is_option for line in done + wanted):
             raise GivenUp("a package index does not answer")
         if len(wanted) == 1:
             return {
-                wanted[0]: outcome.last_words("ERROR: ", "error: ", "pip: error: ", "__main__.py: error: ")
+                wanted[0]: outcome.last_line("ERROR: ", "error: ", "pip: error: ", "__main__.py: error: ")
             }
         halves = wanted[: len(wanted) // 2], wanted[len(wanted) // 2 :]
         return {
             line: cause
             for half in halves
-            for line, cause in self._as_many_as_can_be(done, half, is_part=True).items()
+            for line, cause in self._install_by_bisection(done, half, is_part=True).items()
         }
 
     def _pip(self, lines: list[Line], is_part: bool) -> Outcome:
@@ -138,13 +142,13 @@ class Installer:
         return outcome
 
     def _warn_of(self, failed: dict[Line, str]) -> None:
-        for line, cause in list(failed.items())[:MOST_WARNINGS]:
+        for line, cause in list(failed.items())[:MAX_WARNINGS]:
             shown = re.sub(r"(?<=://)[^/]*@", "", line.text)[:100]
             self.progress.warn(
                 f"pip could not install {shown} ({_places([line])}): {cause}. "
                 "The other lines were not affected. See the log; the next start tries it again."
             )
-        if rest := list(failed)[MOST_WARNINGS:]:
+        if rest := list(failed)[MAX_WARNINGS:]:
             self.progress.warn(f"{_places(rest)} could not be installed either. See the log.")
 
 
@@ -155,7 +159,7 @@ def forget_receipts(venv: Path) -> None:
 
 
 def _places(lines: list[Line]) -> str:
-    """Such as `requirements.txt, lines 1, 4`."""
+    """Say where lines are, such as `requirements.txt, lines 1, 4`."""
     places = []
     for file in dict.fromkeys(line.file for line in lines):
         numbers = [str(line.number) for line in lines if line.file == file]
@@ -165,8 +169,8 @@ def _places(lines: list[Line]) -> str:
     return "; ".join(places)
 
 
-def _recall(receipt: Path, digest: str) -> tuple[list[int], list[str]] | None:
-    """Which lines the last install of this very text left out, and the simulator's remarks on it."""
+def _read_receipt(receipt: Path, digest: str) -> tuple[list[int], list[str]] | None:
+    """Read which lines the last install of this very text left out, and the simulator's remarks on it."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         recorded = json.loads(receipt.read_text())
         if recorded["digest"] == digest:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from podbay_toolkit import control
 from podbay_toolkit.messages import StagedSource
-from podbay_toolkit.setup.beyond_the_clone import fetch_large_files, fetch_submodules
-from podbay_toolkit.setup.steps import Failed, Outcome, Progress, spoken
+from podbay_toolkit.setup.steps import Failed, Outcome, Progress, duration
+from podbay_toolkit.setup.submodules_and_lfs import fetch_large_files, fetch_submodules
 
 ANSWER_SECONDS = 20
 CLONE_SECONDS = 600
@@ -26,6 +26,8 @@ _REFUSALS = re.compile(
 
 @dataclass(frozen=True)
 class Refs:
+    """What a remote offers."""
+
     branches: list[str]
     tags: list[str]
     others: list[str]  # in full, such as a pull request's; only the one that was asked for
@@ -34,6 +36,8 @@ class Refs:
 
 
 class Repository:
+    """A source that is a Git remote or a bundle. A failure is raised as `Failed`."""
+
     def __init__(self, source: StagedSource, variables: dict[str, str], progress: Progress) -> None:
         self.source = source
         self.progress = progress
@@ -52,7 +56,7 @@ class Repository:
         }
 
     def resolve(self) -> str:
-        """The branch, tag, commit or full ref to check out; blank for HEAD. It only asks the remote."""
+        """Ask the remote for the branch, tag, commit or full ref to check out. It is blank for HEAD."""
         refs, asked, link = self._list_refs(), self.source["ref"], self.source["link"]
         ref = _short_name(asked)
         if link:
@@ -74,12 +78,16 @@ class Repository:
         raise self._unknown(ref, refs)
 
     def clone(self, folder: Path) -> str:
-        """Returns the commit that was checked out, which is blank for an empty repository."""
+        """Clone into a folder, and return the commit that was checked out: blank for an empty repository."""
         self.progress.log(f"Cloning {self.name}")
         self._folder = folder
         ref, until = self.resolve(), time.monotonic() + CLONE_SECONDS
         is_detached = ref and ref not in self._refs.branches + self._refs.tags
-        choice = ["--no-checkout"] if is_detached else [f"--branch={ref}"] if ref else []
+        choice = []
+        if is_detached:
+            choice = ["--no-checkout"]
+        elif ref:
+            choice = [f"--branch={ref}"]
         self._must("clone", "--progress", *choice, "--", self.source["location"], str(folder), until=until)
         if ref in self._refs.others:  # a clone fetches only branches and tags
             self._must("-C", str(folder), "fetch", "--progress", "origin", f"{ref}:{ref}", until=until)
@@ -164,7 +172,7 @@ class Repository:
     def _explain(self, outcome: Outcome, limit: float) -> Failed:
         if outcome.timed_out:
             return Failed(
-                f"Cloning {self.name} was given up after {spoken(limit)}. Check the address; if the "
+                f"Cloning {self.name} was given up after {duration(limit)}. Check the address; if the "
                 "repository is very large, start with none and run `git clone --depth 1` in a terminal."
             )
         if _REFUSALS.search(outcome.output):
@@ -172,7 +180,7 @@ class Repository:
                 f"The repository {self.name} is private or does not exist. "
                 "Check the address; for a private one, store a token as a secret of the project."
             )
-        cause = re.sub(r"^unable to access '[^']*': ", "", outcome.last_words("fatal: "))
+        cause = re.sub(r"^unable to access '[^']*': ", "", outcome.last_line("fatal: "))
         return Failed(f"{self.name} could not be cloned: {cause}. Check the address, then start again.")
 
     def _must(self, *arguments: str, until: float) -> None:
@@ -192,7 +200,7 @@ def _short_name(ref: str) -> str:
 
 
 def _split_link(link: str, names: list[str]) -> tuple[str, str]:
-    """The longest ref that the link begins with, or else its first part; and the path after it."""
+    """Split a link into the longest ref that it begins with, or else its first part, and the rest."""
     link = _short_name(link)
     matching = (name for name in names if f"{link}/".startswith(f"{name}/"))
     ref = max(matching, key=len, default=link.partition("/")[0])

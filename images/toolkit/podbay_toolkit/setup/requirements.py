@@ -25,6 +25,8 @@ _UBUNTUS_PHANTOM = re.compile(r"pkg[-_]resources\s*==\s*0\.0\.0")
 
 @dataclass(frozen=True)
 class Line:
+    """One line for pip, and where it came from."""
+
     file: Path
     number: int
     text: str  # with no comment, and joined with the lines that continue it
@@ -32,12 +34,12 @@ class Line:
 
     @property
     def is_option(self) -> bool:
-        """It changes how the others are installed."""
+        """Whether it changes how the others are installed."""
         return self.is_constraint or (self.text.startswith("-") and not re.match(r"-e|--editable", self.text))
 
     @property
     def is_for_another_machine(self) -> bool:
-        """As `pip freeze` writes under conda and on old Ubuntu."""
+        """Whether it is one of the local leftovers that `pip freeze` writes under conda and on old Ubuntu."""
         local = _LOCAL_ADDRESS.search(self.text)
         is_absent = local and "${" not in local[1] and not os.path.exists(unquote(local[1]))
         return bool(is_absent or _UBUNTUS_PHANTOM.fullmatch(self.text))
@@ -56,7 +58,7 @@ def decode(content: bytes) -> str:
 def read(
     file: Path, *, is_constraint: bool = False, seen: set[tuple[Path, bool]] | None = None
 ) -> list[Line]:
-    """With the files that it includes written out. One that cannot be read is left for pip to complain of."""
+    """Read a file, with those that it includes written out. One that cannot be read is left for pip."""
     seen = set() if seen is None else seen
     seen.add((file.resolve(), is_constraint))
     lines = []
@@ -78,7 +80,7 @@ def _is_readable(file: Path) -> bool:
 
 
 def _logical_lines(text: str) -> list[tuple[int, str]]:
-    """Each with the number of the line on which it begins."""
+    """Join continued lines and drop comments. Each comes with the number of the line on which it begins."""
     found, begun, first = [], "", 0
     for number, line in enumerate([*text.splitlines(), ""], start=1):
         first = first if begun else number

@@ -21,16 +21,19 @@ class Failed(Exception):
 
 @dataclass(frozen=True)
 class Outcome:
+    """How a command ended, and all that it printed."""
+
     code: int
     output: str
     timed_out: bool
 
     @property
     def ok(self) -> bool:
+        """Whether it succeeded."""
         return self.code == 0
 
-    def last_words(self, *prefixes: str) -> str:
-        """The last line that starts with one of `prefixes`, or else the very last."""
+    def last_line(self, *prefixes: str) -> str:
+        """Give the last line that starts with one of `prefixes`, or else the very last."""
         lines = self.output.strip().splitlines() or [f"it exited with status {self.code}"]
         line = next((line for line in reversed(lines) if line.startswith(prefixes)), lines[-1])
         for prefix in prefixes:
@@ -42,22 +45,27 @@ class Outcome:
 
 
 class Progress:
+    """The set-up's report to the agent, which reads it as a `SetupProgress`."""
+
     def __init__(self) -> None:
         self._facts: dict[str, Any] = {"warnings": []}
 
     def update(self, **facts: Any) -> None:
+        """Change some of the report's fields, and publish it."""
         self._facts |= facts
         control.publish("setup", self._facts)
 
-    def insist(self) -> None:
-        """Publish until it works. The agent waits for the last news, which a full disk may have lost."""
+    def publish_with_retries(self) -> None:
+        """Publish until it works. The agent waits for the last report, which a full disk may have lost."""
         while not control.publish("setup", self._facts):
             time.sleep(0.5)
 
     def log(self, line: str) -> None:
+        """Add a line to the session's log."""
         control.log(line)
 
     def warn(self, sentence: str) -> None:
+        """Log a warning, and have it shown to the user once."""
         self.log(f"Warning: {sentence}")
         if sentence not in self._facts["warnings"]:
             self.update(warnings=[*self._facts["warnings"], sentence])
@@ -121,5 +129,6 @@ def _kill_group(pid: int) -> None:
         os.killpg(pid, signal.SIGKILL)
 
 
-def spoken(seconds: float) -> str:
+def duration(seconds: float) -> str:
+    """Write a time limit in minutes or seconds."""
     return f"{seconds / 60:g} minutes" if seconds >= 120 else f"{seconds:g} seconds"

@@ -11,13 +11,15 @@ from jupyter_client.session import Session
 from jupyter_server.services.kernels.kernelmanager import AsyncMappingKernelManager
 
 MAX_BYTES = 10_000_000
-MOST_SPARED = 5_000
+MAX_SPARED = 5_000
 CUT_NOTICE = "[Output is left out here: it was over 10 MB while this tab was away.]\n"
 
 _OUTPUTS = ("stream", "display_data", "update_display_data", "execute_result", "clear_output", "comm_msg")
 
 
 class Message(NamedTuple):
+    """One message of a kernel, numbered in the order of arrival."""
+
     number: int
     channel: str
     frames: list[bytes]
@@ -28,17 +30,21 @@ class Message(NamedTuple):
 
 
 class Backlog:
-    """Over its limit, it drops the oldest output of the cell that has most. What ends a cell is spared."""
+    """The messages that wait for a tab.
+
+    Over its limit, it drops the oldest output of the cell that has most. What ends a cell is spared.
+    """
 
     def __init__(self, session: Session) -> None:
         self._session = session
         self._numbers = count()
-        self._spared: deque[Message] = deque(maxlen=MOST_SPARED)
+        self._spared: deque[Message] = deque(maxlen=MAX_SPARED)
         self._outputs: dict[bytes, deque[Message]] = {}  # by the header of the request
         self._sizes: Counter[bytes] = Counter()
         self._first_dropped: dict[bytes, int] = {}
 
     def add(self, channel: str, frames: list[bytes]) -> None:
+        """Keep a message, and drop old output if there is too much."""
         message = Message(next(self._numbers), channel, frames)
         _, header, request, *_ = self._session.feed_identities(frames)[1]
         if self._session.unpack(header)["msg_type"] not in _OUTPUTS:
@@ -67,6 +73,8 @@ class Backlog:
 
 
 class BoundedKernels(AsyncMappingKernelManager):
+    """Jupyter's manager of kernels, with a `Backlog` in the place of its unbounded list."""
+
     def start_buffering(self, kernel_id: str, session_key: str, channels: dict[str, Any]) -> None:
         super().start_buffering(kernel_id, session_key, channels)
         self._kernel_buffers[kernel_id]["buffer"] = backlog = Backlog(self.get_kernel(kernel_id).session)

@@ -26,6 +26,8 @@ def _recorder_of(kernel_id: str) -> Recorder:
 
 
 class WatchedConnection(ZMQChannelsWebsocketConnection):
+    """A tab's socket to a kernel. It tells the recorder which cells the tab runs, and when the tab goes."""
+
     def connect(self) -> Any:
         _recorder_of(self.kernel_id)
         if connected := super().connect():
@@ -58,13 +60,15 @@ class WatchedConnection(ZMQChannelsWebsocketConnection):
 
 
 class OutputsHandler(APIHandler):
+    """Gives a tab the runs that it missed with GET, and takes the list of its cells with PUT."""
+
     _track_activity = False
 
     @web.authenticated
     def get(self, kernel_id: str) -> None:
         recorder, since = recorders.get(kernel_id), self.get_argument("since", "0")
         tab = self.get_argument("tab", "")
-        runs = recorder.news_for(tab, int(since) if since.isdecimal() else 0) if recorder else []
+        runs = recorder.missed_runs(tab, int(since) if since.isdecimal() else 0) if recorder else []
         unfinished = [run for run in recorder.runs.values() if not run.done] if recorder else []
         self.finish({"runs": runs, "more": any(run.orphaned or run.tab != tab for run in unfinished)})
 
@@ -79,6 +83,7 @@ class OutputsHandler(APIHandler):
 
 
 async def write_all(server: ServerApp, *, now: bool = False) -> None:
+    """Have each recorder write what is due, or with `now` all that it has. Drop those of ended kernels."""
     for kernel_id, recorder in list(recorders.items()):
         is_gone = kernel_id not in server.kernel_manager
         await recorder.write(now=now or is_gone)
@@ -87,6 +92,7 @@ async def write_all(server: ServerApp, *, now: bool = False) -> None:
 
 
 def note_save(path: str) -> None:
+    """Tell the recorders of a notebook that a tab has saved it."""
     for recorder in recorders.values():
         if recorder.path == path.strip("/"):
             recorder.note_save()

@@ -12,12 +12,13 @@ class Place(NamedTuple):
     total: int
 
     def index_in(self, sources: list[str]) -> int | None:
-        """None if the cell has gone, or can no longer be told from its twins."""
+        """Find the cell among these. It is None if it has gone, or can no longer be told from its twins."""
         twins = [index for index, source in enumerate(sources) if source == self.source]
         return twins[self.number] if len(twins) == self.total else None
 
 
 def places_of(sources: list[str]) -> list[Place]:
+    """Give the place of each code cell of a notebook, from their sources."""
     totals, seen, places = Counter(sources), Counter[str](), []
     for source in sources:
         places.append(Place(source, seen[source], totals[source]))

@@ -16,12 +16,14 @@ from podbay_toolkit.server.outputs.run import Json, Run
 WRITE_SECONDS = 2
 PAUSE_PER_SECOND_SPENT = 20  # so that a huge notebook does not keep the server busy
 SILENCE_SECONDS = 150  # within which Jupyter closes the socket of a tab that answers no ping
-MOST_TABS = 20
+MAX_TABS = 20
 
 log = logging.getLogger(__name__)
 
 
 class Recorder:
+    """Follows the runs of one kernel's cells."""
+
     def __init__(self, server: ServerApp, kernel_id: str) -> None:
         self.server, self.kernel_id = server, kernel_id
         self.runs: dict[str, Run] = {}  # by the id of the request
@@ -32,9 +34,10 @@ class Recorder:
         kernel = server.kernel_manager.get_kernel(kernel_id)
         self._session = Session(key=kernel.session.key)  # its own, or each message would count as a replay
         self._stream = kernel.connect_iopub()
-        self._stream.on_recv(self._hear)
+        self._stream.on_recv(self._on_message)
 
     def begin(self, request_id: str, run: Run) -> None:
+        """Follow a new run, in the place of any earlier run of its cell."""
         if run.tab in self._places:
             run.tab_tells_places, run.place = True, self._places[run.tab].get(run.cell_id)
         for id, earlier in list(self.runs.items()):
@@ -48,42 +51,46 @@ class Recorder:
         """Take a tab's code cells, by its ids for them, as they were when it last read or saved the file."""
         self._places.pop(tab, None)
         self._places[tab] = places = dict(zip(sources, places_of(list(sources.values())), strict=True))
-        if len(self._places) > MOST_TABS:
+        if len(self._places) > MAX_TABS:
             del self._places[next(iter(self._places))]
         for run in self.runs.values():
             if run.tab == tab:
                 run.tab_tells_places, run.place = True, places.get(run.cell_id)
 
     def leave(self, tab: str, silent_since: float | None) -> None:
-        """A tab has gone. If it fell silent first, as a sleeping laptop does, it lacks what ended since."""
+        """Note that a tab has gone. One that fell silent first, as when asleep, lacks what ended since."""
         for run in self.runs.values():
             if run.tab == tab:
                 run.missed |= bool(silent_since and run.done_at and run.done_at > silent_since)
                 run.orphaned |= run.missed or not run.done
 
     def end_all(self) -> None:
-        """The kernel has died or was restarted."""
+        """End every run, as the kernel has died or was restarted."""
         for run in self.runs.values():
             if not run.done:
                 run.take("status", {"execution_state": "idle"})
 
     def note_save(self) -> None:
-        """A tab's copy has replaced the file, and may lack what was written."""
+        """Note that a tab's copy has replaced the file, and may lack what was written."""
         for run in self.runs.values():
             run.saved_since, run.written_version = True, 0
 
-    def news_for(self, tab: str, since: int) -> list[Json]:
-        """A tab that was only cut off gets its unfinished runs' output from Jupyter, when it is back."""
-        news = []
+    def missed_runs(self, tab: str, since: int) -> list[Json]:
+        """List the runs that a tab has missed, if they changed after the version `since`.
+
+        A tab that was only cut off gets its unfinished runs' output from Jupyter, when it is back.
+        """
+        missed = []
         for run in self.runs.values():
             if run.orphaned:
                 run.delivered = run.done
                 if (run.tab != tab or run.missed) and run.version > since:
                     fields = ("cell_id", "place", "outputs", "execution_count", "done", "version")
-                    news.append({name: getattr(run, name) for name in fields})
-        return news
+                    missed.append({name: getattr(run, name) for name in fields})
+        return missed
 
     async def write(self, *, now: bool = False) -> None:
+        """Put the runs that have lost their tab into the notebook's file, if that is due or with `now`."""
         if self.runs:
             await self._find_path()
         unwritten = [run for run in self.runs.values() if run.orphaned and run.version > run.written_version]
@@ -97,6 +104,7 @@ class Recorder:
         self.runs = {id: run for id, run in self.runs.items() if not _is_settled(run)}
 
     def close(self) -> None:
+        """Stop listening to the kernel."""
         self._stream.close()
 
     def _write(self, runs: list[Run]) -> None:
@@ -114,12 +122,12 @@ class Recorder:
             run.written_version = run.version
 
     async def _find_path(self) -> None:
-        """Each time, since it may be renamed; and remembered, for a kernel that is shut down."""
+        """Look up the notebook's path, which may change. It is remembered, for a kernel that is shut down."""
         for session in await self.server.session_manager.list_sessions():
             if session["kernel"]["id"] == self.kernel_id and session["type"] == "notebook":
                 self.path = session["path"]
 
-    def _hear(self, frames: list[Any]) -> None:
+    def _on_message(self, frames: list[Any]) -> None:
         if not self.runs:
             return
         message = self._session.deserialize(self._session.feed_identities(frames)[1])

@@ -25,6 +25,8 @@ _versions = count(1)
 
 @dataclass
 class Shown:
+    """One output of a cell, with its size in characters."""
+
     output: Json
     size: int
     display_id: str | None = None
@@ -32,6 +34,8 @@ class Shown:
 
 @dataclass(eq=False)
 class Run:
+    """One execution of a cell."""
+
     cell_id: str
     code: str
     tab: str  # the client's session
@@ -53,15 +57,17 @@ class Run:
 
     @property
     def done(self) -> bool:
+        """Whether the kernel has finished it."""
         return self.done_at is not None
 
     @property
     def outputs(self) -> list[Json]:
+        """Its outputs, after a notice if earlier ones were dropped."""
         notice = [{"output_type": "stream", "name": "stderr", "text": CUT_NOTICE}] if self._is_cut else []
         return notice + [dict(each.output) for each in self._shown]
 
     def take(self, kind: str, content: Json) -> None:
-        """One of the kernel's messages about it."""
+        """Apply one of the kernel's messages about this run."""
         if kind == "status":
             if content["execution_state"] == "idle" and not self.done:
                 self.done_at = time.time()
@@ -81,19 +87,27 @@ class Run:
         self.changed()
 
     def update_display(self, content: Json) -> None:
+        """Replace the outputs that have the message's display id."""
         for shown in self._shown:
             if shown.display_id and shown.display_id == content.get("transient", {}).get("display_id"):
                 shown.output |= {"data": content["data"], "metadata": content["metadata"]}
                 self.changed()
 
     def changed(self) -> None:
+        """Give the run a new version, so that it is written and sent again."""
         self.version = next(_versions)
 
     def _note_capture(self, content: Json) -> None:
-        """An Output widget names a request while that request's output is meant for it alone."""
+        """Note which widgets take this run's output.
+
+        An Output widget names a request while that request's output is meant for it alone.
+        """
         state = content.get("data", {}).get("state")
         if isinstance(state, dict) and "msg_id" in state:
-            (self._captured_by.add if state["msg_id"] else self._captured_by.discard)(content["comm_id"])
+            if state["msg_id"]:
+                self._captured_by.add(content["comm_id"])
+            else:
+                self._captured_by.discard(content["comm_id"])
 
     def _add(self, kind: str, content: Json) -> None:
         if self._clear_next:
@@ -110,7 +124,10 @@ class Run:
             self._is_cut = True
 
     def _add_text(self, name: str, text: str) -> None:
-        """A long stream is kept in parts, so that adding to it stays cheap and its start can be dropped."""
+        """Add text to a stream.
+
+        A long stream is kept in parts, so that adding to it stays cheap and its start can be dropped.
+        """
         last = self._shown[-1] if self._shown else None
         before = ""
         if last and last.output.get("name") == name and last.size < MAX_CHARACTERS // 100:

@@ -42,7 +42,7 @@ def _known_index(run: Run, cells: list[NotebookNode]) -> int | None:
 
 
 def _likely_index(run: Run, cells: list[NotebookNode], taken: set[int]) -> int | None:
-    """Where no place is known: the only cell with that source, or else a twin that has no result to lose."""
+    """Guess a run's cell: the only one with its source, or else a twin that has no result to lose."""
     if run.tab_tells_places and not run.saved_since:
         return None
     twins = [index for index, cell in enumerate(cells) if cell.source == run.code]
@@ -52,7 +52,10 @@ def _likely_index(run: Run, cells: list[NotebookNode], taken: set[int]) -> int |
 
 
 def _was_deleted(run: Run, cells: list[NotebookNode]) -> bool:
-    """If it may be one of several twins, it gets a cell of its own: nothing is lost, and none overwritten."""
+    """Say whether a run's cell is known to be deleted.
+
+    If it may be one of several twins, it gets a cell of its own: nothing is lost, and none overwritten.
+    """
     is_unplaced = run.tab_tells_places and not run.place
     return run.saved_since and (is_unplaced or all(cell.source != run.code for cell in cells))
 

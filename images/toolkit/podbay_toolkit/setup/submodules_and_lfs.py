@@ -6,12 +6,13 @@ from pathlib import Path
 
 from podbay_toolkit.setup.steps import Outcome, Progress
 
-LOOK_SECONDS = 20  # for saying what is missing, when the time for fetching it has run out
+LISTING_SECONDS = 20  # for saying what is missing, when the time for fetching it has run out
 
 Git = Callable[..., Outcome]
 
 
 def fetch_submodules(git: Git, folder: Path, until: float, progress: Progress) -> None:
+    """Fetch each submodule of a clone, over HTTPS if its address is for SSH."""
     if not (folder / ".gitmodules").exists():
         return
     listed = git(
@@ -49,6 +50,7 @@ def fetch_submodules(git: Git, folder: Path, until: float, progress: Progress) -
 
 
 def fetch_large_files(git: Git, folder: Path, until: float, progress: Progress) -> None:
+    """Fetch the Git LFS files of a clone and of its submodules."""
     checkouts = (
         [each.parent for each in folder.rglob(".git")] if (folder / ".gitmodules").exists() else [folder]
     )
@@ -56,10 +58,10 @@ def fetch_large_files(git: Git, folder: Path, until: float, progress: Progress) 
     for checkout in checkouts:
         here = ("-C", str(checkout))
         attributes = ("grep", "-q", "-F", "filter=lfs", "--", ":(glob)**/.gitattributes")
-        if git(*here, *attributes, until=until + LOOK_SECONDS, quiet=True).ok:
+        if git(*here, *attributes, until=until + LISTING_SECONDS, quiet=True).ok:
             progress.log("Fetching large files")
             git(*here, "lfs", "pull", until=until)
-            listed = git(*here, "lfs", "ls-files", until=until + LOOK_SECONDS, quiet=True).output
+            listed = git(*here, "lfs", "ls-files", until=until + LISTING_SECONDS, quiet=True).output
             names = re.findall(r"^[0-9a-f]+ - (.+)", listed, re.MULTILINE)
             pointers += [str(checkout.relative_to(folder) / name) for name in names]
     if pointers:
