@@ -29,9 +29,8 @@ class Housekeeping:
     def __init__(self, host: Host, owned_sandboxes: Callable[[], set[str]]) -> None:
         self._host = host
         self._owned_sandboxes = owned_sandboxes
-        self._is_prepared = (
-            False  # the default image is built, and the runtime has set up what sandboxes share
-        )
+        # The default image is built, and the runtime has set up what sandboxes share.
+        self._is_prepared = False
         self._runtime_answers = False
         self._swept_for: HostIdentity | None = None
         self._protected_urls = [host.config.url]

@@ -8,6 +8,7 @@ from uuid import uuid4
 import pytest
 
 from tests.agent.runtime_parts import open_parts
+from tests.support.small_disk import small_disk
 from workspaces.agent.errors import HostError
 from workspaces.protocol import WORKING_FOLDERS, Home
 
@@ -75,6 +76,16 @@ def test_files_are_measured_cleared_and_purged(parts):
     assert store.measure(workspace) == (0, 0) and store.collect_outputs(workspace) == []
     project = store.measure_project(workspace)
     assert project.has_files and project.usage.bytes // MIB == 1
+
+
+def test_free_space_falls_by_what_a_sandbox_writes(parts):
+    with small_disk(parts.config.storage_dir, mib=16):  # which no other test writes to
+        volumes = parts.session_volumes(uuid4())
+        before = parts.volumes.free_space()
+        write(parts, volumes, {"notebooks/a": "x" * 8192})
+        after = parts.volumes.free_space()
+    assert after.disk == before.disk
+    assert (before.bytes.free - after.bytes.free, before.inodes.free - after.inodes.free) == (8192, 1)
 
 
 def test_a_copy_has_one_persons_home_and_a_repeat_does_not_overwrite_it(parts):

@@ -29,6 +29,7 @@ def check_call(result: int) -> int:
 
 
 def main(pid: str, name: str, flags: int, sources: list[bytes], targets: list[bytes]) -> None:
+    """Mount each source at its target, in the namespace of `pid` if that is the sandbox `name`."""
     process = os.open(f"/proc/{pid}", os.O_RDONLY)
     # An agent in a container may know the number as another process's, or as none.
     if not os.read(os.open("cmdline", os.O_RDONLY, dir_fd=process), 4096).endswith(os.fsencode(f"{name}\0")):

@@ -16,9 +16,8 @@ class Writes:
     total_bytes: int = 0  # since they began, to any file
     unlinked_bytes: dict[tuple[int, int], int] = field(default_factory=dict)  # by device and inode
 
-    def unlinked_on(self, folder: Path) -> int:
-        """Count the bytes, on this folder's disk, of files that are deleted but still open."""
-        device = folder.stat().st_dev
+    def unlinked_on(self, device: int) -> int:
+        """Count the bytes, on one disk, of files that are deleted but still open."""
         return sum(length for (each, _), length in self.unlinked_bytes.items() if each == device)
 
 

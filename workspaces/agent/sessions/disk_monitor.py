@@ -86,25 +86,23 @@ class DiskMonitor:
 
     def _measure(self, since: float) -> Measurement:
         host, sandbox_id, began = self._host, self._state.sandbox_id, time.monotonic()
-        storage_disk, scratch_disk = host.free_space.storage_disk(), host.free_space.scratch_disk()
         workspace, project = self._measure_volumes(since)
         scratch = host.channel.measure_scratch(sandbox_id)
-        rooms = (
-            host.free_space.measure()
-        )  # after the folders, or a baseline could hold what then filled the disk
+        # After the folders, or a baseline could hold what then filled the disk.
+        disks = host.free_space.measure()
         # Looking for its processes would slow a warm start, before which they have written nothing.
         is_first = not self._baselines
         writes = None if is_first else host.runtime.measure_writes(sandbox_id)
 
         footprints = {}
-        for resource, room in rooms.items():
+        for resource, room in disks.rooms().items():
             own, shared, written = 0, 0, None
-            if resource.disk == storage_disk:
+            if resource.disk == disks.storage.disk:
                 own, shared = getattr(workspace, resource.unit), getattr(project, resource.unit)
-            if resource.disk == scratch_disk:
+            if resource.disk == disks.scratch.disk:
                 own += getattr(scratch, resource.unit)
             if writes and resource.unit == "bytes":
-                own += writes.unlinked_on(resource.disk)
+                own += writes.unlinked_on(resource.disk.device)
                 written = writes.total_bytes
             footprints[resource] = Footprint(own, shared, written, room)
         own_bytes = sum(each.own for resource, each in footprints.items() if resource.unit == "bytes")

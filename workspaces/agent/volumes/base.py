@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, NamedTuple
 from uuid import UUID
 
 from workspaces.agent.volumes.folders import ProjectFolder, WorkspaceFolder
+from workspaces.disks import Room
 from workspaces.filesystem import DiskUsage
 from workspaces.protocol import Folder, Home
 
@@ -33,6 +34,22 @@ class ProjectUsage:
     has_files: bool  # in /storage, beside its cache
 
 
+class Disk(NamedTuple):
+    """A file system."""
+
+    name: str  # by which an operator can find it
+    device: int  # its `st_dev` on this machine, which tells whether two are the same
+
+
+@dataclass(frozen=True)
+class FreeSpace:
+    """What one disk has left."""
+
+    disk: Disk
+    bytes: Room
+    inodes: Room
+
+
 class VolumeStore(ABC):
     """A storage pool: the files of workspaces and projects, which outlast their sessions.
 
@@ -44,6 +61,10 @@ class VolumeStore(ABC):
     @abstractmethod
     def pool_name(self) -> str:
         """Name the pool. Hosts that give the same name see the same files."""
+
+    @abstractmethod
+    def free_space(self) -> FreeSpace:
+        """Say what the pool's disk has left. On a network disk this may hang."""
 
     # For a session
 

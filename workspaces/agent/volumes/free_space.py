@@ -4,12 +4,13 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from workspaces import disks
 from workspaces.agent.config import HostConfig
-from workspaces.agent.errors import HostError
+from workspaces.agent.volumes.base import Disk, FreeSpace, VolumeStore
 from workspaces.wording import size
 
 logger = logging.getLogger(__name__)
@@ -22,22 +23,38 @@ RESERVE_SECONDS = 2  # between two pieces, so that one burst of writing does not
 class DiskResource(NamedTuple):
     """The bytes or the inodes of one disk."""
 
-    disk: Path  # a folder on it
+    disk: Disk
     unit: Literal["bytes", "inodes"]
 
 
-def require_room(config: HostConfig) -> None:
-    """Raise `HostError` if the storage pool's disk is below its floor."""
-    bytes_left = disks.bytes_left(config.storage_dir, config.host_free_floor_gib)
-    if bytes_left.is_low or disks.inodes_left(config.storage_dir).is_low:
-        raise HostError("the host's disk is full")
+@dataclass(frozen=True)
+class HostDisks:
+    """The disks that sessions write to, which may be one and the same."""
+
+    storage: FreeSpace
+    scratch: FreeSpace
+
+    def rooms(self) -> dict[DiskResource, disks.Room]:
+        """Give what is left of each resource."""
+        rooms = {}
+        for space in (self.storage, self.scratch):
+            rooms[DiskResource(space.disk, "bytes")] = space.bytes
+            rooms[DiskResource(space.disk, "inodes")] = space.inodes
+        return rooms
+
+
+def free_space_at(folder: Path, config: HostConfig) -> FreeSpace:
+    """Ask the disk that holds a folder of this machine what it has left."""
+    disk = Disk(str(folder), folder.stat().st_dev)
+    return FreeSpace(disk, disks.bytes_left(folder, config.host_free_floor_gib), disks.inodes_left(folder))
 
 
 class FreeSpaceMonitor:
     """Polls from a thread of its own, since a network disk may hang whoever asks."""
 
-    def __init__(self, config: HostConfig) -> None:
+    def __init__(self, config: HostConfig, volumes: VolumeStore) -> None:
         self._config = config
+        self._volumes = volumes
         self._reserve = disks.Reserve(config.host_dir)
         self._latest: dict[DiskResource, disks.Room] = {}
         if config.host_dir.is_dir() and disks.is_full(config.host_dir):
@@ -52,22 +69,12 @@ class FreeSpaceMonitor:
         """Begin to poll. `alarm` is called when a disk crosses its floor, or falls fast below it."""
         threading.Thread(target=self._poll_forever, args=[alarm, no_session_is_ending], daemon=True).start()
 
-    def storage_disk(self) -> Path:
-        """Give the folder that stands for the disk with the storage pool."""
-        return self._config.storage_dir
-
-    def scratch_disk(self) -> Path:
-        """Give a folder on the disk with the sandboxes' scratch space, which may be the same."""
-        storage, own = self._config.storage_dir, self._config.host_dir
-        return storage if storage.stat().st_dev == own.stat().st_dev else own
-
-    def measure(self) -> dict[DiskResource, disks.Room]:
+    def measure(self) -> HostDisks:
         """Ask the disks now what they have left."""
-        rooms = {}
-        for disk in {self.storage_disk(), self.scratch_disk()}:
-            rooms[DiskResource(disk, "bytes")] = disks.bytes_left(disk, self._config.host_free_floor_gib)
-            rooms[DiskResource(disk, "inodes")] = disks.inodes_left(disk)
-        return rooms
+        storage = self._volumes.free_space()
+        scratch = free_space_at(self._config.host_dir, self._config)
+        is_one_disk = storage.disk.device == scratch.disk.device
+        return HostDisks(storage, storage if is_one_disk else scratch)
 
     def notices(self) -> list[str]:
         """Tell the operator of each disk that is below its floor."""
@@ -77,7 +84,7 @@ class FreeSpaceMonitor:
         reserve_due = 0.0
         while True:
             try:
-                before, self._latest = self._latest, self.measure()
+                before, self._latest = self._latest, self.measure().rooms()
                 if any(_is_alarming(before.get(each), room) for each, room in self._latest.items()):
                     alarm()
                     reserve_due = time.monotonic() + RESERVE_SECONDS  # the writer must be found first
@@ -109,6 +116,6 @@ def _is_alarming(before: disks.Room | None, now: disks.Room) -> bool:
 def _full_disk_notice(resource: DiskResource, room: disks.Room) -> str:
     floor = size(room.floor) if resource.unit == "bytes" else f"{room.floor:,} inodes"
     return (
-        f"The disk that holds {resource.disk} is full: less than {floor} is free, so sessions that "
+        f"The disk that holds {resource.disk.name} is full: less than {floor} is free, so sessions that "
         "grow are stopped. Empty the trash, free some space, or lower PODBAY_HOST_FREE_FLOOR_GIB."
     )

@@ -12,9 +12,17 @@ from uuid import UUID
 from workspaces import archives
 from workspaces.agent.config import HostConfig
 from workspaces.agent.errors import HostError
-from workspaces.agent.volumes import free_space, homes
-from workspaces.agent.volumes.base import Download, ProjectUsage, SessionVolumes, Upload, VolumeStore
+from workspaces.agent.volumes import homes
+from workspaces.agent.volumes.base import (
+    Download,
+    FreeSpace,
+    ProjectUsage,
+    SessionVolumes,
+    Upload,
+    VolumeStore,
+)
 from workspaces.agent.volumes.folders import ProjectFolder, WorkspaceFolder
+from workspaces.agent.volumes.free_space import free_space_at
 from workspaces.filesystem import DiskUsage, disk_usage, make_folder, remove_tree, sync_disk
 from workspaces.protocol import Folder, Home
 
@@ -32,6 +40,9 @@ class LocalVolumeStore(VolumeStore):
         if not self._root.is_dir():
             make_folder(self._root, 0o711)
         return self._config.host_storage_pool or self._generated_name()
+
+    def free_space(self) -> FreeSpace:
+        return free_space_at(self._root, self._config)
 
     def locate(
         self, workspace_id: UUID, project_id: UUID, home: Home, *, has_outputs: bool
@@ -145,8 +156,13 @@ class LocalVolumeStore(VolumeStore):
 
     def _unpack(self, stream: IO[bytes], folder: Path) -> None:
         with archives.open_stream(stream) as archive:
-            archives.unpack(archive, folder, check_room=lambda: free_space.require_room(self._config))
+            archives.unpack(archive, folder, check_room=self._require_room)
         stream.read()  # its padding, after which a failure of the sender's shows
+
+    def _require_room(self) -> None:
+        space = self.free_space()
+        if space.bytes.is_low or space.inodes.is_low:
+            raise HostError("the host's disk is full")
 
     def _generated_name(self) -> str:
         file = self._root / "pool-id"

@@ -25,10 +25,12 @@ def check_call(result: int) -> None:
 def mount(
     source: str, target: str, flags: int, kind: bytes | None = None, options: bytes | None = None
 ) -> None:
+    """Call mount(2)."""
     check_call(libc.mount(os.fsencode(source), os.fsencode(target), kind, ctypes.c_ulong(flags), options))
 
 
 def main(uid: int, parents: list[str], folders: list[str], command: list[str]) -> None:
+    """Cover the parents, mount the folders back, and become `command`."""
     check_call(libc.unshare(CLONE_NEWNS))
     mount("none", "/", MS_REC | MS_SLAVE)
     handles = {folder: os.open(folder, os.O_PATH) for folder in sorted(folders)}
