@@ -13,8 +13,8 @@ DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT)
 
 
 def mentions_full_disk(output: str) -> bool:
-    """Say whether a program's output has one of `DISK_FULL_ERRORS`, as Python, Git and pip word them."""
-    return "No space left on device" in output or "Disk quota exceeded" in output
+    """Say whether a program's output has one of `DISK_FULL_ERRORS`, as libc or Docker words them."""
+    return any(words in output.lower() for words in ("no space left on device", "disk quota exceeded"))
 
 
 def write_atomically(path: Path, content: str | bytes, mode: int = 0o644) -> None:

@@ -91,12 +91,14 @@ class Init:
     def reap(self) -> bool:
         """Collect the children that have ended, and say whether any is left."""
         try:
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if ended[0] in (self.command, self.setup):
-                    self.exit_codes.setdefault(ended[0], os.waitstatus_to_exitcode(ended[1]))
+            while True:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+                if pid == 0:
+                    return True
+                if pid in (self.command, self.setup):
+                    self.exit_codes.setdefault(pid, os.waitstatus_to_exitcode(status))
         except ChildProcessError:
             return False
-        return True
 
 
 def main() -> None:
@@ -121,8 +123,8 @@ def main() -> None:
     threading.Thread(target=usage.watch, args=[meter], daemon=True).start()
     init.supervise()
     code = init.exit_codes.get(init.command) or init.setup_exit_code()
-    starved = code == -signal.SIGKILL and meter.killed_just_now()
-    control.publish("exit", {"code": code, "out_of_memory": starved})
+    out_of_memory = code == -signal.SIGKILL and meter.killed_just_now()
+    control.publish("exit", {"code": code, "out_of_memory": out_of_memory})
     init.stop()
     os._exit(0)
 

@@ -17,7 +17,7 @@ ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
 _COMMENT = re.compile(r"(^|\s)#.*")
 _NAMES_A_FILE = re.compile(
-    r"""(?:-([rcf])\s*|--(r)equirement[=\s]+|--(c)onstraint[=\s]+|--(f)ind-links[=\s]+)["']?(.+?)["']?"""
+    r"""(?P<option>-[rcf]\s*|--(?:requirement|constraint|find-links)[=\s]+)["']?(?P<path>.+?)["']?"""
 )
 _LOCAL_ADDRESS = re.compile(r"(?:^|[\s@=])file://(?:localhost)?(/[^\s;#]*)")
 _UBUNTUS_PHANTOM = re.compile(r"pkg[-_]resources\s*==\s*0\.0\.0")
@@ -64,7 +64,8 @@ def read(
     lines = []
     for number, text in _logical_lines(decode(file.read_bytes())):
         if (found := _NAMES_A_FILE.fullmatch(text)) and "://" not in text:
-            kind, path = "".join(filter(None, found.groups()[:4])), file.parent / found[5]
+            kind = found["option"].lstrip("-")[0]  # each long option begins with its short one
+            path = file.parent / found["path"]
             if kind != "f" and _is_readable(path) and len(seen) < MAX_FILES:
                 if (path.resolve(), kind == "c") not in seen:
                     lines += read(path, is_constraint=kind == "c", seen=seen)

@@ -20,7 +20,7 @@ from workspaces.agent.runtimes.docker.container_options import CPU_PERIOD, JUPYT
 from workspaces.agent.runtimes.docker.engine import Engine
 from workspaces.agent.runtimes.docker.network import create_network
 from workspaces.agent.runtimes.folder_checks import trial_folder
-from workspaces.filesystem import DISK_FULL_ERRORS, write_atomically
+from workspaces.filesystem import DISK_FULL_ERRORS, mentions_full_disk, write_atomically
 
 LABEL = "podbay.trial"
 MEMORY_BYTES = 64 * 2**20
@@ -80,9 +80,7 @@ def run(config: HostConfig, engine: Engine, log: Log, *, afresh: bool = False) -
             shortfalls = _Trial(api, config, engine, cleanup, log).run()
     except _TrialFailed as failure:
         said = " ".join(str(failure).split())[-300:]
-        if (
-            "no space left" in said.lower() or "disk quota exceeded" in said.lower()
-        ):  # says nothing of the engine, and the agent must start
+        if mentions_full_disk(said):  # which says nothing of the engine, and the agent must start
             return TrialResult()
         return TrialResult(Finding("error", f"a trial container failed ({said})", _remedy(said, engine)))
     except OSError as error:
