@@ -19,22 +19,25 @@ def _refill_catalogue():
             importlib.import_module(f"workspaces.migrations.{name}").fill(apps, None)
 
 
+def _new_world(monkeypatch):
+    from tests.support import lock_order
+    from tests.support.world import World
+
+    lock_order.enforce(monkeypatch)
+    _refill_catalogue()
+    return World()
+
+
 @pytest.fixture
-def world(db):
+def world(db, monkeypatch):
     """The control plane in this process, with hosts that start nothing."""
-    from tests.support.world import World
-
-    _refill_catalogue()
-    return World()
+    return _new_world(monkeypatch)
 
 
 @pytest.fixture
-def threaded_world(transactional_db):
+def threaded_world(transactional_db, monkeypatch):
     """The same, where other threads must see what a test commits."""
-    from tests.support.world import World
-
-    _refill_catalogue()
-    return World()
+    return _new_world(monkeypatch)
 
 
 @pytest.fixture

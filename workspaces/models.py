@@ -1,17 +1,30 @@
-"""What is stored. Anything may read it; only its own subject changes it."""
+"""Every subject's models in one place, where Django looks for them. Anything may read them."""
 
 from workspaces.catalog.models import GalleryEntry, Image, MachineType
 from workspaces.changes.models import Event
 from workspaces.fleet.models import Host, Installation
 from workspaces.jobs.models import Job, Status, Worker
-from workspaces.projects.models import Membership, Project, Quota, Role, Secret
-from workspaces.projects.workspace_model import Workspace
-from workspaces.sessions.models import IpuHold, LogChunk, Sample, Session, State
-from workspaces.storage.models import Chore, Download, Move
+from workspaces.projects.models import Membership, Project, Role, Secret, Workspace
+from workspaces.quotas.models import Quota
+from workspaces.sessions.models import (
+    Allocation,
+    Endpoint,
+    IpuHold,
+    LogChunk,
+    Placement,
+    QueueEntry,
+    Sample,
+    Session,
+    State,
+)
+from workspaces.storage.models import Download, Move, StorageTask, Volume
+from workspaces.usage.models import DailyUsage, Total
 
 __all__ = [
-    "Chore",
+    "Allocation",
+    "DailyUsage",
     "Download",
+    "Endpoint",
     "Event",
     "GalleryEntry",
     "Host",
@@ -23,7 +36,9 @@ __all__ = [
     "MachineType",
     "Membership",
     "Move",
+    "Placement",
     "Project",
+    "QueueEntry",
     "Quota",
     "Role",
     "Sample",
@@ -31,6 +46,9 @@ __all__ = [
     "Session",
     "State",
     "Status",
+    "StorageTask",
+    "Total",
+    "Volume",
     "Worker",
     "Workspace",
 ]

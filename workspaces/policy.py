@@ -26,6 +26,7 @@ class Policy(BaseSettings):
     sync_seconds: float = Field(3, gt=0)
     max_open_without_ipus: int = Field(4, ge=1)
     trash_days: float = Field(7, ge=0)
+    retention_days: float | None = Field(None, ge=1, lt=1e5)
     max_repository_gib: float = Field(5, gt=0, lt=1e6)
     max_download_gib: float = Field(20, gt=0, lt=1e6)
     allowed_images: str = ""

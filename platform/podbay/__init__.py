@@ -1,1 +1,1 @@
-"""The doors to the engine: settings, accounts, console, API, gateway and commands. No import is public."""
+"""The console, the API, the gateway and the commands, with settings and accounts. No import is public."""

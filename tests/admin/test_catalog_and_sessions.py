@@ -68,14 +68,14 @@ def test_sessions_are_filtered_and_stopped_with_a_reason_their_owner_sees(world,
 
     assert ids("state=live") == {str(holder.id), str(waiter.id)}
     assert ids("state=queued") == ids("user=Student") == {str(waiter.id)}
-    assert ids("host=pod16") == ids(f"workspace={holder.workspace_id}") == {str(holder.id)}
+    assert ids("host=pod16") == ids(f"workspace={holder.volume_id}") == {str(holder.id)}
 
     assert (
         admin("POST", f"/sessions/{holder.id}/stop", {"reason": "x" * 301}, expect=422)["field"] == "reason"
     )
     assert admin("POST", f"/sessions/{holder.id}/stop", {"reason": "<b>a class</b>"})["state"] == "stopping"
     world.settle()
-    page = world.console(world.user()).get(f"/workspaces/{holder.workspace_id}/")
+    page = world.console(world.user()).get(f"/workspaces/{holder.volume_id}/")
     assert "An administrator stopped it: &lt;b&gt;a class&lt;/b&gt;" in page.text
     assert (fresh(holder).end_reason, fresh(waiter).state) == ("admin", "running")
     assert admin("GET", "/events?kind=session.stopping")["items"][0]["actor"] == "admin"

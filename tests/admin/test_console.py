@@ -38,7 +38,7 @@ def test_every_page_shows_peoples_text_as_text(world, console):
         "sessions": session.id,
         "users": session.user_id,
         "projects": session.workspace.project_id,
-        "workspaces": session.workspace_id,
+        "workspaces": session.volume_id,
         "machine-types": "CPU",
         "images": "poplar",
         "gallery": gallery.add(MARKUP, "o/r", actor=None).slug,
@@ -142,7 +142,7 @@ def test_a_session_is_stopped_and_its_workspace_moved(world, console):
     session = world.session()
     world.settle()
     world.host("new")
-    move = f"/admin/workspaces/{session.workspace_id}/move/"
+    move = f"/admin/workspaces/{session.volume_id}/move/"
     assert "Stop it first" in console.post(move, {"storage_pool": "new"}).text
     console.post(f"/admin/sessions/{session.id}/stop/", {"reason": "moving"})
     world.settle()

@@ -103,9 +103,9 @@ def stored(world):
 
 
 def answer(host, kind, **report):
-    [chore] = host.sync().chores
-    assert chore.kind == kind
-    host.answers["chores"] = [protocol.StorageTaskReport(id=chore.id, **report)]
+    [task] = host.sync().storage_tasks
+    assert task.kind == kind
+    host.answers["storage_tasks"] = [protocol.StorageTaskReport(id=task.id, **report)]
     host.sync()
 
 
@@ -115,7 +115,7 @@ def test_a_move_purges_the_old_copy_last(world, admin, stored):
     refused = world.api(world.user())("POST", f"/workspaces/{stored.id}/start", {}, expect=409)
     assert refused["code"] == "workspace_moving"
     answer(old, "export", digest="a" * 64)
-    assert (old.sync().chores, fresh(stored).storage_pool) == ([], "old")
+    assert (old.sync().storage_tasks, fresh(stored).storage_pool) == ([], "old")
     answer(new, "import", digest="a" * 64)
     answer(old, "purge")
     assert admin("GET", f"/moves/{move['id']}")["state"] == "done"
@@ -129,7 +129,7 @@ def test_a_copy_that_is_not_verified_leaves_the_files_where_they_were(world, adm
     answer(old, "export", digest="a" * 64)
     answer(new, "import", **report)
     [move] = admin("GET", f"/moves?workspace={stored.id}")["items"]
-    assert (move["state"], fresh(stored).storage_pool, old.sync().chores) == ("failed", "old", [])
+    assert (move["state"], fresh(stored).storage_pool, old.sync().storage_tasks) == ("failed", "old", [])
 
 
 def test_removing_the_only_host_of_a_pool_ends_the_move(world, admin, stored):

@@ -138,7 +138,7 @@ def test_the_tab_and_mail_announce_a_turn_once(server, world):
     world.host()
     holder, waiting = world.session(machine_type="IPUx16"), world.session(name="实验")
     world.settle()
-    page = f"/workspaces/{waiting.workspace_id}/"
+    page = f"/workspaces/{waiting.volume_id}/"
     assert "data-your-turn" not in console.get(page).text
     sessions.stop(holder.workspace, actor=holder.user)
     world.settle()

@@ -142,7 +142,7 @@ def test_every_list_is_paged_and_takes_a_fixed_number_of_queries(world, console)
         for n in numbers:
             world.host(f"pod{n}", ipus=4)
             workspace = world.workspace(world.user(f"user{n}"))
-            Move.objects.create(workspace=workspace, from_pool="a", to_pool="b")
+            Move.objects.create(volume=workspace, from_pool="a", to_pool="b")
         world.settle()
 
     def queries():

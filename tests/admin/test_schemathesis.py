@@ -7,11 +7,12 @@ import pytest
 import schemathesis
 from django.core.signals import request_finished, request_started
 from django.core.wsgi import get_wsgi_application
-from django.db import close_old_connections, transaction
+from django.db import close_old_connections
 from hypothesis import strategies as st
 
 from podbay.accounts import tokens
 from tests.support.jobs import ipujob, submit
+from tests.support.lock_order import rolled_back
 from workspaces.catalog import gallery
 from workspaces.projects import actions as projects
 from workspaces.sessions import actions as sessions
@@ -87,9 +88,8 @@ def try_out(operation, fleet, examples):
     def send(case, name):
         if name is not None and (first := re.search(r"\{(\w+)\}", operation.path)):
             case.path_parameters = {**case.path_parameters, first[1]: str(name), "n": 0, "username": "admin"}
-        with transaction.atomic():
+        with rolled_back():
             response = case.call()
-            transaction.set_rollback(True)
         assert response.status_code < 500, response.text
         statuses.add(response.status_code)
 

@@ -56,7 +56,7 @@ class ControlPlane:
             sync_seconds=self.sync_seconds,
             sessions=list(self.sessions.values()),
             checks=list(self.checks.values()),
-            chores=list(self.storage_tasks.values()),
+            storage_tasks=list(self.storage_tasks.values()),
             pinned_images=self.pinned_images if report.wants_pinned_images else None,
         )
 

@@ -181,7 +181,7 @@ class Host:
         order = StorageTaskOrder(id=uuid4(), kind=kind, workspace_id=workspace_id, **more)
         self.plane.storage_tasks[order.id] = order
         [report] = eventually(
-            lambda: [each for each in self.plane.report.chores if each.id == order.id], kind
+            lambda: [each for each in self.plane.report.storage_tasks if each.id == order.id], kind
         )
         del self.plane.storage_tasks[order.id]
         return report

@@ -7,14 +7,9 @@ import signal
 import sys
 import time
 
-from tests.benchmarks import browser, fleet_scale, gateway, memory, starts
+from tests.benchmarks import browser, fleet, gateway, memory, starts
 from tests.benchmarks.report import HEADER
 from workspaces.agent.runtimes.docker.engine import Engine
-
-
-def fleet(runs):
-    return ["", *fleet_scale.measure()]
-
 
 GROUPS = {
     "starts": starts.alone,
@@ -22,7 +17,7 @@ GROUPS = {
     "crowd": starts.crowd,
     "gateway": gateway.measure,
     "memory": memory.measure,
-    "fleet": fleet,
+    "fleet": fleet.measure,
 }
 WITHOUT_DOCKER = {"gateway", "fleet"}
 

@@ -17,14 +17,14 @@ def main(port):
     from podbay.accounts import tokens
     from podbay.web import links
     from tests.support.world import World
-    from workspaces.models import Session
+    from workspaces.models import Endpoint, Session
 
     call_command("migrate", verbosity=0)
     world = World()
     world.host()
     world.session()
     world.settle()
-    Session.objects.update(port=port)
+    Endpoint.objects.update(port=port)
     print(links.base_path(Session.objects.get()), tokens.issue(world.user(), "benchmark")[1])
 
 

@@ -12,8 +12,6 @@ from tests.agent.services import commit, wheel
 from tests.support.installation import running_podbay
 from tests.support.jobs import CLUSTER_STYLE, ipujob
 
-pytestmark = pytest.mark.full
-
 
 @pytest.fixture(scope="module")
 def running():
@@ -86,6 +84,7 @@ def test_a_file_of_two_jobs_from_create_to_delete(podbay, tmp_path):
     assert "no job called retried" in podbay.podbay("job", "logs", "retried").stderr
 
 
+@pytest.mark.full
 def test_a_notebook_and_a_script_run_on_a_copy_of_a_workspace(podbay, tmp_path):
     cells = [
         cell("epochs = 1", "parameters"),
@@ -123,6 +122,7 @@ def test_a_notebook_and_a_script_run_on_a_copy_of_a_workspace(podbay, tmp_path):
         assert printed in executed and json.loads(executed)["metadata"]["kernelspec"]["name"] == "python3"
 
 
+@pytest.mark.full
 def test_poprun_is_a_launcher(podbay):
     code = "import popdist; print('instance', popdist.getInstanceIndex(), popdist.getNumLocalReplicas())"
     command = ["poprun", "--num-instances", "2", "--num-replicas", "4", "python", "-c", code]
@@ -134,6 +134,7 @@ def test_poprun_is_a_launcher(podbay):
     assert "Completed" in podbay.run("job", "wait", name)
 
 
+@pytest.mark.full
 def test_two_hundred_jobs_beside_notebooks_all_end_and_starve_nobody(podbay):
     api, other = podbay.api, podbay.sign_up("other")
     kernel = other.jupyter(other.create(machine_type="IPUx1")).kernel()

@@ -12,11 +12,10 @@ from tests.agent.harness import PLAIN
 from tests.support.installation import running_podbay
 from tests.support.postgres import running_postgres
 
-PARTITIONS = "SELECT first_ipu FROM workspaces_session WHERE host_id IS NOT NULL AND ended_at IS NULL"
+PARTITIONS = "SELECT first_ipu FROM workspaces_allocation"
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+@pytest.mark.parametrize("database", [pytest.param("sqlite", marks=pytest.mark.full), "postgresql"])
 def test_fifty_simultaneous_starts_grant_no_ipu_twice(database):
     with ExitStack() as stack:
         url = stack.enter_context(running_postgres()).url if database == "postgresql" else ""

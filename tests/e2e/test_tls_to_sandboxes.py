@@ -16,7 +16,7 @@ machine_address = test_network.machine_address
 def test_jupyter_speaks_only_tls_and_an_open_socket_outlives_the_agent(mode, machine_address):
     with running_podbay(mode, PODBAY_HOST_ADDRESS=machine_address) as podbay:
         jupyter = podbay.api.jupyter(podbay.api.create(machine_type="CPU"))
-        [(address, port, token)] = podbay.rows("SELECT address, port, jupyter_token FROM workspaces_session")
+        [(address, port, token)] = podbay.rows("SELECT address, port, token FROM workspaces_endpoint")
         assert address == machine_address
         socket.create_connection((address, port)).close()
         with pytest.raises(httpx.TransportError):

@@ -132,9 +132,9 @@ def package_is_whole(kernel, versions):
     assert found in [bulky_package.survey_of(each) for each in versions], f"the package is broken: {found}"
 
 
-def chores_are_done(fleet):
+def storage_tasks_are_done(fleet):
     def done():
-        assert not fleet.ask("SELECT 1 FROM workspaces_chore"), "a copy or a purge is not finished"
+        assert not fleet.ask("SELECT 1 FROM workspaces_storagetask"), "a copy or a purge is not finished"
 
     _settle(done, fleet, time.monotonic() + SETTLE_SECONDS)
 

@@ -157,11 +157,11 @@ def cut_fork(stage, doing):
     fleet.kill("agent")
     was_finished = len(list(fleet.storage.glob(copied))) == FORK_FILES
     fleet.start("agent")
-    checks.chores_are_done(fleet)
+    checks.storage_tasks_are_done(fleet)
     checks.folders_are_alike(source, fleet.storage / fork / "notebooks")
     fleet.api("DELETE", f"/workspaces/{fork}")
     fleet.api("DELETE", f"/trash/{fork}")
-    checks.chores_are_done(fleet)
+    checks.storage_tasks_are_done(fleet)
     assert not list(fleet.storage.glob(f"*{fork}*")), "a purge left some of the fork"
     stage.resident.kernel.run("import shutil; shutil.rmtree('many')")
     checks.all_is_well(stage)

@@ -14,6 +14,8 @@ from tests.agent.control_plane import eventually
 from tests.support.installation import SessionJupyter
 
 STATES = ["queued", "starting", "running", "stopping"]
+SESSION_ROW = """SELECT session.*, position AS queue_position FROM workspaces_session session
+    LEFT JOIN workspaces_queueentry ON session_id = id WHERE id = %s"""
 ENDED = {"stopped", "failed"}
 
 
@@ -53,7 +55,7 @@ class Stage:
         return next((each for each in self.visitors if each.expected == {"queued"}), None)
 
     def row(self, guest):
-        return self.fleet.ask("SELECT * FROM workspaces_session WHERE id = %s", guest.session)[0]
+        return self.fleet.ask(SESSION_ROW, guest.session)[0]
 
     def arrange(self, state):
         """A visitor in that state. Starts and stops are met at a random point of their course."""

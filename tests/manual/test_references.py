@@ -52,3 +52,10 @@ def test_every_described_setting_is_read_somewhere():
     read = "".join([*code, (CHECKOUT / "docker-compose.yml").read_text()])
     described = {name for section in names.descriptions().values() for name in section}
     assert not [name for name in described - names.FIELDS.keys() if f"PODBAY_{name}" not in read]
+
+
+def test_the_files_that_the_contributors_page_names_exist():
+    page = (CHECKOUT / "docs/architecture.md").read_text()
+    named = re.findall(rf"`((?:{'|'.join(SOURCE_FOLDERS)})/[^`]*)`", page)
+    assert "workspaces/sessions/kinds.py" in named
+    assert not [path for path in named if not exists(path)]

@@ -3,15 +3,16 @@
 import copy
 import json
 import re
+from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
-from django.db import transaction
 from django.urls import URLPattern, get_resolver
 
 from podbay.accounts import tokens
 from podbay.api.root import api
 from tests.support.jobs import ipujob, submit
+from tests.support.lock_order import rolled_back
 from tests.support.world import Api
 from workspaces.models import Event, Project, Role
 from workspaces.projects import actions as projects
@@ -37,7 +38,7 @@ EXPECTED = {
     r"/trash/empty(-jobs)?/": ANY_ACCOUNT,
     r"/api/v1/trash/\{id\}|/trash/\{uuid:id\}/purge/": OWNER_OR_ADMIN,
     r"/|/launch|/(workspaces|jobs|projects)/new/|/(account|jobs|projects|trash)/": ANY_ACCOUNT,
-    r"/api/v1/(workspaces|jobs|trash|me|projects|tokens|machine-types|images|templates)": ANY_ACCOUNT,
+    r"/api/v1/(workspaces|jobs|trash(/jobs)?|me|projects|tokens|machine-types|images|templates)": ANY_ACCOUNT,
     r"(/api/v1)?/(workspaces|sessions|jobs|projects|trash|enter|tokens|account/tokens)/\{.*": OWNER_ONLY,
     r"(/api/v1)?/admin/.*|/metrics": ADMIN_ONLY,
     r"/host/v1/.*": HOSTS_ONLY,
@@ -84,9 +85,8 @@ def verdict(response):
 
 def without_effect(client, method, path, body):
     cookies = copy.deepcopy(client.cookies)
-    with transaction.atomic():
+    with rolled_back():
         response = client.generic(method, path, "" if body is None else json.dumps(body), "application/json")
-        transaction.set_rollback(True)
     client.cookies = cookies
     return response
 
@@ -111,7 +111,9 @@ def path_for(world, callers, monkeypatch):
     """Fills a route in with the things of a project that has one owner."""
     monkeypatch.setattr("podbay.streams.session_events.CONFIRMATION_SECONDS", 0)
     monkeypatch.setattr("podbay.streams.archives.WAIT_SECONDS", 0)
-    monkeypatch.setattr("podbay.streams.session_events._load", lambda id: session)
+    monkeypatch.setattr(
+        "podbay.streams.session_events._load", lambda ids: {session.id: SimpleNamespace(session=session)}
+    )
     owner = world.user()
     project = projects.create("Shared", actor=owner)
     workspace, deleted = (world.workspace(project="Shared", time_limit_seconds=60) for _ in range(2))
@@ -165,7 +167,7 @@ def test_a_viewer_reads_everything_and_changes_nothing(world, path_for):
     client, console = world.api(viewer).client, world.console(viewer)
     operations = api.get_openapi_schema()["paths"]
     for method, route, body in api_routes():
-        if re.match(r"/api/v1/(workspaces|sessions|jobs|projects|trash)/", route):
+        if re.match(r"/api/v1/(workspaces|sessions|jobs|projects|trash)/\{", route):
             may = method == "GET" or operations[route][method.lower()]["operationId"] in OPEN_TO_VIEWERS
             got = verdict(without_effect(client, method, path_for(route), body))
             assert got == (ALLOWED if may else 403), f"{method} {route}"

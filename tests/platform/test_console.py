@@ -76,7 +76,7 @@ def test_text_from_people_and_sandboxes_stays_text(world, console):
     world.settle()
     host.see(session.id, warnings=[markup], log=protocol.LogChunk(offset=0, text=markup))
     host.sync()
-    workspace = f"/workspaces/{session.workspace_id}/"
+    workspace = f"/workspaces/{session.volume_id}/"
     for path in ["/", workspace, f"{workspace}edit/", f"{workspace}delete/"]:
         page = console.get(path).text
         assert "&lt;script&gt;x" in page
@@ -88,9 +88,7 @@ def test_out_of_memory_is_said_with_the_limit(world, console):
     world.settle()
     host.see(session.id, usage=protocol.Usage(out_of_memory_kills=1))
     host.sync()
-    assert re.search(
-        "out of memory.*limit is 4 GiB", console.get(f"/workspaces/{session.workspace_id}/").text
-    )
+    assert re.search("out of memory.*limit is 4 GiB", console.get(f"/workspaces/{session.volume_id}/").text)
 
 
 def test_workspaces_never_share_a_host_name_with_the_console():

@@ -26,9 +26,10 @@ def rename_often(api, workspace):
 def test_past_the_bound_changes_are_refused_for_a_day_but_stopping_and_deleting_work(world, api, clock):
     workspace, other = world.workspace(), world.workspace(start=False)
     world.settle()
+    before = Event.objects.count()
     last = rename_often(api, workspace)[-1]
     assert (last.status_code, last.json()["code"]) == (429, "too_many_changes")
-    assert Event.objects.filter(actor=world.user()).count() == MOST
+    assert Event.objects.count() == before + MOST
 
     console = world.console(world.user())
     assert console.post("/account/", {"name": "laptop"}).status_code == 429

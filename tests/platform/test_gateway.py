@@ -23,7 +23,7 @@ from podbay.settings.config import config
 from tests.agent.control_plane import eventually
 from tests.support.world import fresh
 from workspaces.agent.channel.certificates import self_signed
-from workspaces.models import Role, Session, Workspace
+from workspaces.models import Endpoint, Role, Workspace
 from workspaces.projects import actions as projects
 from workspaces.sessions import actions as sessions
 
@@ -101,7 +101,7 @@ def given(threaded_world, ports, identity, monkeypatch):
     world.host()
     session = world.session(time_limit_seconds=600)
     world.settle()
-    Session.objects.update(port=ports[1], certificate=identity.certificate)
+    Endpoint.objects.update(port=ports[1], certificate=identity.certificate)
     session = fresh(session)
     row, token = tokens.issue(session.user, "test")
     with httpx.Client(base_url=f"{origin}/s/{session.sandbox}/", trust_env=False, verify=False) as http:
@@ -120,7 +120,7 @@ def given(threaded_world, ports, identity, monkeypatch):
 def enter(given, console=None):
     """Follow the Open link. Gives the ticket's address, and the headers of the browser that used it."""
     console = console or given.world.console(given.session.user)
-    link = urlsplit(console.get(f"/workspaces/{given.session.workspace_id}/open/")["Location"])
+    link = urlsplit(console.get(f"/workspaces/{given.session.volume_id}/open/")["Location"])
     target = given.http.base_url.copy_with(raw_path=f"{link.path}?{link.query}".encode())
     answer = given.http.get(target, headers={"Host": link.netloc, **NAVIGATION})
     assert answer.headers["Location"] == f"/s/{given.session.sandbox}/lab"
@@ -140,7 +140,7 @@ def test_every_role(given, page):
         "owner": given.token,
         "none": "",
         "host": world.hosts[0].token,
-        "jupyter's": given.session.jupyter_token,
+        "jupyter's": given.session.endpoint("jupyter").token,
     }
     secrets |= {
         user.username: tokens.issue(user, "test")[1] for user in (world.user("stranger"), world.admin())
@@ -165,7 +165,7 @@ def test_podbays_credentials_stay_out_and_the_rest_arrives_unchanged(given):
         f"a%40b/%2F%C3%A9?x=%20+&token={given.token}", headers=given.bearer | cookies
     ).json()
     assert told["target"] == f"/s/{given.session.sandbox}/a%40b/%2F%C3%A9?x=%20+"
-    assert told["headers"]["Authorization"] == f"token {given.session.jupyter_token}"
+    assert told["headers"]["Authorization"] == f"token {given.session.endpoint('jupyter').token}"
     assert told["headers"]["Cookie"] == "_xsrf=d"
     assert told["headers"]["Host"] == given.http.base_url.netloc.decode()
     assert fresh(given.session).claimed_at
@@ -222,7 +222,7 @@ def test_a_socket_keeps_its_subprotocol_and_takes_large_messages(given):
 def test_a_ticket_works_once_and_its_cookie_only_for_the_workspaces_own_pages(given, monkeypatch, domain):
     monkeypatch.setattr(config(), "workspace_domain", domain)
     ticket, browser = enter(given)
-    assert (str(given.session.workspace_id) in browser["Host"]) == (domain == "localhost")
+    assert (str(given.session.volume_id) in browser["Host"]) == (domain == "localhost")
     assert "Set-Cookie" not in given.http.get(ticket, headers={"Host": browser["Host"], **NAVIGATION}).headers
 
     def status(method, **headers):
@@ -254,7 +254,7 @@ def test_an_editor_enters_anothers_session_only_while_it_is_shared(given):
     projects.set_member(team, "editor", Role.EDITOR, actor=starter)
     Workspace.objects.update(project=team)
     bearer = {"Authorization": f"Bearer {tokens.issue(editor, 'test')[1]}"}
-    share, page = f"/sessions/{given.session.id}/share", f"/workspaces/{given.session.workspace_id}/"
+    share, page = f"/sessions/{given.session.id}/share", f"/workspaces/{given.session.volume_id}/"
 
     assert given.http.get("api/kernels", headers=bearer).json()["code"] == "session_not_shared"
     assert world.console(editor).get(f"{page}open/")["Location"] == page
@@ -320,7 +320,7 @@ def test_those_who_are_in_stay_in_while_the_database_is_away(given, monkeypatch)
 
 
 def test_a_sandbox_that_does_not_answer_is_a_clear_error(given):
-    Session.objects.update(port=1)
+    Endpoint.objects.update(port=1)
     assert given.http.get("x", headers=given.bearer).json()["code"] == "jupyter_unreachable"
 
 
@@ -328,8 +328,8 @@ def test_a_sandbox_cannot_pose_as_another_even_on_a_connection_that_is_open(give
     assert given.http.get("x", headers=given.bearer).status_code == 200
     other = given.world.session()
     given.world.settle()
-    Session.objects.filter(pk=other.pk).update(
-        port=given.session.port, certificate=self_signed("sandbox")[0].decode()
+    other.endpoints.update(
+        port=given.session.endpoint("jupyter").port, certificate=self_signed("sandbox")[0].decode()
     )
     given.http.base_url = given.http.base_url.join(f"/s/{fresh(other).sandbox}/")
     assert given.http.get("x", headers=given.bearer).json()["code"] == "jupyter_unreachable"

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from tests.platform import test_gateway
-from workspaces.models import Session
+from workspaces.models import Endpoint
 
 given, ports, identity = test_gateway.given, test_gateway.ports, test_gateway.identity
 pytestmark = test_gateway.both_ways
@@ -21,7 +21,7 @@ def both_ends(given, answer):
     address = given.http.base_url
     with socket.create_server(("127.0.0.1", 0)) as sandbox:
         sandbox.settimeout(30)
-        Session.objects.update(port=sandbox.getsockname()[1])
+        Endpoint.objects.update(port=sandbox.getsockname()[1])
         with socket.create_connection((address.host, address.port), 30) as client:
             lines = [
                 f"GET {address.path}socket HTTP/1.1",

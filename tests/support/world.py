@@ -50,7 +50,7 @@ class PaperHost:
         }
         self.facts = usual | facts
         self.seen = {}
-        self.answers = {"checks": [], "chores": []}
+        self.answers = {"checks": [], "storage_tasks": []}
         self.silent = False
         self.orders = None
         self.sync()
@@ -66,7 +66,7 @@ class PaperHost:
         self.orders = orders_for(self.row)
         named = {order.id for order in self.orders.sessions}
         self.seen = {id: seen for id, seen in self.seen.items() if id in named}
-        self.answers = {"checks": [], "chores": []}
+        self.answers = {"checks": [], "storage_tasks": []}
         return self.orders
 
     def see(self, session_id, **fields):
@@ -159,7 +159,7 @@ class World:
         )
 
     def session(self, user=None, **recipe):
-        return self.workspace(user, **recipe).sessions.get()
+        return self.workspace(user, **recipe).sessions.with_details().get()
 
     def settle(self):
         for host in self.hosts * 2:
@@ -177,12 +177,12 @@ class World:
                 )
             host.sync()
 
-    def finish_chores(self, problem=""):
+    def finish_storage_tasks(self, problem=""):
         """Returns the orders that were carried out."""
         done = []
         for host in self.hosts:
-            done += (orders := host.sync().chores)
-            host.answers["chores"] = [
+            done += (orders := host.sync().storage_tasks)
+            host.answers["storage_tasks"] = [
                 protocol.StorageTaskReport(id=order.id, problem=problem) for order in orders
             ]
             host.sync()
@@ -202,5 +202,15 @@ class World:
 
 
 def fresh(row):
-    rows = Workspace.objects.with_sessions() if isinstance(row, Workspace) else type(row).objects
-    return rows.get(pk=row.pk)
+    """Read a row again, with all that a test may later compare."""
+    if isinstance(row, Workspace):
+        return Workspace.objects.with_sessions().get(pk=row.pk)
+    if isinstance(row, Session):
+        return Session.objects.with_details().get(pk=row.pk)
+    return type(row).objects.get(pk=row.pk)
+
+
+def outcome(session):
+    """A session's state and the reason for its end, as they are now."""
+    session = fresh(session)
+    return session.state, session.end_reason

@@ -2,31 +2,53 @@
 
 from uuid import UUID
 
+from django.db import transaction
+
 from workspaces.access.users import User
-from workspaces.changes.locks import exclusive
 from workspaces.errors import Forbidden, Invalid
-from workspaces.models import Job, Membership, Project, Role, Session, Workspace
+from workspaces.models import Job, Membership, Project, Role, Session, Volume
 
 
 def may(user: User, project_id: UUID, role: Role) -> bool:
+    """Say whether the person has this role in the project, or a higher one."""
     return Membership.objects.filter(project=project_id, user=user, role__in=role.and_above).exists()
 
 
 def require(user: User, project_id: UUID, role: Role = Role.EDITOR) -> None:
+    """Refuse somebody who lacks this role in the project."""
     if not may(user, project_id, role):
-        who = "an owner" if role is Role.OWNER else "an editor or an owner"
-        instead = "" if role is Role.OWNER else ", or fork the workspace"
-        raise Forbidden("role_too_low", f"Only {who} of the project may do this.", f"Ask an owner{instead}.")
+        raise _role_too_low(role)
 
 
-def require_own(user: User, thing: Workspace | Job) -> None:
-    """An editor may remove what they made, and an owner of the project anything."""
+def require_own(user: User, thing: Volume | Job) -> None:
+    """Refuse all but the editor who made it, and the project's owners."""
     require(user, thing.project_id, Role.EDITOR if thing.owner_id == user.pk else Role.OWNER)
 
 
 def require_entry(user: User, session: Session) -> None:
-    """Refuse all but the session's starter, and those with whom they have shared it."""
-    require(user, session.workspace.project_id)
+    """Refuse all but the session's starter, and the editors with whom they have shared it."""
+    require(user, session.volume.project_id)
+    _require_shared(user, session)
+
+
+def require_entry_as(role: Role, user: User, session: Session) -> None:
+    """Do as `require_entry`, for somebody whose role in the project has been read already."""
+    if role not in Role.EDITOR.and_above:
+        raise _role_too_low(Role.EDITOR)
+    _require_shared(user, session)
+
+
+def _role_too_low(needed: Role) -> Forbidden:
+    if needed is Role.OWNER:
+        return Forbidden("role_too_low", "Only an owner of the project may do this.", "Ask an owner.")
+    return Forbidden(
+        "role_too_low",
+        "Only an editor or an owner of the project may do this.",
+        "Ask an owner, or fork the workspace.",
+    )
+
+
+def _require_shared(user: User, session: Session) -> None:
     if not session.lets_in(user):
         starter = session.user.get_username()
         raise Forbidden(
@@ -36,16 +58,19 @@ def require_entry(user: User, session: Session) -> None:
         )
 
 
-@exclusive()
 def personal_project(user: User) -> Project:
-    project, made = Project.objects.get_or_create(personal_for=user, defaults={"name": user.get_username()})
-    if made:
-        Membership.objects.create(project=project, user=user)
+    """Find the person's own project, and make it if they have none yet."""
+    if project := Project.objects.filter(personal_for=user).first():
+        return project
+    with transaction.atomic():
+        project, made = Project.objects.get_or_create({"name": user.get_username()}, personal_for=user)
+        if made:
+            Membership.objects.create(project=project, user=user)
     return project
 
 
 def choose_project(user: User, id_or_name: str) -> Project:
-    """One in which the user may start things. Blank is their personal one."""
+    """Find a project in which the person may start things. Blank names their personal one."""
     personal = personal_project(user)
     if id_or_name in ("", personal.name):
         return personal

@@ -12,7 +12,7 @@ def seal(content: dict[str, str]) -> str:
 
 
 def unseal(sealed: str) -> dict[str, str] | None:
-    """None if it was sealed under another secret key."""
+    """Decrypt what `seal` gave, or give None if it was sealed under another secret key."""
     try:
         return json.loads(_cipher().decrypt(sealed))
     except InvalidToken:

@@ -9,5 +9,5 @@ def new_token(prefix: str) -> str:
 
 
 def digest(token: str) -> str:
-    """A fast hash is enough: there are 256 random bits to guess."""
+    """Hash a token for storing. A fast hash is enough, as there are 256 random bits to guess."""
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()

@@ -1,4 +1,4 @@
-"""The engine knows a person only as Django's user; accounts belong to `podbay`."""
+"""This package knows a person only as Django's user; accounts belong to `podbay`."""
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 

@@ -108,7 +108,7 @@ class Reconciler:
             facts=self._facts(),
             sessions=sessions,
             checks=[check.report for check in self._checks.values() if check.report],
-            chores=[task.result() for task in self._storage_tasks.values() if task.done()],
+            storage_tasks=[task.result() for task in self._storage_tasks.values() if task.done()],
             wants_pinned_images=self._housekeeping.pruning_is_due and not has_adopted_sessions,
         )
 
@@ -186,7 +186,7 @@ class Reconciler:
             self._checks[session_id].start()
 
     def _apply_to_storage_tasks(self, orders: Orders) -> None:
-        ordered = {order.id: order for order in orders.chores}
+        ordered = {order.id: order for order in orders.storage_tasks}
         self._storage_tasks = {
             id: task for id, task in self._storage_tasks.items() if id in ordered or not task.done()
         }

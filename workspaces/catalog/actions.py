@@ -5,32 +5,34 @@ from typing import Any
 
 from workspaces.access.users import User
 from workspaces.changes.audit import record
-from workspaces.changes.locks import exclusive
+from workspaces.changes.locks import installation_locked
 from workspaces.errors import Conflict, Invalid
 from workspaces.models import Image, MachineType
 from workspaces.policy import MIN_TIME_LIMIT_SECONDS, policy
 from workspaces.recipes.text import read_line
-from workspaces.sessions.actions import FILES_ONLY
+from workspaces.sessions.kinds import Kind
 from workspaces.wording import GIB, duration
 
 PARTITION_SIZES = (0, 1, 2, 4, 8, 16, 32, 64)
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,39}")
 
 
-@exclusive()
+@installation_locked()
 def create_machine_type(name: str, *, actor: User | None, **fields: Any) -> MachineType:
+    """Add a machine type, after checking its name and its amounts."""
     if not _NAME.fullmatch(name):
         remedy = "Use up to 40 letters, digits, dots and dashes, as in IPUx8."
         raise Invalid("invalid_name", "That cannot be a machine type's name.", remedy, field="name")
-    if name.lower() == FILES_ONLY["machine_type"] or MachineType.objects.filter(name__iexact=name).exists():
+    if name.lower() == Kind.FILES or MachineType.objects.filter(name__iexact=name).exists():
         raise Conflict("name_taken", f"The name {name} is in use.", "Choose another name.", field="name")
     _check(fields)
     record("machine_type.created", actor=actor, name=name, **fields)
     return MachineType.objects.create(name=name, **fields)
 
 
-@exclusive()
+@installation_locked()
 def change_machine_type(machine_type: MachineType, *, actor: User | None, **fields: Any) -> None:
+    """Change the given fields of a machine type. The default one cannot be disabled."""
     changes = _changes(machine_type, fields)
     _check(changes)
     if changes.get("enabled") is False and machine_type.name.lower() == policy.default_machine_type.lower():
@@ -38,8 +40,9 @@ def change_machine_type(machine_type: MachineType, *, actor: User | None, **fiel
     _save(machine_type, changes, "machine_type.changed", actor)
 
 
-@exclusive()
+@installation_locked()
 def change_image(image: Image, *, actor: User | None, **fields: Any) -> None:
+    """Change the given fields of an image. The default one cannot be disabled."""
     if "description" in fields:
         fields["description"] = read_line(fields["description"], field="description", limit=200)
     changes = _changes(image, fields)

@@ -4,6 +4,7 @@ from django.utils import timezone
 
 from workspaces.access.users import User
 from workspaces.errors import Forbidden, Invalid
+from workspaces.fleet.models import HostQuerySet
 from workspaces.models import Host, Image, MachineType
 from workspaces.policy import MIN_TIME_LIMIT_SECONDS, policy
 from workspaces.recipes.images import is_allowed, read_image
@@ -11,7 +12,7 @@ from workspaces.wording import counted, duration, size
 
 
 def choose_image(text: str) -> tuple[Image, str]:
-    """The image, and Graphcore's name for it if that is what was given."""
+    """Find the image that a person named. Also give Graphcore's name for it, if that is what they used."""
     listed = {image.name: image for image in Image.objects.listed()}
     offered = {name: image for name, image in listed.items() if image.enabled}
     named = read_image(text, list(listed))
@@ -29,6 +30,7 @@ def choose_image(text: str) -> tuple[Image, str]:
 
 
 def choose_machine_type(name: str, storage_pool: str = "") -> MachineType:
+    """Find an offered machine type by name, and refuse one that no host of the pool could hold."""
     offered = {each.name: each for each in MachineType.objects.filter(enabled=True)}
     chosen = next((each for each in offered.values() if each.name.lower() == name.lower()), None)
     if chosen is None:
@@ -43,6 +45,7 @@ def choose_machine_type(name: str, storage_pool: str = "") -> MachineType:
 
 
 def choose_time_limit(seconds: int, machine_type: MachineType) -> int:
+    """Refuse a time limit that the machine type does not allow."""
     if not MIN_TIME_LIMIT_SECONDS <= seconds <= machine_type.time_limit_seconds:
         raise Invalid(
             "invalid_time_limit",
@@ -57,8 +60,7 @@ def check_some_host_admits(user: User, storage_pool: str = "") -> None:
     """Refuse somebody who is no administrator if every host that could serve them would not isolate them."""
     if user.is_superuser or policy.unisolated_sessions == "everyone":
         return
-    hosts = Host.objects.joined().filter(**({"storage_pool": storage_pool} if storage_pool else {}))
-    if set(hosts.order_by().values_list("isolation", flat=True).distinct()) == {"none"}:
+    if set(_hosts_of(storage_pool).order_by().values_list("isolation", flat=True).distinct()) == {"none"}:
         raise Forbidden(
             "no_isolation",
             "Sessions here are plain processes that can read everybody's files, "
@@ -68,37 +70,38 @@ def check_some_host_admits(user: User, storage_pool: str = "") -> None:
 
 
 def _check_some_host_could_hold(machine_type: MachineType, storage_pool: str) -> None:
-    """An offline or busy host counts, for that passes. With no host yet, one may still join."""
-    enough = {
-        "ipus__gte": machine_type.ipus,
-        "cores__gte": machine_type.cores,
-        "memory_bytes__gte": machine_type.memory_bytes,
-    }
-    if (
-        Host.objects.joined()
-        .filter(**enough, **({"storage_pool": storage_pool} if storage_pool else {}))
-        .exists()
-    ):
+    """Refuse what could never start. A busy or offline host counts, and with no host yet, one may join."""
+    large_enough = _hosts_of(storage_pool).filter(
+        ipus__gte=machine_type.ipus,
+        cores__gte=machine_type.cores,
+        memory_bytes__gte=machine_type.memory_bytes,
+    )
+    if large_enough.exists():
         return
     now = timezone.now()
-    machines = [host.as_machine(now) for host in Host.objects.joined()]
-    if machines and not any(machine.could_hold(machine_type.needs()) for machine in machines):
+    hosts = [host.capacity(now) for host in Host.objects.joined()]
+    if hosts and not any(host.could_hold(machine_type.needs()) for host in hosts):
         raise Invalid(
             "impossible_machine_type",
             f"No host can offer {machine_type}: it needs {counted(machine_type.ipus, 'IPU')}, "
             f"{counted(machine_type.cores, 'core')} and {size(machine_type.memory_bytes)}, and the largest "
-            f"host has {counted(max(machine.ipus for machine in machines), 'IPU')}.",
+            f"host has {counted(max(host.ipus for host in hosts), 'IPU')}.",
             "Choose a smaller machine type.",
             field="machine_type",
         )
-    holders = [machine for machine in machines if machine.storage_pool == storage_pool]
-    if holders and not any(machine.could_hold(machine_type.needs()) for machine in holders):
+    holders = [host for host in hosts if host.storage_pool == storage_pool]
+    if holders and not any(host.could_hold(machine_type.needs()) for host in holders):
         raise Invalid(
             "impossible_machine_type",
             f"No host that holds this workspace's files can offer {machine_type}.",
             "Choose a smaller machine type, or ask an administrator to move the workspace.",
             field="machine_type",
         )
+
+
+def _hosts_of(storage_pool: str) -> HostQuerySet:
+    """Select the hosts of a pool, or all of them for a volume that has none yet."""
+    return Host.objects.joined().filter(storage_pool=storage_pool) if storage_pool else Host.objects.joined()
 
 
 def _one_of(names: dict[str, Image] | dict[str, MachineType]) -> str:

@@ -7,7 +7,7 @@ from django.utils.text import slugify
 from workspaces.access.users import User
 from workspaces.catalog.choices import choose_image, choose_machine_type
 from workspaces.changes.audit import record
-from workspaces.changes.locks import exclusive
+from workspaces.changes.locks import installation_locked
 from workspaces.errors import Invalid
 from workspaces.models import GalleryEntry
 from workspaces.policy import policy
@@ -19,11 +19,13 @@ _COPIED = ("slug", "title", "summary", "repository", "ref", "image", "machine_ty
 
 
 def offered() -> dict[str, Template]:
+    """List all that the gallery shows, by slug."""
     own = {row["slug"]: Template(**row, order=0) for row in GalleryEntry.objects.values(*_COPIED)}
     return own | all_templates()
 
 
 def choose(slug: str) -> Template:
+    """Find a template by its slug, or refuse with the choices."""
     templates = offered()
     if slug not in templates:
         remedy = f"Choose one of: {', '.join(templates)}."
@@ -31,7 +33,7 @@ def choose(slug: str) -> Template:
     return templates[slug]
 
 
-@exclusive()
+@installation_locked()
 def add(
     title: str,
     repository: str,
@@ -42,7 +44,7 @@ def add(
     image: str = "",
     machine_type: str = "",
 ) -> GalleryEntry:
-    """The address is kept as it was given, so that a link to a notebook opens that notebook."""
+    """Add a repository. Its address is kept as it was given, so that a link to a notebook opens that one."""
     source = read_repository(repository, ref, Reach())
     if source.credential or not source.address:
         detail = (
@@ -68,7 +70,7 @@ def add(
     return entry
 
 
-@exclusive()
+@installation_locked()
 def remove(entry: GalleryEntry, *, actor: User) -> None:
     GalleryEntry.objects.filter(pk=entry.pk).delete()
     record("gallery.removed", actor=actor, slug=entry.slug)

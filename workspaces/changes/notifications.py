@@ -1,11 +1,9 @@
-"""Prompts sent through Redis after a commit. Everyone also looks for themselves, so any may be lost."""
+"""Notifications through Redis after a commit. They only make others look sooner, so any may be lost."""
 
 import asyncio
 import logging
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from uuid import UUID
 
@@ -26,6 +24,8 @@ _paused_until = 0.0
 
 
 def wake_host(host: str, subject: UUID) -> None:
+    """Have a host sync now. `subject` is the session or storage task that it will find."""
+
     def send() -> None:
         _hosts().send_task(wake.WAKE_TASK, [str(subject)], queue=wake.queue_name(host), expires=60)
 
@@ -33,6 +33,7 @@ def wake_host(host: str, subject: UUID) -> None:
 
 
 def sessions_changed(*ids: UUID) -> None:
+    """Tell those who follow these sessions."""
     if ids:
         transaction.on_commit(lambda: _try(lambda: _redis().publish(CHANNEL, " ".join(map(str, ids)))))
 
@@ -44,7 +45,7 @@ def _try(send: Callable[[], object]) -> None:
     try:
         send()
     except (OSError, KombuError, redis.RedisError) as error:
-        # Otherwise every request would wait out a connection timeout for each of its prompts.
+        # Otherwise every request would wait out a connection timeout for each of its notifications.
         _paused_until = time.monotonic() + PAUSE_AFTER_FAILURE_SECONDS
         log.warning("Redis cannot be reached, so changes take a few seconds to be noticed: %s", error)
 
@@ -59,41 +60,14 @@ def _redis() -> redis.Redis:
     return redis.Redis.from_url(settings.BROKER_URL, socket_timeout=1, socket_connect_timeout=1)
 
 
-class Listener:
-    """One subscription for a whole process, shared by all who follow a session."""
-
-    def __init__(self) -> None:
-        self._followers: dict[str, set[asyncio.Event]] = defaultdict(set)
-        self._task: asyncio.Task[None] | None = None
-
-    @contextmanager
-    def follow(self, session_id: UUID) -> Iterator[asyncio.Event]:
-        if settings.BROKER_URL and (self._task is None or self._task.done()):
-            self._task = asyncio.create_task(self._listen())
-        key, changed = str(session_id), asyncio.Event()
-        self._followers[key].add(changed)
+async def listen(on_change: Callable[[set[UUID]], None]) -> None:
+    """Pass on the ids of sessions that have changed, until cancelled. Without Redis, return at once."""
+    while settings.BROKER_URL:
         try:
-            yield changed
-        finally:
-            self._followers[key].discard(changed)
-            if not self._followers[key]:
-                del self._followers[key]
-
-    async def _listen(self) -> None:
-        while True:
-            try:
-                async with redis.asyncio.from_url(settings.BROKER_URL) as client, client.pubsub() as channel:
-                    await channel.subscribe(CHANNEL)
-                    while True:
-                        if message := await channel.get_message(ignore_subscribe_messages=True, timeout=2):
-                            self._prompt(message["data"].decode().split())
-            except (OSError, redis.RedisError):
-                await asyncio.sleep(PAUSE_AFTER_FAILURE_SECONDS)
-
-    def _prompt(self, keys: list[str]) -> None:
-        for key in keys:
-            for changed in self._followers.get(key, ()):
-                changed.set()
-
-
-listener = Listener()
+            async with redis.asyncio.from_url(settings.BROKER_URL) as client, client.pubsub() as channel:
+                await channel.subscribe(CHANNEL)
+                while True:
+                    if message := await channel.get_message(ignore_subscribe_messages=True, timeout=2):
+                        on_change(set(map(UUID, message["data"].decode().split())))
+        except (OSError, redis.RedisError):
+            await asyncio.sleep(PAUSE_AFTER_FAILURE_SECONDS)

@@ -9,7 +9,7 @@ from django.db import models
 from django.utils import timezone
 
 from workspaces.policy import policy
-from workspaces.scheduling import Machine
+from workspaces.scheduling import HostCapacity
 
 SWEEP_OUTAGE = timedelta(seconds=15)
 
@@ -19,7 +19,7 @@ def _new_label() -> str:
 
 
 class Installation(models.Model):
-    """One row. Its label marks this installation's containers on an engine that others may share."""
+    """One row. Its label marks this installation's containers on a Docker that others may share."""
 
     label = models.CharField(max_length=12, default=_new_label)
     swept_at = models.DateTimeField(null=True)
@@ -35,6 +35,7 @@ class Installation(models.Model):
         cls.objects.update(label=_new_label())
 
     def is_being_swept(self, now: datetime) -> bool:
+        """Say whether a worker has run the sweep lately."""
         return self.swept_at is not None and now - self.swept_at <= SWEEP_OUTAGE
 
 
@@ -57,10 +58,11 @@ class HostQuerySet(models.QuerySet["Host"]):
         return self.exclude(mode=Host.Mode.REMOVED)
 
     def joined(self) -> "HostQuerySet":
+        """Select those in the fleet whose agent has reported at least once."""
         return self.in_fleet().filter(seen_at__isnull=False)
 
     def most_usable(self) -> Usable:
-        """The most that one session can really have, on any host."""
+        """Find the most that one session can really have, on any host."""
         most = self.joined().aggregate(
             cores=models.Max("usable_cores"), memory=models.Max("usable_memory_bytes")
         )
@@ -114,7 +116,7 @@ class Host(models.Model):
         return self.seen_at is None or now - self.seen_at > timedelta(seconds=policy.host_silence_seconds)
 
     def state_at(self, now: datetime) -> str:
-        """`ready`, or why it takes no new session."""
+        """Give `ready`, or why it takes no new session."""
         if self.mode == Host.Mode.REMOVED:
             return self.mode
         if self.seen_at is None:
@@ -142,9 +144,10 @@ class Host(models.Model):
         """Whether it runs only their sessions, because a session there can read everybody's files."""
         return self.isolation == "none" and policy.unisolated_sessions == "administrators"
 
-    def as_machine(self, now: datetime) -> Machine:
+    def capacity(self, now: datetime) -> HostCapacity:
+        """Describe it for the scheduler."""
         state = self.state_at(now)
-        return Machine(
+        return HostCapacity(
             name=self.name,
             ipus=self.ipus,
             cores=self.cores,

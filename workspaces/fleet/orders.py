@@ -1,83 +1,131 @@
-"""Tell a host what should be."""
+"""Telling a host what should be."""
+
+from typing import Any
 
 from django.conf import settings
+from django.db.models import Exists, Func, IntegerField, Subquery
 from django.utils import timezone
 
 from workspaces import protocol
-from workspaces.changes.locks import exclusive
-from workspaces.models import Host, Installation, Session, State, Workspace
+from workspaces.changes.locks import locked
+from workspaces.models import (
+    Allocation,
+    Host,
+    Installation,
+    QueueEntry,
+    Quota,
+    Session,
+    State,
+    StorageTask,
+    Volume,
+)
 from workspaces.policy import policy
 from workspaces.projects import secrets
-from workspaces.quotas import allowances
+from workspaces.quotas.disk_shares import disk_shares
+from workspaces.sessions.kinds import RULES, Kind
 from workspaces.storage import storage_tasks
 
 CHECKS_AT_ONCE = 2
 REPORTS_A_SECOND = 20
 
+Row = Any  # a named tuple
+
+_WANTED = {State.STARTING: "start", State.RUNNING: "run", State.STOPPING: "stop"}
+_SANDBOXES = (
+    Session.objects.with_sandbox()
+    .order_by()
+    .values_list(
+        "id",
+        "kind",
+        "state",
+        "volume_id",
+        "time_limit_seconds",
+        "allocation__ordered",
+        "allocation__first_ipu",
+        named=True,
+    )
+)
+_COUNT = Func("pk", function="COUNT", output_field=IntegerField())  # unlike `Count`, it groups by nothing
+# What spares most reports the queries for work that does not exist.
+_OVERVIEW = Installation.objects.annotate(
+    hosts=Subquery(Host.objects.in_fleet().order_by().values(count=_COUNT)),
+    has_disk_quotas=Exists(Quota.objects.filter(disk_bytes__isnull=False)),
+    has_unchecked_sources=Exists(QueueEntry.objects.filter(source_checked=False)),
+    has_storage_tasks=Exists(StorageTask.objects.all()),
+)
+
 
 def orders_for(host: Host, *, with_pinned_images: bool = False) -> protocol.Orders:
-    placed = Session.objects.with_sandbox().filter(host=host)
-    sessions = list(placed.order_by())
-    if not all(session.ordered for session in sessions):
-        # Marked before it is sent: from here on, only this host can say that it has no such sandbox.
-        with exclusive():
-            placed.update(ordered=True)
-            sessions = list(placed.order_by())
-    disk_quotas = allowances.disk_quotas([session.workspace_id for session in sessions])
+    """List all that should be on a host: its sessions, the sources to check, and its storage tasks."""
+    overview, sessions = _OVERVIEW.get(), _sessions_to_order(host)
+    shares = {}
+    if sessions and (overview.has_disk_quotas or policy.quota_disk_gib is not None):
+        shares = disk_shares([row.volume_id for row in sessions])
     return protocol.Orders(
-        installation=Installation.current().label,
+        installation=overview.label,
         host=host.name,
         broker_url=settings.HOST_BROKER_URL or None,
-        sync_seconds=_sync_seconds(),
-        sessions=[_order(session, disk_quotas.get(session.workspace_id)) for session in sessions],
-        checks=_checks(host),
-        chores=storage_tasks.chores_for(host),
+        sync_seconds=_sync_seconds(overview.hosts),
+        sessions=[_order(row, shares.get(row.volume_id)) for row in sessions],
+        checks=_checks(host) if overview.has_unchecked_sources else [],
+        storage_tasks=storage_tasks.hand_out(host) if overview.has_storage_tasks else [],
         pinned_images=_pinned_images() if with_pinned_images else None,
     )
 
 
+def _sessions_to_order(host: Host) -> list[Row]:
+    """Read a host's sessions, and first mark new ones: from then on, only it can say that they have gone."""
+    sandboxes = _SANDBOXES.filter(allocation__host=host)
+    rows = list(sandboxes)
+    if new := [row.id for row in rows if not row.allocation__ordered]:
+        sessions = Session.objects.filter(pk__in=new)
+        with locked(projects=sessions.project_ids()):
+            Allocation.objects.filter(host=host, session__in=sessions.with_sandbox()).update(ordered=True)
+        rows = list(sandboxes.filter(allocation__ordered=True))
+    return rows
+
+
 def _pinned_images() -> list[str]:
-    """Of every pool, since a workspace may move, and of the trash, since it may come back."""
-    pinned = Workspace.objects.stored().filter(image__custom=False).exclude(image_version="")
+    """List the images that volumes keep: in any pool, as they may move, and in the trash too."""
+    pinned = Volume.objects.stored().filter(image__custom=False).exclude(image_version="")
     return [
         f"{name}:{version}"
         for name, version in pinned.order_by().values_list("image", "image_version").distinct()
     ]
 
 
-def _sync_seconds() -> float:
-    """A large fleet reports less often when it has no news, so that its reports do not crowd people out."""
-    spread = Host.objects.in_fleet().count() / REPORTS_A_SECOND
-    return max(policy.sync_seconds, min(spread, policy.host_silence_seconds / 2))
+def _sync_seconds(hosts: int) -> float:
+    """Space reports out in a large fleet, so that they do not crowd people's requests out."""
+    return max(policy.sync_seconds, min(hosts / REPORTS_A_SECOND, policy.host_silence_seconds / 2))
 
 
-def _order(session: Session, disk_quota: int | None) -> protocol.SessionOrder:
-    starting = session.state == State.STARTING
+def _order(row: Row, disk_share: int | None) -> protocol.SessionOrder:
+    can_idle = RULES[row.kind].can_idle and policy.idle_limit_seconds > 0
     return protocol.SessionOrder(
-        id=session.id,
-        wanted="start" if starting else "run" if session.state == State.RUNNING else "stop",
-        spec=_spec(session) if starting else None,
-        time_limit_seconds=session.time_limit_seconds,
-        idle_limit_seconds=None if session.worker_id else policy.idle_limit_seconds or None,
-        disk_quota_bytes=disk_quota,
+        id=row.id,
+        wanted=_WANTED[row.state],  # type: ignore[arg-type]
+        spec=_spec(row) if row.state == State.STARTING else None,
+        time_limit_seconds=row.time_limit_seconds,
+        idle_limit_seconds=policy.idle_limit_seconds if can_idle else None,
+        disk_quota_bytes=disk_share,
     )
 
 
-def _spec(session: Session) -> protocol.SessionSpec:
-    workspace = session.workspace
-    hidden = secrets.opened(session)
+def _spec(row: Row) -> protocol.SessionSpec:
+    session = Session.objects.select_related("volume", "user", "host").get(pk=row.id)
+    volume, hidden = session.volume, secrets.for_session(session)
     return protocol.SessionSpec(
         workload=_workload(session),
-        workspace_id=workspace.id,
-        project_id=workspace.project_id,
-        home=workspace.home_of(session.user_id),
-        image=workspace.image_id,
-        image_version=workspace.image_version,
-        environment_epoch=workspace.environment_epoch,
-        source=workspace.source,
-        requirements_file=workspace.requirements_file,
-        pip_packages=workspace.pip_packages,
-        partition=protocol.Partition(first=session.first_ipu, count=session.ipu_count),
+        workspace_id=volume.id,
+        project_id=volume.project_id,
+        home=volume.home_of(session.user_id),
+        image=volume.image_id,
+        image_version=volume.image_version,
+        environment_epoch=volume.environment_epoch,
+        source=volume.source,
+        requirements_file=volume.requirements_file,
+        pip_packages=volume.pip_packages,
+        partition=protocol.Partition(first=row.allocation__first_ipu, count=session.ipu_count),
         cores=session.cores,
         memory_bytes=session.memory_limit_bytes,
         secrets=hidden.variables,
@@ -87,32 +135,38 @@ def _spec(session: Session) -> protocol.SessionSpec:
 
 
 def _workload(session: Session) -> protocol.Workload:
-    if session.worker:
-        return protocol.JobWorkload(command=session.worker.job.plan.command)
-    with_jupyter = protocol.FilesWorkload if session.files_only else protocol.NotebookWorkload
-    return with_jupyter(interface=session.workspace.interface)
+    match Kind(session.kind):
+        case Kind.NOTEBOOK:
+            return protocol.NotebookWorkload.model_validate({"interface": session.workspace.interface})
+        case Kind.FILES:
+            return protocol.FilesWorkload.model_validate({"interface": session.workspace.interface})
+        case Kind.JOB:
+            assert session.worker
+            return protocol.JobWorkload(command=session.worker.job.plan.command)
 
 
 def _checks(host: Host) -> list[protocol.CheckOrder]:
-    """Nobody should wait for hours only to learn that their address was misspelt."""
-    unchecked = Session.objects.waiting().filter(source_checked=False)
-    if not unchecked.exists():
-        return []
+    """Hand out waiting sessions' repositories, so that nobody waits hours to learn of a misspelt address."""
     unchecked = (
-        unchecked.filter(workspace__filled=False).exclude(workspace__repository="").order_by("created_at")
+        Session.objects.filter(queue_entry__source_checked=False, volume__filled=False)
+        .exclude(volume__repository="")
+        .select_related("volume")
+        .order_by("created_at")
     )
     if host.only_administrators:
         unchecked = unchecked.filter(user__is_superuser=True)
-    mine = list(unchecked.filter(checking_host=host))
+    taken = list(unchecked.filter(queue_entry__checking_host=host))
     if host.state_at(timezone.now()) == "ready":
-        for session in unchecked.filter(checking_host=None)[: max(0, CHECKS_AT_ONCE - len(mine))]:
-            if Session.objects.filter(pk=session.pk, checking_host=None).update(checking_host=host):
-                mine.append(session)
+        for session in unchecked.filter(queue_entry__checking_host=None)[
+            : max(0, CHECKS_AT_ONCE - len(taken))
+        ]:
+            if QueueEntry.objects.filter(session=session, checking_host=None).update(checking_host=host):
+                taken.append(session)
     return [
         protocol.CheckOrder(
             session_id=session.id,
-            source=session.workspace.source,
-            git_credentials=secrets.opened(session).git_credentials,
+            source=session.volume.source,
+            git_credentials=secrets.for_session(session).git_credentials,
         )
-        for session in mine
+        for session in taken
     ]

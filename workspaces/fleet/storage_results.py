@@ -1,4 +1,4 @@
-"""What follows when a host has done a chore, has failed at it, or is gone."""
+"""What follows when a host has done a storage task, has failed at it, or is gone."""
 
 from datetime import timedelta
 
@@ -6,9 +6,9 @@ from django.utils import timezone
 
 from workspaces import protocol
 from workspaces.changes.audit import record
-from workspaces.changes.locks import exclusive
+from workspaces.changes.locks import locked
 from workspaces.jobs import workers
-from workspaces.models import Chore, Download, Host, Session, Workspace
+from workspaces.models import Download, Host, StorageTask, Volume
 from workspaces.sessions.ending import begin_stop
 from workspaces.sessions.queue import advance_queue
 from workspaces.storage import moves, storage_tasks
@@ -16,51 +16,56 @@ from workspaces.storage import moves, storage_tasks
 RETRY_AFTER = timedelta(hours=1)
 
 
-@exclusive()
 def finish(host: Host, report: protocol.StorageTaskReport) -> None:
-    chore = Chore.objects.filter(pk=report.id, host=host).select_related("move", "workspace").first()
-    if chore is None:
+    """Take in a host's report on one of its tasks. A repeated report finds no task, and changes nothing."""
+    its_task = StorageTask.objects.filter(pk=report.id, host=host)
+    if not (projects := set(its_task.values_list("volume__project", flat=True))):
         return
-    Chore.objects.filter(pk=chore.pk).delete()
-    if chore.move:
-        moves.advance(chore.move, report)
-    elif chore.kind == Chore.Kind.PACK:
-        Download.objects.filter(pk=chore.id).update(problem=report.problem, ended_at=timezone.now())
-    elif chore.kind == Chore.Kind.COPY:
-        _finish_copy(chore.workspace, report.problem)
-    elif report.problem:
-        storage_tasks.add(
-            Chore.Kind(chore.kind),
-            chore.workspace,
-            folders=chore.folders,
-            not_before=timezone.now() + RETRY_AFTER,
-        )
-        record("workspace.purge_failed", workspace=chore.workspace, host=host, message=report.problem)
-    elif chore.kind == Chore.Kind.TRIM:
-        Workspace.objects.filter(pk=chore.workspace_id).update(disk_bytes=report.disk_bytes)
-    else:
-        record("workspace.purged", workspace=chore.workspace, host=host, storage_pool=chore.storage_pool)
+    with locked(projects=projects):
+        if task := its_task.select_related("move", "volume").first():
+            _finish(task, host, report)
+    if task and task.kind == StorageTask.Kind.COPY:
+        advance_queue()
 
 
 def release(host: Host) -> None:
-    """Leave a removed host's chores to the rest of its pool, and give up those that somebody waits for."""
-    host.chores.update(host=None)
+    """Leave a removed host's tasks to the rest of its pool. With none left, fail those that somebody awaits.
+
+    The caller holds the locks of the pool's projects, and advances the queue.
+    """
+    host.storage_tasks.update(host=None)
     if Host.objects.joined().filter(storage_pool=host.storage_pool).exists():
         return
-    for chore in Chore.objects.filter(storage_pool=host.storage_pool).exclude(
-        kind__in=storage_tasks.REMOVALS, move=None
-    ):
-        Chore.objects.filter(pk=chore.pk).update(host=host)
-        finish(host, protocol.StorageTaskReport(id=chore.id, problem=f"Host {host} was removed."))
+    in_pool = StorageTask.objects.filter(storage_pool=host.storage_pool)
+    for task in in_pool.exclude(kind__in=storage_tasks.REMOVALS, move=None):
+        _finish(task, host, protocol.StorageTaskReport(id=task.id, problem=f"Host {host} was removed."))
 
 
-def _finish_copy(workspace: Workspace, problem: str) -> None:
-    if problem:
-        Workspace.objects.filter(pk=workspace.pk).update(
-            filled=False, copied=False, storage_pool="", disk_bytes=0, copy_problem=problem
-        )
-        record("workspace.copy_failed", workspace=workspace, message=problem)
-        for session in Session.objects.live().filter(workspace=workspace):
-            begin_stop(session, protocol.EndReason.SETUP_FAILED, problem)
-        workers.fail_without_files(workspace, problem)
-    advance_queue()
+def _finish(task: StorageTask, host: Host, report: protocol.StorageTaskReport) -> None:
+    StorageTask.objects.filter(pk=task.pk).delete()
+    volume, problem = task.volume, report.problem
+    if task.move:
+        moves.advance(task.move, report)
+    elif task.kind == StorageTask.Kind.PACK:
+        Download.objects.filter(pk=task.id).update(problem=problem, ended_at=timezone.now())
+    elif task.kind == StorageTask.Kind.COPY:
+        if problem:
+            _fail_copy(volume, problem)
+    elif problem:
+        later = timezone.now() + RETRY_AFTER
+        storage_tasks.add(StorageTask.Kind(task.kind), volume, folders=task.folders, not_before=later)
+        record("workspace.purge_failed", volume=volume, host=host, message=problem)
+    elif task.kind == StorageTask.Kind.TRIM:
+        Volume.objects.filter(pk=volume.pk).update(disk_bytes=report.disk_bytes)
+    else:
+        record("workspace.purged", volume=volume, host=host, storage_pool=task.storage_pool)
+
+
+def _fail_copy(volume: Volume, problem: str) -> None:
+    Volume.objects.filter(pk=volume.pk).update(
+        filled=False, copied=False, storage_pool="", disk_bytes=0, copy_problem=problem
+    )
+    record("workspace.copy_failed", volume=volume, message=problem)
+    for session in volume.sessions.live():
+        begin_stop(session, protocol.EndReason.SETUP_FAILED, problem)
+    workers.fail_without_files(volume, problem)

@@ -1,81 +1,118 @@
-"""What follows from time passing. Hosts keep deadlines themselves; this covers what they cannot."""
+"""What follows from time passing. Hosts keep deadlines themselves; this covers what they cannot.
 
+Each row is handled in a transaction of its own, so one that fails holds up no other.
+"""
+
+from collections.abc import Callable
 from datetime import datetime, timedelta
+from functools import partial
+from uuid import UUID
 
 from django.db.models import Q
 from django.utils import timezone
 
-from workspaces.changes.locks import exclusive
+from workspaces.changes.failures import failure_logged
+from workspaces.changes.locks import locked
 from workspaces.jobs import workers
-from workspaces.models import Chore, Host, Installation, Session, State
+from workspaces.models import Host, Installation, QueueEntry, Session, State, StorageTask
 from workspaces.policy import PRESUMED_GONE_AFTER, policy
 from workspaces.protocol import EndReason
 from workspaces.sessions.ending import begin_stop, end, requeue
-from workspaces.sessions.queue import begin_offered, plan_queue
+from workspaces.sessions.models import SessionQuerySet
+from workspaces.sessions.queue import begin_offered, plan_queue, update_entries
 from workspaces.sessions.snapshot import HELD_UP, STOP_ALLOWANCE, held_up
 from workspaces.storage import trash
+from workspaces.usage import totals
 from workspaces.wording import duration
 
 SWEEP_SECONDS = 3
 
+Action = Callable[[], None]
 
-@exclusive()
+
 def sweep() -> None:
+    """End what is overdue, take work back from silent hosts, and plan the queue."""
     now = timezone.now()
-    unheard = {host.id for host in Host.objects.all() if host.is_silent(now)}
+    unheard = {host.id for host in Host.objects.in_fleet() if host.is_silent(now)}
     silent = unheard if _was_listening(now) else set()
-    untroubled = Q(state=State.RUNNING, unobservable=False, deadline__gt=now) & ~Q(host__in=silent)
-    taken_up = Q(waited=False) | Q(claimed_at__isnull=False)
-    for session in Session.objects.placed().exclude(untroubled & taken_up).select_related("host"):
-        if session.host_id in silent and not session.ordered:
-            requeue(session, "Its host stopped answering before it started.")
-        elif (session.host_id in silent or session.unobservable) and now > _gone_by(session, now):
-            end(session, EndReason.HOST_LOST)
-        elif overdue := _overdue(session, now, host_answers=session.host_id not in unheard):
-            begin_stop(session, *overdue)
-    for session in held_up(Session.objects.placed().filter(state=State.QUEUED), silent):
-        requeue(session, HELD_UP)
-    waiting = Session.objects.waiting()
-    waiting.filter(checking_host__in=silent).update(checking_host=None)
-    waiting.filter(leaving_host__in=silent).update(leaving_host=None)
-    Chore.objects.filter(host__in=silent, kind=Chore.Kind.PACK).update(host=None)  # it only reads
+    _for_each(_troubled(now, silent), lambda session: _action_for(session, now, unheard, silent))
+    _for_each(held_up(Session.objects.offered(), silent), lambda session: partial(requeue, session, HELD_UP))
+    if silent:
+        _take_work_back(silent)
     trash.purge_expired(now)
     workers.advance()
-    begin_offered()
-    plan_queue()
+    for step in (begin_offered, plan_queue, totals.roll_up):
+        with failure_logged(f"The sweep's {step.__name__}"):
+            step()
 
 
 def _was_listening(now: datetime) -> bool:
-    """After the control plane's own outage every host looks silent, until it has had time to report."""
+    """Note this sweep, and say whether there have been sweeps for long enough to call a host silent.
+
+    After the control plane's own outage every host looks silent, until it has had time to report.
+    """
     installation = Installation.current()
-    silence = timedelta(seconds=policy.host_silence_seconds)
     since = installation.sweeping_since
     if not since or not installation.is_being_swept(now):
         since = now
     Installation.objects.update(swept_at=now, sweeping_since=since)
-    return now - since >= silence
+    return now - since >= timedelta(seconds=policy.host_silence_seconds)
+
+
+def _troubled(now: datetime, silent: set[UUID]) -> SessionQuerySet:
+    """Select the placed sessions that may be overdue, which is few of them."""
+    in_order = Q(state=State.RUNNING, allocation__unobservable=False, deadline__gt=now) & ~Q(host__in=silent)
+    taken_up = Q(waited=False) | Q(claimed_at__isnull=False)
+    return Session.objects.placed().exclude(in_order & taken_up)
+
+
+def _for_each(sessions: SessionQuerySet, action_for: Callable[[Session], Action | None]) -> None:
+    """Carry out what is due for each session. One with something due is read again under its lock."""
+    sessions = sessions.select_related("host", "allocation", "volume").order_by()
+    for session in sessions:
+        with failure_logged(f"Sweeping session {session.id}"):
+            if not action_for(session):
+                continue
+            with locked(projects=[session.volume.project_id]):
+                current = sessions.filter(pk=session.pk).first()
+                if current and (action := action_for(current)):
+                    action()
+
+
+def _action_for(session: Session, now: datetime, unheard: set[UUID], silent: set[UUID]) -> Action | None:
+    def past(moment: datetime | None, seconds: float) -> bool:
+        return moment is not None and now - moment > timedelta(seconds=seconds)
+
+    host_is_silent = session.host_id in silent
+    if host_is_silent and not session.is_ordered:
+        return partial(requeue, session, "Its host stopped answering before it started.")
+    if (host_is_silent or session.allocation.unobservable) and now > _gone_by(session, now):
+        return partial(end, session, EndReason.HOST_LOST)
+    if session.state == State.STARTING and past(session.placed_at, policy.start_limit_seconds):
+        message = (
+            f"It was not ready after {duration(policy.start_limit_seconds)}; its log shows how far it got."
+        )
+        return partial(begin_stop, session, EndReason.SETUP_FAILED, message)
+    if session.state == State.STOPPING:
+        return None
+    if session.host_id not in unheard and past(session.granted_until, STOP_ALLOWANCE.seconds):
+        return partial(begin_stop, session, EndReason.TIME_LIMIT)
+    turn_came = session.placed_at if session.turn_offered else session.ready_at
+    if session.waited and not session.claimed_at and past(turn_came, policy.claim_limit_seconds):
+        return partial(begin_stop, session, EndReason.UNCLAIMED)
+    return None
 
 
 def _gone_by(session: Session, now: datetime) -> datetime:
-    """When the sandbox must have ended itself, wherever it had got to when it was last seen."""
+    """Find when the sandbox must have ended itself, wherever it had got to when it was last seen."""
     ready_by = session.ready_at or (session.placed_at or now) + timedelta(seconds=policy.start_limit_seconds)
     return ready_by + session.time_limit + PRESUMED_GONE_AFTER
 
 
-def _overdue(session: Session, now: datetime, *, host_answers: bool) -> tuple[EndReason, str] | None:
-    def past(moment: datetime | None, seconds: float) -> bool:
-        return moment is not None and now - moment > timedelta(seconds=seconds)
-
-    if session.state == State.STARTING and past(session.placed_at, policy.start_limit_seconds):
-        limit = duration(policy.start_limit_seconds)
-        return EndReason.SETUP_FAILED, f"It was not ready after {limit}; its log shows how far it got."
-    if (
-        session.state == State.RUNNING
-        and host_answers
-        and past(session.granted_until, STOP_ALLOWANCE.seconds)
-    ):
-        return EndReason.TIME_LIMIT, ""
-    turn_came = session.placed_at if session.turn_offered else session.ready_at
-    if session.waited and not session.claimed_at and past(turn_came, policy.claim_limit_seconds):
-        return EndReason.UNCLAIMED, ""
-    return None
+def _take_work_back(silent: set[UUID]) -> None:
+    """Free for other hosts what silent ones were checking, giving back or packing."""
+    update_entries(QueueEntry.objects.filter(checking_host__in=silent), checking_host=None)
+    update_entries(QueueEntry.objects.filter(leaving_host__in=silent), leaving_host=None)
+    packing = StorageTask.objects.filter(host__in=silent, kind=StorageTask.Kind.PACK)
+    for task_id in packing.values_list("pk", flat=True):
+        packing.filter(pk=task_id).update(host=None)

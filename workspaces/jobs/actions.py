@@ -7,11 +7,11 @@ from workspaces.access import permissions
 from workspaces.access.users import User
 from workspaces.catalog.choices import check_some_host_admits, choose_image, choose_machine_type
 from workspaces.changes.audit import record
-from workspaces.changes.locks import exclusive
+from workspaces.changes.locks import locked
 from workspaces.errors import Conflict, Invalid, NotFound, Refusal
 from workspaces.jobs import workers
 from workspaces.jobs.models import UNFINISHED
-from workspaces.models import Host, Job, LogChunk, Project, Worker, Workspace
+from workspaces.models import Host, Job, LogChunk, Project, Volume, Worker, Workspace
 from workspaces.policy import MIN_TIME_LIMIT_SECONDS, policy
 from workspaces.quotas import allowances, ceilings
 from workspaces.recipes.images import stand_in_note
@@ -26,15 +26,16 @@ MAX_UNFINISHED_WORKERS = 2000  # of one person
 
 
 def create(file: JobFile, *, actor: User, project: str = "", dry_run: bool = False) -> Job:
-    """A dry run makes every check, and gives a job that is not stored."""
-    with exclusive():
-        job = _create_from(file, permissions.choose_project(actor, project), actor)
+    """Create a job from an IPUJob file. A dry run makes every check, and gives a job that is not stored."""
+    chosen = permissions.choose_project(actor, project)
+    with locked(users=[actor.pk], projects=[chosen.id]):
+        permissions.require(actor, chosen.id)
+        job = _create_from(file, chosen, actor)
         job = Job.objects.visible_to(actor).get(pk=job.pk)
         transaction.set_rollback(dry_run)
     return job
 
 
-@exclusive()
 def run(
     workspace: Workspace,
     path: str,
@@ -45,7 +46,7 @@ def run(
     machine_type: str = "",
     time_limit_seconds: int | None = None,
 ) -> Job:
-    """A notebook or a script, on a copy of the workspace as it is now."""
+    """Create a job that runs a notebook or a script, on a copy of the workspace as it is now."""
     permissions.require(actor, workspace.project_id)
     command = runs.command_for(path, parameters or {})
     name = name.strip() or names.named_after(path.rpartition("/")[2].rpartition(".")[0])
@@ -68,30 +69,34 @@ def run(
         image=choose_image(workspace.image_id)[0].name,
         command=command,
     )
-    job = _store(name, plan, workspace.project, actor, [])
-    folder = copies.copy(workspace, owner=actor, project=workspace.project, name=name, for_job=True)
-    Worker.objects.create(job=job, number=0, workspace=folder)
-    _begin()
+    with locked(users=[actor.pk], projects=[workspace.project_id]):
+        permissions.require(actor, workspace.project_id)
+        job = _store(name, plan, workspace.project, actor, [])
+        volume = Volume(kind=Volume.Kind.JOB, owner=actor, project=workspace.project, name=name)
+        copies.copy(workspace, volume)
+        Worker.objects.create(job=job, number=0, volume=volume)
+        _queue_workers(job)
     return job
 
 
-@exclusive()
 def delete(job: Job, *, actor: User) -> None:
-    """Ends its workers. Their files wait out the trash period, as a workspace's do."""
-    if not Job.objects.kept().filter(pk=job.pk).exists():
-        raise NotFound("job")
-    permissions.require_own(actor, job)
-    Job.objects.filter(pk=job.pk).update(deleted_at=timezone.now())
-    trash.discard(Workspace.objects.filter(worker__job=job))
-    give_up(job, "The job was deleted.", actor=actor)
-    LogChunk.objects.filter(session__worker__job=job).delete()
-    record("job.deleted", actor=actor, name=job.name, job_id=job.id)
+    """Delete a job, and end its workers. Their files wait out the trash period, as a workspace's do."""
+    with locked(projects=[job.project_id]):
+        if not Job.objects.kept().filter(pk=job.pk).exists():
+            raise NotFound("job")
+        permissions.require_own(actor, job)
+        Job.objects.filter(pk=job.pk).update(deleted_at=timezone.now())
+        trash.discard(Volume.objects.filter(worker__job=job))
+        give_up(job, "The job was deleted.", actor=actor)
+        LogChunk.objects.filter(session__worker__job=job).delete()
+        record("job.deleted", actor=actor, name=job.name, job_id=job.id)
+    advance_queue()
 
 
 def give_up(job: Job, message: str, *, actor: User) -> None:
+    """End a job's unfinished workers. The caller holds its project's lock, and advances the queue."""
     for worker in Worker.objects.filter(job=job, status__in=UNFINISHED):
         workers.give_up(worker, message, actor=actor)
-    advance_queue()
 
 
 def _create_from(file: JobFile, project: Project, actor: User) -> Job:
@@ -107,15 +112,15 @@ def _create_from(file: JobFile, project: Project, actor: User) -> Job:
     warnings = [*([stand_in_note(alias, image.name)] if alias else []), *file.warnings]
     job = _store(file.name, plan, project, actor, warnings)
     for number in range(plan.instances):
-        Worker.objects.create(job=job, number=number, workspace=workers.empty_folder(job, number))
-    _begin()
+        Worker.objects.create(job=job, number=number, volume=workers.empty_volume(job, number))
+    _queue_workers(job)
     return job
 
 
 def _share(file: JobFile) -> Share:
-    """The least that any host gives with a partition of this size, so that it may start on all of them."""
+    """Find the least that any host gives with a partition of this size, so that it may start on all."""
     hosts, now = list(Host.objects.joined()), timezone.now()
-    shares = [host.as_machine(now).share_of(file.ipus) for host in hosts if host.ipus >= file.ipus]
+    shares = [host.capacity(now).share_of(file.ipus) for host in hosts if host.ipus >= file.ipus]
     if not shares:
         largest = counted(max((host.ipus for host in hosts), default=0), "IPU")
         raise file.document.refusal(
@@ -149,6 +154,6 @@ def _store(name: str, plan: Plan, project: Project, actor: User, warnings: list[
     return job
 
 
-def _begin() -> None:
-    if workers.advance():
+def _queue_workers(job: Job) -> None:
+    if workers.advance_those_of(job.owner_id, job.project_id):
         advance_queue()

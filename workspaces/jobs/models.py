@@ -10,9 +10,9 @@ from django.utils import timezone
 from workspaces.access.users import User
 from workspaces.fleet.models import Host
 from workspaces.projects.models import Project
-from workspaces.projects.workspace_model import Workspace
 from workspaces.recipes.jobs.plan import Plan
 from workspaces.sessions.models import Session
+from workspaces.storage.models import Volume
 
 
 class Status(models.TextChoices):
@@ -30,9 +30,10 @@ class JobQuerySet(models.QuerySet["Job"]):
         return self.filter(deleted_at__isnull=True)
 
     def visible_to(self, user: User) -> "JobQuerySet":
+        """Select the jobs of this person's projects, with their workers loaded."""
         mine = self.kept().filter(project__memberships__user=user)
         return mine.select_related("project", "owner").prefetch_related(
-            "workers__session__host", "workers__workspace"
+            "workers__session__host", "workers__session__queue_entry", "workers__volume"
         )
 
 
@@ -65,12 +66,12 @@ class Job(models.Model):
 
     @property
     def usable_cores(self) -> float:
-        """Each worker's, or the largest machine's if that has fewer."""
+        """The cores of each worker, or the largest machine's if that has fewer."""
         return Host.objects.most_usable().of_cores(self.plan.cores)
 
     @property
     def status(self) -> Status:
-        """Instances are independent, so one that fails leaves the others to finish."""
+        """The status of the whole. Instances are independent, so one that fails lets the rest finish."""
         statuses = {worker.status for worker in self.workers.all()}
         order = (Status.RUNNING, Status.PENDING, Status.FAILED)
         return next((status for status in order if status in statuses), Status.COMPLETED)
@@ -96,14 +97,15 @@ class Job(models.Model):
         if self.status == Status.COMPLETED:
             return "All instances done"
         if self.status == Status.RUNNING:
-            all_of_them = self.current == self.desired
-            return "All instances running" if all_of_them else f"{self.current} of {self.desired} running"
+            if self.current == self.desired:
+                return "All instances running"
+            return f"{self.current} of {self.desired} running"
         worker = self._deciding_worker
         return worker.last_message if self.desired == 1 else f"{worker.name}: {worker.last_message}"
 
     @property
     def exit_code(self) -> int | None:
-        """Once it has ended: that of its first worker to fail, and 1 for a failure that has none."""
+        """The exit code of its first worker to fail, or 1 if that has none; None until it has ended."""
         if self.status == Status.FAILED:
             return self._deciding_worker.exit_code or 1
         return 0 if self.has_ended else None
@@ -116,7 +118,7 @@ class Job(models.Model):
 class Worker(models.Model):
     job = models.ForeignKey(Job, models.PROTECT, related_name="workers")
     number = models.PositiveSmallIntegerField()
-    workspace = models.OneToOneField(Workspace, models.PROTECT, related_name="worker")
+    volume = models.OneToOneField(Volume, models.PROTECT, related_name="worker")
     status = models.CharField(max_length=16, choices=Status, default=Status.PENDING, db_index=True)
     message = models.TextField(default="Waiting for a place.")
     restarts = models.PositiveIntegerField(default=0)

@@ -2,23 +2,26 @@
 
 from datetime import timedelta
 from typing import Any
+from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db import transaction
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from workspaces.access import permissions
 from workspaces.access.users import User
 from workspaces.changes.audit import record
-from workspaces.changes.locks import exclusive
+from workspaces.changes.failures import failure_logged
+from workspaces.changes.locks import locked
 from workspaces.errors import NotFound, OverQuota
 from workspaces.jobs.models import UNFINISHED
-from workspaces.models import Chore, Job, MachineType, Session, Status, Worker, Workspace
+from workspaces.models import Job, Session, Status, StorageTask, Volume, Worker
 from workspaces.policy import policy
 from workspaces.protocol import WORKING_FOLDERS, EndReason
-from workspaces.quotas import allowances
 from workspaces.recipes.jobs.plan import KILLED
-from workspaces.sessions import actions as sessions
 from workspaces.sessions.ending import begin_stop
+from workspaces.sessions.joining import SessionRequest, join_queue
+from workspaces.sessions.kinds import Kind
 from workspaces.sessions.queue import advance_queue
 from workspaces.storage import storage_tasks, trash
 from workspaces.wording import counted, duration
@@ -31,17 +34,27 @@ _FINAL = {EndReason.ADMIN, EndReason.TIME_LIMIT, EndReason.DISK_QUOTA, EndReason
 _LIKE_A_KILL = {EndReason.USER, EndReason.HOST_LOST, EndReason.OUT_OF_MEMORY, EndReason.EXITED}
 
 
-@exclusive()
 def advance() -> bool:
-    """Says whether anybody joined the queue, which the caller then advances."""
-    for worker in Worker.objects.filter(status__in=UNFINISHED, session__ended_at__isnull=False):
-        _take_end(worker)
-    due = Worker.objects.filter(status=Status.PENDING, session=None, not_before__lte=timezone.now())
-    groups = due.order_by().values_list("job__owner", "job__project").distinct()
-    return (
-        sum(_enqueue(due.filter(job__owner=owner, job__project=project), owner) for owner, project in groups)
-        > 0
-    )
+    """Advance everybody's workers. Say whether any joined the queue, which the caller then advances."""
+    groups = (_ended() | _due()).order_by().values_list("job__owner", "job__project").distinct()
+    joined = False
+    for owner_id, project_id in groups:
+        with failure_logged(f"Advancing the workers of project {project_id}"):
+            joined |= advance_those_of(owner_id, project_id)
+    return joined
+
+
+def advance_those_of(owner_id: int, project_id: UUID) -> bool:
+    """Restart or finish a person's ended workers in a project, and queue those that are due.
+
+    Say whether any joined the queue, which the caller then advances.
+    """
+    theirs = Q(job__owner=owner_id, job__project=project_id)
+    with locked(users=[owner_id], projects=[project_id]):
+        for worker in _ended().filter(theirs):
+            with failure_logged(f"Ending worker {worker.pk}"), transaction.atomic():
+                _take_end(worker)
+        return _enqueue(_due().filter(theirs), owner_id)
 
 
 def note_running(session: Session) -> None:
@@ -49,99 +62,95 @@ def note_running(session: Session) -> None:
 
 
 def note_outputs(session: Session, names: list[str]) -> None:
+    """Keep the names in /outputs. A run that reports none leaves those of the run before."""
     if names:
         Worker.objects.filter(sessions=session).update(outputs=names)
 
 
-@exclusive()
 def delete(worker: Worker, *, actor: User) -> None:
-    """One that runs is killed, and its job's restart policy decides what follows. The job stays."""
-    current = Worker.objects.filter(pk=worker.pk, removed_at=None).first()
-    if current is None:
-        raise NotFound("worker")
-    permissions.require_own(actor, current.job)
-    message = "The worker was deleted."
-    if current.session:
-        begin_stop(current.session, EndReason.USER, message, actor=actor)
-        _update(current, deleting=True)
-    else:
-        give_up(current, message, actor=actor)
-        _remove(current)
-    record("job.worker_deleted", actor=actor, name=current.name, job_id=current.job_id)
-    advance()
+    """Delete a worker. One that runs is killed, and its job's restart policy decides what follows."""
+    job = worker.job
+    with locked(users=[job.owner_id], projects=[job.project_id]):
+        current = Worker.objects.filter(pk=worker.pk, removed_at=None).first()
+        if current is None:
+            raise NotFound("worker")
+        permissions.require_own(actor, job)
+        message = "The worker was deleted."
+        if current.session:
+            begin_stop(current.session, EndReason.USER, message, actor=actor)
+            _update(current, deleting=True)
+        else:
+            give_up(current, message, actor=actor)
+            _remove(current)
+        record("job.worker_deleted", actor=actor, name=current.name, job_id=job.id)
+        advance_those_of(job.owner_id, job.project_id)
     advance_queue()
 
 
 def give_up(worker: Worker, message: str, *, actor: User | None) -> None:
+    """Stop a worker for good. The caller holds its project's lock."""
     if worker.session:
         begin_stop(worker.session, EndReason.USER, message, actor=actor)
     if worker.status in UNFINISHED:
         _finish(worker, Status.FAILED, message)
 
 
-def fail_without_files(folder: Workspace, problem: str) -> None:
-    """End the worker whose folder could not be copied, or it would run what the repository has instead."""
-    for worker in Worker.objects.filter(workspace=folder, status__in=UNFINISHED):
+def fail_without_files(volume: Volume, problem: str) -> None:
+    """End the worker whose volume could not be copied, or it would run what the repository has instead."""
+    for worker in Worker.objects.filter(volume=volume, status__in=UNFINISHED):
         _finish(worker, Status.FAILED, problem)
 
 
 def leave_pool(pool: str) -> None:
-    """Its last host was removed, so workers that were waiting to start there never would."""
+    """Move or fail the workers that wait to start in a pool whose last host was removed."""
     message = "The last host that had its files was removed."
-    for worker in Worker.objects.filter(status=Status.PENDING, workspace__storage_pool=pool):
+    for worker in Worker.objects.filter(status=Status.PENDING, volume__storage_pool=pool):
         if worker.session:
             begin_stop(worker.session, EndReason.HOST_LOST, message)
         elif worker.job.plan.command.fresh:
-            _change_folder(worker)
+            _replace_volume(worker)
         else:
             _finish(worker, Status.FAILED, message)
 
 
-def empty_folder(job: Job, number: int) -> Workspace:
-    """A worker's sessions take their size from its job, so the machine type here is only a formality."""
-    return Workspace.objects.create(
+def empty_volume(job: Job, number: int) -> Volume:
+    """Make a volume with no files for one of a job's workers."""
+    return Volume.objects.create(
+        kind=Volume.Kind.JOB,
         project=job.project,
         owner=job.owner,
         name=f"{job.name}-worker-{number}",
-        for_job=True,
         image_id=job.plan.image,
-        machine_type=MachineType.objects.all()[0],
-        time_limit_seconds=job.plan.time_limit_seconds,
     )
 
 
-def _enqueue(due: QuerySet[Worker], owner_id: int) -> int:
-    """One person's, in one project, oldest first. One that must wait for quota is not passed."""
-    room = QUEUED_PER_PERSON - Session.objects.waiting().filter(user=owner_id, worker__isnull=False).count()
-    first = due.select_related("job__owner", "workspace__project").order_by("job__created_at", "number")
-    joined, now = 0, timezone.now()
-    for worker in first[: max(0, room)]:
+def _ended() -> QuerySet[Worker]:
+    return Worker.objects.filter(status__in=UNFINISHED, session__ended_at__isnull=False)
+
+
+def _due() -> QuerySet[Worker]:
+    return Worker.objects.filter(status=Status.PENDING, session=None, not_before__lte=timezone.now())
+
+
+def _enqueue(due: QuerySet[Worker], owner_id: int) -> bool:
+    """Queue one person's workers, oldest first. One that must wait for quota is not passed."""
+    room = QUEUED_PER_PERSON - Session.objects.waiting().filter(user=owner_id, kind=Kind.JOB).count()
+    oldest_first = due.select_related("job__owner", "volume__project").order_by("job__created_at", "number")
+    joined = False
+    for worker in oldest_first[: max(0, room)]:
         job, plan = worker.job, worker.job.plan
-        seconds = max(1, round(plan.time_limit_seconds - worker.seconds_used))
         if not job.owner.is_active:
             _finish(worker, Status.FAILED, "Its owner's account was suspended.")
             continue
+        seconds = max(1, round(plan.time_limit_seconds - worker.seconds_used))
+        request = SessionRequest(Kind.JOB, plan.ipus, plan.cores, plan.memory_bytes, seconds)
         try:
-            allowances.check_new_session(
-                job.owner, worker.workspace.project, ipus=plan.ipus, seconds=seconds, now=now
-            )
+            _update(worker, session=join_queue(worker.volume, job.owner, request, worker))
         except OverQuota as refusal:
             message = f"Waiting for quota. {refusal.detail}"
             due.exclude(message=message).update(message=message)
             break
-        session = sessions.join_queue(
-            worker.workspace,
-            job.owner,
-            worker=worker,
-            machine_type="job",
-            ipu_count=plan.ipus,
-            cores=plan.cores,
-            memory_bytes=plan.memory_bytes,
-            time_limit_seconds=seconds,
-            claimed_at=now,  # nobody has to take up its turn
-        )
-        _update(worker, session=session)
-        joined += 1
+        joined = True
     return joined
 
 
@@ -163,16 +172,16 @@ def _take_end(worker: Worker) -> None:
         _finish(worker, Status.FAILED, session.message + gave_up)
 
 
-def _change_folder(worker: Worker) -> None:
-    """The old one would tie it to a host that is gone."""
-    trash.discard(Workspace.objects.filter(pk=worker.workspace_id))
-    _update(worker, workspace=empty_folder(worker.job, worker.number), outputs=[])
+def _replace_volume(worker: Worker) -> None:
+    """Give a worker an empty volume, as the old one would tie it to a host that is gone."""
+    trash.discard(Volume.objects.filter(pk=worker.volume_id))
+    _update(worker, volume=empty_volume(worker.job, worker.number), outputs=[])
 
 
 def _restart(worker: Worker, ended: Session) -> None:
     pause = min(policy.job_backoff_seconds * 2**worker.restarts, LONGEST_BACKOFF_SECONDS)
     if ended.end_reason == EndReason.HOST_LOST:
-        _change_folder(worker)
+        _replace_volume(worker)
     _update(
         worker,
         status=Status.PENDING,
@@ -191,14 +200,15 @@ def _finish(worker: Worker, status: Status, message: str) -> None:
     job = Job.objects.get(pk=worker.job_id)
     if job.has_ended and not job.deleted_at:
         record(f"job.{job.status.lower()}", name=job.name, job_id=job.id)
-        for each in job.workers.filter(removed_at=None) if job.plan.removes_workers else ():
-            _remove(each)
+        if job.plan.removes_workers:
+            for each in job.workers.filter(removed_at=None):
+                _remove(each)
 
 
 def _remove(worker: Worker) -> None:
     _update(worker, removed_at=timezone.now())
-    if worker.workspace.storage_pool and not worker.workspace.purged_at:
-        storage_tasks.add(Chore.Kind.TRIM, worker.workspace, folders=WORKING_FOLDERS)
+    if worker.volume.storage_pool and not worker.volume.purged_at:
+        storage_tasks.add(StorageTask.Kind.TRIM, worker.volume, folders=WORKING_FOLDERS)
 
 
 def _update(worker: Worker, **fields: Any) -> None:

@@ -1,13 +1,18 @@
-"""Projects, their members and secrets, and quotas."""
+"""Projects, and their members, secrets and workspaces."""
 
 import uuid
 
 from django.conf import settings
 from django.db import models
+from django.db.models.functions import RowNumber
 from django.utils import timezone
 
 from workspaces.access.sealing import unseal
 from workspaces.access.users import User
+from workspaces.recipes.images import stand_in_note
+from workspaces.sessions.kinds import Kind
+from workspaces.sessions.models import Session, State
+from workspaces.storage.models import StorageTask, Volume, VolumeQuerySet
 
 
 class Role(models.TextChoices):
@@ -22,10 +27,11 @@ class Role(models.TextChoices):
 
 class ProjectQuerySet(models.QuerySet["Project"]):
     def visible_to(self, user: User) -> "ProjectQuerySet":
-        """Each with the user's `role` in it."""
+        """Select the person's projects, each with their `role` in it."""
         return self.filter(memberships__user=user).annotate(role=models.F("memberships__role"))
 
     def open_to(self, user: User, role: Role) -> "ProjectQuerySet":
+        """Select the projects in which the person has this role or a higher one."""
         return self.filter(memberships__user=user, memberships__role__in=role.and_above)
 
 
@@ -51,6 +57,7 @@ class Project(models.Model):
         return self.name
 
     def bytes_in(self, pool: str) -> int:
+        """Give the size of its /storage in one pool."""
         return self.readings.get(pool, {}).get("disk_bytes", 0)
 
 
@@ -84,21 +91,73 @@ class Secret(models.Model):
         return unseal(self.sealed) is not None
 
 
-class Quota(models.Model):
-    """An empty field means the operator's default for a user, and no limit for a project."""
+class WorkspaceQuerySet(VolumeQuerySet["Workspace"]):
+    def visible_to(self, user: User) -> "WorkspaceQuerySet":
+        return self.kept().filter(project__memberships__user=user)
 
-    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="quota")
-    project = models.OneToOneField(Project, models.CASCADE, null=True, related_name="quota")
-    ipus = models.PositiveIntegerField(null=True)
-    ipu_hours = models.FloatField(null=True)
-    workspaces = models.PositiveIntegerField(null=True)
-    disk_bytes = models.PositiveBigIntegerField(null=True)
+    def with_sessions(self) -> "WorkspaceQuerySet":
+        """Load what `session` and `files_session` need, in one more query however many there are."""
+        ended_last = [models.F("ended_at").desc(nulls_first=True), models.F("created_at").desc()]
+        recent = (
+            Session.objects.with_details()
+            .annotate(place=models.Window(RowNumber(), partition_by="volume", order_by=ended_last))
+            .filter(place__lte=3)  # live at most: one with a sandbox, and one of each kind queued
+            .order_by("place")
+        )
+        copies = StorageTask.objects.filter(kind=StorageTask.Kind.COPY, volume=models.OuterRef("pk"))
+        loaded = self.select_related("machine_type", "project").prefetch_related(
+            models.Prefetch("sessions", recent, to_attr="recent_sessions")  # type: ignore[no-redef]
+        )
+        return loaded.annotate(copying=models.Exists(copies))
 
-    class Meta:
-        constraints = [
-            models.CheckConstraint(
-                name="quota_has_one_holder",
-                condition=models.Q(user__isnull=True, project__isnull=False)
-                | models.Q(user__isnull=False, project__isnull=True),
-            )
-        ]
+
+class Workspace(Volume):
+    """A volume that people open in Jupyter, with what its sessions ask for by default."""
+
+    class Interface(models.TextChoices):
+        LAB = "lab", "JupyterLab"
+        NOTEBOOK = "notebook", "Jupyter Notebook"
+
+    machine_type = models.ForeignKey("MachineType", models.PROTECT, related_name="workspaces")
+    time_limit_seconds = models.PositiveIntegerField()
+    interface = models.CharField(max_length=16, choices=Interface, default=Interface.LAB)
+    image_alias = models.CharField(max_length=255, default="")  # Graphcore's name, if that was given
+
+    recent_sessions: list[Session]  # loaded by `with_sessions`
+
+    objects = WorkspaceQuerySet.as_manager()  # type: ignore[assignment, misc]
+
+    @property
+    def session(self) -> Session | None:
+        """The live session, or else the latest. One that waits for IPUs comes before one opened without."""
+        return min(self.recent_sessions, key=_precedence, default=None)
+
+    @property
+    def files_session(self) -> Session | None:
+        """The live session without IPUs, if there is one."""
+        live = (session for session in self.recent_sessions if session.is_live)
+        return next((session for session in live if session.kind == Kind.FILES), None)
+
+    @property
+    def image_note(self) -> str:
+        return stand_in_note(self.image_alias, self.image_id) if self.image_alias else ""
+
+    @property
+    def storage_note(self) -> str:
+        own_pool, projects_pool = self.storage_pool, self.project.storage_pool
+        if not own_pool or not projects_pool or own_pool == projects_pool:
+            return ""
+        return (
+            "This workspace is in another storage pool than the project's /storage, so it has its own. "
+            "An administrator can move the workspace."
+        )
+
+    @property
+    def copy_note(self) -> str:
+        if not self.copy_problem:
+            return ""
+        return f"It has only its original's recipe, and none of its files. {self.copy_problem}"
+
+
+def _precedence(session: Session) -> tuple[bool, bool, bool]:
+    return session.has_ended, session.state == State.STOPPING, session.is_live and session.kind == Kind.FILES

@@ -12,7 +12,7 @@ from workspaces.access import permissions
 from workspaces.access.sealing import seal, unseal
 from workspaces.access.users import User
 from workspaces.changes.audit import record
-from workspaces.changes.locks import exclusive
+from workspaces.changes.locks import locked
 from workspaces.errors import Invalid
 from workspaces.models import Project, Secret, Session
 from workspaces.protocol import GitCredential
@@ -27,12 +27,11 @@ _PODBAYS_OWN = re.compile(r"PATH|HOME|VIRTUAL_ENV|(PODBAY|IPUSIM|JUPYTER|JPY)_.*
 
 
 @dataclass
-class Opened:
+class SessionSecrets:
     variables: dict[str, str] = field(default_factory=dict)
     git_credentials: list[GitCredential] = field(default_factory=list)
 
 
-@exclusive()
 def store(
     project: Project,
     name: str,
@@ -43,24 +42,25 @@ def store(
     git_username: str = "",
     is_personal: bool = False,
 ) -> Secret:
-    """Add one, or replace it; the actor's own stays theirs. Sessions get it from their next start."""
-    permissions.require(actor, project.id)
-    name, value = _read_name(name), _read_value(value)
-    git_url = git_url.strip() and read_git_server(git_url)
-    if git_url:
-        value = read_line(value, field="value", limit=MAX_VALUE_BYTES)
-    if project.secrets.exclude(name=name).count() >= MAX_SECRETS:
-        raise Invalid("too_many_secrets", f"The project has {MAX_SECRETS} secrets.", "Delete one first.")
-    username = read_line(git_username, field="git_username", limit=1000) or TOKEN_USER
-    is_personal |= project.secrets.filter(name=name, only_for=actor).exists()
-    fields = {
-        "sealed": seal({"value": value, "username": username}),
-        "git_url": git_url,
-        "only_for": actor if is_personal else None,
-        "changed_at": timezone.now(),
-    }
-    record("secret.stored", actor=actor, project=project.name, name=name)
-    return Secret.objects.update_or_create(fields, project=project, name=name)[0]
+    """Add or replace a secret, which sessions get from their next start. The actor's own stays theirs."""
+    with locked(projects=[project.id]):
+        permissions.require(actor, project.id)
+        name, value = _read_name(name), _read_value(value)
+        git_url = read_git_server(git_url) if git_url.strip() else ""
+        if git_url:
+            value = read_line(value, field="value", limit=MAX_VALUE_BYTES)
+        if project.secrets.exclude(name=name).count() >= MAX_SECRETS:
+            raise Invalid("too_many_secrets", f"The project has {MAX_SECRETS} secrets.", "Delete one first.")
+        username = read_line(git_username, field="git_username", limit=1000) or TOKEN_USER
+        is_personal |= project.secrets.filter(name=name, only_for=actor).exists()
+        fields = {
+            "sealed": seal({"value": value, "username": username}),
+            "git_url": git_url,
+            "only_for": actor if is_personal else None,
+            "changed_at": timezone.now(),
+        }
+        record("secret.stored", actor=actor, project=project.name, name=name)
+        return Secret.objects.update_or_create(fields, project=project, name=name)[0]
 
 
 def store_pasted(project: Project, address: str, credential: Credential, *, actor: User) -> None:
@@ -75,23 +75,23 @@ def store_pasted(project: Project, address: str, credential: Credential, *, acto
     store(project, name, token, actor=actor, git_url=address, git_username=username, is_personal=True)
 
 
-@exclusive()
 def delete(secret: Secret, *, actor: User) -> None:
-    permissions.require(actor, secret.project_id)
-    Secret.objects.filter(pk=secret.pk).delete()
-    record("secret.deleted", actor=actor, project=secret.project.name, name=secret.name)
+    """Delete a secret. Sessions that are running still have it."""
+    with locked(projects=[secret.project_id]):
+        permissions.require(actor, secret.project_id)
+        Secret.objects.filter(pk=secret.pk).delete()
+        record("secret.deleted", actor=actor, project=secret.project.name, name=secret.name)
 
 
-def opened(session: Session) -> Opened:
-    """What a session gets. A person's own token stays out of others' workspaces: they hold others' code."""
-    workspace, found = session.workspace, Opened()
+def for_session(session: Session) -> SessionSecrets:
+    """Decrypt what a session gets. A person's own token stays out of others' volumes and code."""
+    volume, found = session.volume, SessionSecrets()
     allowed = Q(only_for=None)
-    if workspace.owner_id == session.user_id:
+    if volume.owner_id == session.user_id:
         allowed |= Q(only_for=session.user_id)
-    secrets = Secret.objects.filter(allowed, project=workspace.project_id)
-    for secret in secrets.order_by(
-        F("only_for").asc(nulls_last=True), "name"
-    ):  # Git takes the first that fits
+    secrets = Secret.objects.filter(allowed, project=volume.project_id)
+    personal_first = F("only_for").asc(nulls_last=True)  # Git takes the first that fits
+    for secret in secrets.order_by(personal_first, "name"):
         if content := unseal(secret.sealed):
             found.variables[secret.name] = token = content["value"]
             if secret.git_url:
@@ -112,7 +112,7 @@ def _read_name(text: str) -> str:
 
 
 def _read_value(text: str) -> str:
-    """A token is pasted with a line break after it, and a key of several lines needs its last one."""
+    """Trim a pasted value of one line. A key of several lines needs its last line break, and keeps it."""
     text = text.replace("\r\n", "\n").lstrip("\ufeff")
     value = text if "\n" in text.strip() else text.strip()
     if (

@@ -7,9 +7,9 @@ from workspaces.access.users import User
 from workspaces.catalog import gallery
 from workspaces.catalog.choices import choose_image, choose_machine_type, choose_time_limit
 from workspaces.changes.audit import record
-from workspaces.changes.locks import exclusive
+from workspaces.changes.locks import locked
 from workspaces.errors import Conflict, Invalid, NotFound
-from workspaces.models import Session, Workspace
+from workspaces.models import Workspace
 from workspaces.policy import policy
 from workspaces.projects import secrets
 from workspaces.quotas import allowances
@@ -33,11 +33,10 @@ class Recipe(TypedDict, total=False):
     time_limit_seconds: int
 
 
-@exclusive()
 def create(
     recipe: Recipe, *, actor: User, reach: Reach, project: str = "", template: str = "", start: bool = True
 ) -> Workspace:
-    """All or nothing: if the start is refused, no workspace is left behind."""
+    """Create a workspace, and by default start it. If the start is refused, no workspace is left behind."""
     workspace = Workspace(owner=actor, project=permissions.choose_project(actor, project))
     defaults = Recipe(name="", image=policy.default_image, machine_type=policy.default_machine_type)
     if template:
@@ -52,44 +51,46 @@ def create(
         workspace.template = chosen.slug
         defaults |= Recipe(image=chosen.image, machine_type=chosen.machine_type)
         recipe = recipe | Recipe(repository=chosen.repository, ref=chosen.ref)
-    _apply(workspace, defaults | recipe, reach, actor)
-    allowances.check_new_workspace(actor, workspace.project)
-    workspace.save()
-    record("workspace.created", actor=actor, workspace=workspace, name=workspace.name)
-    if start:
-        sessions.start(workspace, actor=actor)
+    with locked(users=[actor.pk], projects=[workspace.project_id]):
+        permissions.require(actor, workspace.project_id)
+        _apply(workspace, defaults | recipe, reach, actor)
+        allowances.check_new_workspace(actor, workspace.project)
+        workspace.save(force_insert=True)
+        record("workspace.created", actor=actor, volume=workspace, name=workspace.name)
+        if start:
+            sessions.start(workspace, actor=actor)
     return workspace
 
 
-@exclusive()
 def change(workspace: Workspace, recipe: Recipe, *, actor: User, reach: Reach) -> None:
-    """A new name shows at once; the rest applies from the next start."""
-    workspace = _current(workspace, actor)
-    source = workspace.repository, workspace.ref
-    _apply(workspace, recipe, reach, actor)
-    if source != (workspace.repository, workspace.ref):
-        _check_source_can_change(workspace)
-        workspace.template = ""
-    workspace.save()
-    record("workspace.changed", actor=actor, workspace=workspace, fields=sorted(recipe))
+    """Change a workspace's recipe. A new name shows at once; the rest applies from the next start."""
+    with locked(projects=[workspace.project_id]):
+        workspace = _current(workspace, actor)
+        source = workspace.repository, workspace.ref
+        _apply(workspace, recipe, reach, actor)
+        if source != (workspace.repository, workspace.ref):
+            _check_source_can_change(workspace)
+            workspace.template = ""
+        workspace.save()
+        record("workspace.changed", actor=actor, volume=workspace, fields=sorted(recipe))
 
 
-@exclusive()
 def reset_environment(workspace: Workspace, *, actor: User) -> None:
-    """The next start removes the installed packages, and installs the recipe's afresh. Files stay."""
-    workspace = _current(workspace, actor)
-    workspace.environment_epoch += 1
-    workspace.save(update_fields=["environment_epoch"])
-    record("workspace.environment_reset", actor=actor, workspace=workspace)
+    """Have the next start remove the installed packages, and install the recipe's afresh. Files stay."""
+    with locked(projects=[workspace.project_id]):
+        workspace = _current(workspace, actor)
+        workspace.environment_epoch += 1
+        workspace.save(update_fields=["environment_epoch"])
+        record("workspace.environment_reset", actor=actor, volume=workspace)
 
 
-@exclusive()
 def upgrade_image(workspace: Workspace, *, actor: User) -> None:
-    """The next start takes the image's newest version, and later ones keep that."""
-    workspace = _current(workspace, actor)
-    workspace.image_version, workspace.newer_image = "", False
-    workspace.save(update_fields=["image_version", "newer_image"])
-    record("workspace.image_upgraded", actor=actor, workspace=workspace)
+    """Have the next start take the image's newest version, which later ones then keep."""
+    with locked(projects=[workspace.project_id]):
+        workspace = _current(workspace, actor)
+        workspace.image_version, workspace.newer_image = "", False
+        workspace.save(update_fields=["image_version", "newer_image"])
+        record("workspace.image_upgraded", actor=actor, volume=workspace)
 
 
 def _current(workspace: Workspace, actor: User) -> Workspace:
@@ -100,6 +101,8 @@ def _current(workspace: Workspace, actor: User) -> Workspace:
 
 
 def _apply(workspace: Workspace, recipe: Recipe, reach: Reach, actor: User) -> None:
+    """Check each part of a recipe, and set it on the unsaved workspace."""
+    is_new = workspace._state.adding
     if "name" in recipe:
         workspace.name = read_name(recipe["name"])
     address, ref = recipe.get("repository", workspace.repository), recipe.get("ref", workspace.ref)
@@ -110,13 +113,11 @@ def _apply(workspace: Workspace, recipe: Recipe, reach: Reach, actor: User) -> N
         workspace.repository, workspace.ref = repository.address, repository.ref
         if repository.credential:
             secrets.store_pasted(workspace.project, repository.address, repository.credential, actor=actor)
-    if "image" in recipe and (workspace._state.adding or recipe["image"] != workspace.image_id):
+    if "image" in recipe and (is_new or recipe["image"] != workspace.image_id):
         image, workspace.image_alias = choose_image(recipe["image"])
         if image.name != workspace.image_id:
             workspace.image, workspace.image_version, workspace.newer_image = image, "", False
-    if "machine_type" in recipe and (
-        workspace._state.adding or recipe["machine_type"] != workspace.machine_type_id
-    ):
+    if "machine_type" in recipe and (is_new or recipe["machine_type"] != workspace.machine_type_id):
         workspace.machine_type = choose_machine_type(recipe["machine_type"], workspace.storage_pool)
     if "requirements_file" in recipe:
         workspace.requirements_file = read_requirements_path(recipe["requirements_file"])
@@ -145,7 +146,7 @@ def _check_source_can_change(workspace: Workspace) -> None:
             "Use git in its terminal, or create another workspace.",
             field="repository",
         )
-    if Session.objects.live().filter(workspace=workspace).exists():
+    if workspace.sessions.live().exists():
         raise Conflict(
             "already_started",
             "The workspace is about to clone its repository.",

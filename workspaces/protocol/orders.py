@@ -177,6 +177,6 @@ class Orders(Message):
     sync_seconds: float = 3
     sessions: list[SessionOrder] = []
     checks: list[CheckOrder] = []
-    chores: list[StorageTaskOrder] = []
+    storage_tasks: list[StorageTaskOrder] = []
     # If the report asked: the versions of Podbay's own images that workspaces keep, each as `name:version`.
     pinned_images: list[str] | None = None

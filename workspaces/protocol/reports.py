@@ -133,5 +133,5 @@ class Report(Message):
     facts: HostFacts
     sessions: list[SessionReport] = []
     checks: list[CheckReport] = []
-    chores: list[StorageTaskReport] = []
+    storage_tasks: list[StorageTaskReport] = []
     wants_pinned_images: bool = False

@@ -1,22 +1,23 @@
-"""Quotas. Each applies twice: to the person, and to the project."""
+"""Applying quotas. Each applies twice: to the person, and to the project.
 
-from collections import Counter
+A caller that goes on to use up some of a quota holds the locks of both.
+"""
+
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from uuid import UUID
 
-from django.db.models import Q, Sum
+from django.db.models import Sum
 from django.utils import timezone
 
 from workspaces.access.users import User
 from workspaces.errors import OverQuota
-from workspaces.models import Membership, Project, Quota, Role, Session, State, Workspace
+from workspaces.models import Project, Quota, Role, Session, Volume
 from workspaces.policy import MIN_TIME_LIMIT_SECONDS, policy
 from workspaces.projects.models import ProjectQuerySet
-from workspaces.projects.workspace_model import WorkspaceQuerySet
 from workspaces.quotas import ceilings
 from workspaces.sessions.models import SessionQuerySet
-from workspaces.usage.charges import charges
+from workspaces.storage.models import VolumeQuerySet
+from workspaces.usage import ipu_hours
 from workspaces.wording import GIB, counted, duration, size
 
 WEEK = timedelta(days=7)
@@ -25,7 +26,7 @@ _ASK = "or ask an administrator to raise the quota"
 
 @dataclass(frozen=True)
 class Limits:
-    """None is no limit."""
+    """An amount for each quota, as a limit or as what is used. None is no limit."""
 
     ipus: int | None = None
     ipu_hours: float | None = None
@@ -33,8 +34,9 @@ class Limits:
     disk_bytes: int | None = None
 
     def overridden_by(self, quota: Quota | None) -> "Limits":
+        """Take the amounts that a quota sets, and keep the rest."""
         own = {name: getattr(quota, name, None) for name in vars(self)}
-        return Limits(**{**vars(self), **{name: value for name, value in own.items() if value is not None}})
+        return replace(self, **{name: amount for name, amount in own.items() if amount is not None})
 
 
 def default_user_limits() -> Limits:
@@ -49,65 +51,67 @@ class Allowance:
     whose: str
     limits: Limits
     sessions: SessionQuerySet
-    stored: WorkspaceQuerySet
+    stored: VolumeQuerySet[Volume]
     projects: ProjectQuerySet  # those whose /storage counts
 
     def used(self, now: datetime) -> Limits:
-        return Limits(
-            self.ipus_in_use(), self.ipu_hours_used(now), self.stored.kept().count(), self.disk_in_use()
-        )
+        """Measure what counts against each quota."""
+        return Limits(self.ipus_in_use(), self.ipu_hours_used(now), self.workspaces(), self.disk_in_use())
+
+    def workspaces(self) -> int:
+        return self.stored.kept().filter(kind=Volume.Kind.WORKSPACE).count()
 
     def ipus_in_use(self) -> int:
-        return self._active().aggregate(total=Sum("ipu_count", default=0))["total"]
+        return self.sessions.active().aggregate(total=Sum("ipu_count", default=0))["total"]
 
     def disk_in_use(self) -> int:
+        """Add up the bytes of volumes, in the trash too, and of /storage."""
         return (
             self.stored.total_bytes() + self.projects.aggregate(total=Sum("disk_bytes", default=0))["total"]
         )
 
     def describe_disk(self) -> str:
-        """Such as "Your files take 3 GiB, 1 GiB of it in the trash"."""
+        """Write a sentence such as "Your files take 3 GiB, 1 GiB of it in the trash"."""
         in_trash = self.stored.in_trash().total_bytes()
         trash = f", {size(in_trash)} of it in the trash" if in_trash else ""
         return f"{self.whose} files take {size(self.disk_in_use())}{trash}"
 
     def ipu_hours_used(self, now: datetime) -> float:
-        return sum(charge.ipu_hours for charge in charges(self.sessions, now - WEEK, now))
+        return ipu_hours.used_since(self.sessions, now - WEEK, now)
 
     def seconds_left(self, ipus: int, now: datetime) -> float | None:
-        """For how long `ipus` more can be had, if every live session runs to its limit."""
+        """Find for how long `ipus` more can be had, if every live session runs to its limit."""
         if self.limits.ipu_hours is None or ipus == 0:
             return None
-        committed = sum(
-            session.ipu_count
-            * max(0, ((session.granted_until or now + session.time_limit) - now).total_seconds())
-            for session in self._active()
-        )
+        committed = 0.0
+        for session in self.sessions.active():
+            left = session.granted_until - now if session.granted_until else session.time_limit
+            committed += session.ipu_count * max(0, left.total_seconds())
         return ((self.limits.ipu_hours - self.ipu_hours_used(now)) * 3600 - committed) / ipus
-
-    def _active(self) -> SessionQuerySet:
-        return self.sessions.live().exclude(state=State.STOPPING)
 
 
 def user_allowance(user: User) -> Allowance:
+    """Give a person's limits: the defaults, unless they have a quota of their own."""
     limits = default_user_limits().overridden_by(Quota.objects.filter(user=user).first())
-    sessions, stored = Session.objects.filter(user=user), Workspace.objects.stored().filter(owner=user)
+    sessions, stored = Session.objects.filter(user=user), Volume.objects.stored().filter(owner=user)
     return Allowance("Your", limits, sessions, stored, Project.objects.open_to(user, Role.OWNER))
 
 
 def project_allowance(project: Project) -> Allowance:
+    """Give a project's limits. It has none unless it was given a quota."""
     limits = Limits().overridden_by(Quota.objects.filter(project=project).first())
-    sessions = Session.objects.filter(workspace__project=project)
-    stored = Workspace.objects.stored().filter(project=project)
+    sessions = Session.objects.filter(volume__project=project)
+    stored = Volume.objects.stored().filter(project=project)
     return Allowance("The project's", limits, sessions, stored, Project.objects.filter(pk=project.pk))
 
 
 def check_new_workspace(user: User, project: Project) -> None:
+    """Refuse one more workspace if a quota or a ceiling has no room for it."""
     own = user_allowance(user)
     ceilings.check_new_workspace(user, has_quota=own.limits.workspaces is not None)
     for allowance in (own, project_allowance(project)):
         limit = allowance.limits.workspaces
-        if limit is not None and allowance.stored.kept().count() >= limit:
+        if limit is not None and allowance.workspaces() >= limit:
             raise OverQuota(
                 "workspace_quota_exceeded",
                 f"{allowance.whose} quota of {counted(limit, 'workspace')} is used up.",
@@ -116,6 +120,7 @@ def check_new_workspace(user: User, project: Project) -> None:
 
 
 def check_room_for(disk_bytes: int, user: User, project: Project) -> None:
+    """Refuse a copy of this size if a disk quota has no room for it."""
     for allowance in (user_allowance(user), project_allowance(project)):
         limit = allowance.limits.disk_bytes
         if limit is not None and allowance.disk_in_use() + disk_bytes > limit:
@@ -128,10 +133,10 @@ def check_room_for(disk_bytes: int, user: User, project: Project) -> None:
 
 
 def check_can_take_on(user: User, *, workspaces: int = 0, disk_bytes: int, remedy: str) -> None:
-    """For what somebody else hands them. The refusal gives none of their figures away."""
+    """Refuse to hand somebody more than their quotas hold. The refusal gives none of their figures away."""
     allowance, name = user_allowance(user), user.get_username()
     most = allowance.limits
-    owned = allowance.stored.kept().count()
+    owned = allowance.workspaces()
     if workspaces and most.workspaces is not None and owned + workspaces > most.workspaces:
         detail = f"{name}'s quota has no room for {counted(workspaces, 'more workspace')}."
         raise OverQuota("workspace_quota_exceeded", detail, f"{remedy}, {_ASK}.")
@@ -141,7 +146,7 @@ def check_can_take_on(user: User, *, workspaces: int = 0, disk_bytes: int, remed
 
 
 def check_possible(user: User, project: Project, *, ipus: int, seconds: int) -> None:
-    """For a job, which waits for its share of a quota: whether that share could ever be had."""
+    """Refuse a job that could never fit its quotas. One that only does not fit now waits."""
     for allowance in (user_allowance(user), project_allowance(project)):
         unused = replace(allowance, sessions=allowance.sessions.none())
         _check_ipus(unused, ipus)
@@ -149,6 +154,7 @@ def check_possible(user: User, project: Project, *, ipus: int, seconds: int) -> 
 
 
 def check_new_session(user: User, project: Project, *, ipus: int, seconds: int, now: datetime) -> None:
+    """Refuse a session that would pass a quota or a ceiling."""
     ceilings.check_new_session(user)
     for allowance in (user_allowance(user), project_allowance(project)):
         _check_disk(allowance)
@@ -157,44 +163,10 @@ def check_new_session(user: User, project: Project, *, ipus: int, seconds: int, 
 
 
 def seconds_left_to_extend(session: Session, now: datetime) -> float | None:
-    allowances = (user_allowance(session.user), project_allowance(session.workspace.project))
+    """Find how much more time the weekly quotas cover, or None if there is no such quota."""
+    allowances = (user_allowance(session.user), project_allowance(session.volume.project))
     known = [left for each in allowances if (left := each.seconds_left(session.ipu_count, now)) is not None]
     return min(known, default=None)
-
-
-def disk_quotas(workspace_ids: list[UUID]) -> dict[UUID, int]:
-    """How large each workspace and its project's storage may grow together, given what the others take."""
-    default, own_quotas = default_user_limits().disk_bytes, Quota.objects.filter(disk_bytes__isnull=False)
-    if not workspace_ids or (default is None and not own_quotas.exists()):
-        return {}
-    wanted = list(Workspace.objects.filter(pk__in=workspace_ids).select_related("project"))
-    owners, projects = {each.owner_id for each in wanted}, {each.project_id for each in wanted}
-    heads = list(
-        Membership.objects.filter(project__in=projects, role=Role.OWNER).values_list("project", "user")
-    )
-    quotas = own_quotas.filter(Q(user__in=owners | {user for _, user in heads}) | Q(project__in=projects))
-    limits = {quota.user_id or quota.project_id: quota.disk_bytes for quota in quotas}
-    used: Counter[object] = Counter()
-    for field, holders in (("owner", owners), ("project", projects)):
-        rows = Workspace.objects.stored().filter(**{f"{field}__in": holders}).order_by().values_list(field)
-        used.update(dict(rows.annotate(total=Sum("disk_bytes"))))
-    owned = Membership.objects.filter(user__in=owners, role=Role.OWNER).order_by().values_list("user")
-    used.update(dict(owned.annotate(total=Sum("project__disk_bytes"))))
-    used.update({each.project_id: each.project.disk_bytes for each in wanted})
-
-    allowed = {}
-    for each in wanted:
-        both = (
-            (each.owner_id, limits.get(each.owner_id, default)),
-            (each.project_id, limits.get(each.project_id)),
-        )
-        room = [limit - used[holder] for holder, limit in both if limit is not None]
-        # An editor is not charged for /storage, and must not grow it past what an owner may have in all.
-        owners_limits = (limits.get(user, default) for project, user in heads if project == each.project_id)
-        room += [limit - each.project.disk_bytes for limit in owners_limits if limit is not None]
-        if room:
-            allowed[each.id] = max(0, min(room) + each.disk_bytes + each.project.bytes_in(each.storage_pool))
-    return allowed
 
 
 def _check_disk(allowance: Allowance) -> None:

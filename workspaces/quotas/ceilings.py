@@ -10,8 +10,9 @@ from django.utils import timezone
 
 from workspaces.access.users import User
 from workspaces.errors import OverQuota
-from workspaces.models import Download, Job, Session, State, Workspace
+from workspaces.models import Download, Job, Session, Volume
 from workspaces.policy import policy
+from workspaces.sessions.kinds import Kind
 from workspaces.wording import GIB, counted, size
 
 MAX_WORKSPACES = 1000  # unless a quota says otherwise
@@ -24,7 +25,8 @@ DAY = timedelta(days=1)
 
 
 def check_new_workspace(user: User, *, has_quota: bool) -> None:
-    owned = Workspace.objects.filter(owner=user, for_job=False)
+    """Refuse one workspace too many, in all or within a day."""
+    owned = Volume.objects.filter(owner=user, kind=Volume.Kind.WORKSPACE)
     if not has_quota and owned.kept().count() >= MAX_WORKSPACES:
         raise OverQuota(
             "too_many_workspaces",
@@ -36,6 +38,7 @@ def check_new_workspace(user: User, *, has_quota: bool) -> None:
 
 
 def check_new_job(user: User) -> None:
+    """Refuse one job too many."""
     jobs = Job.objects.filter(owner=user)
     if jobs.filter(Q(deleted_at=None) | Q(created_at__gt=timezone.now() - DAY)).count() >= MAX_JOBS:
         detail = (
@@ -45,7 +48,8 @@ def check_new_job(user: User) -> None:
 
 
 def check_new_session(user: User) -> None:
-    has_log = Q(workspace__purged_at=None, worker__job__deleted_at=None)
+    """Refuse one session too many within a day, or any while the person's logs are too large."""
+    has_log = Q(volume__purged_at=None, worker__job__deleted_at=None)
     found = Session.objects.filter(user=user).aggregate(
         today=Count("pk", filter=Q(created_at__gt=timezone.now() - DAY)),
         logs=Sum("log_length", filter=has_log, default=0),
@@ -62,9 +66,9 @@ def check_new_session(user: User) -> None:
 
 def check_new_files_session(user: User) -> None:
     """Refuse more than a few sessions without IPUs, which need no turn and no quota."""
-    opened = Session.objects.live().filter(user=user, files_only=True).exclude(state=State.STOPPING)
+    opened = Session.objects.active().filter(user=user, kind=Kind.FILES)
     if opened.count() >= policy.max_open_without_ipus:
-        names = ", ".join(opened.values_list("workspace__name", flat=True))
+        names = ", ".join(opened.values_list("volume__name", flat=True))
         raise OverQuota(
             "too_many_open_without_ipus",
             f"You may have {counted(policy.max_open_without_ipus, 'workspace')} open without IPUs at once.",
@@ -73,6 +77,7 @@ def check_new_files_session(user: User) -> None:
 
 
 def check_new_download(user: User) -> None:
+    """Refuse one download too many at once."""
     if Download.objects.filter(user=user, ended_at=None).count() >= MAX_DOWNLOADS:
         detail = f"{MAX_DOWNLOADS} downloads are being packed for you, which is the limit."
         raise OverQuota("too_many_downloads", detail, "Wait for one of them.")

@@ -1,11 +1,11 @@
 """Who starts where, and when. Pure: a snapshot and the time go in, and a plan comes out."""
 
 from workspaces.scheduling.planner import latest_end, plan
-from workspaces.scheduling.snapshot import Booking, Machine, Needs, Request, Slot, Snapshot, Start, Wait
+from workspaces.scheduling.snapshot import Booking, HostCapacity, Needs, Request, Slot, Snapshot, Start, Wait
 
 __all__ = [
     "Booking",
-    "Machine",
+    "HostCapacity",
     "Needs",
     "Request",
     "Slot",

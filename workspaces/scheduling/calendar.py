@@ -9,12 +9,14 @@ from workspaces.scheduling.timeline import Gap, Timeline
 
 
 class Calendar:
+    """The timelines of all hosts, which start with the live sessions booked."""
+
     def __init__(self, snapshot: Snapshot, now: datetime) -> None:
         self.now = now
-        self.timelines = {machine.name: Timeline(machine, now) for machine in snapshot.machines}
+        self.timelines = {host.name: Timeline(host, now) for host in snapshot.hosts}
         self._in_pool: dict[str, list[Timeline]] = defaultdict(list)
         for timeline in self.timelines.values():
-            for pool in {"", timeline.machine.storage_pool}:
+            for pool in {"", timeline.host.storage_pool}:
                 self._in_pool[pool].append(timeline)
         for booking in snapshot.live:
             self.timelines[booking.slot.host].hold(booking)
@@ -23,18 +25,20 @@ class Calendar:
         self._by_soonest: dict[Needs, list[tuple[Gap, Timeline]]] = {}
 
     def book(self, booking: Booking) -> None:
+        """Keep a slot for a waiting session."""
         self._booked_on[booking.session_id] = self.timelines[booking.slot.host]
         self.timelines[booking.slot.host].book(booking)
         self._by_soonest.clear()
 
     def cancel(self, session_id: UUID) -> bool:
-        """Whether there was a booking."""
+        """Take a session's booking out, and say whether it had one."""
         if timeline := self._booked_on.pop(session_id, None):
             timeline.cancel(session_id)
             self._by_soonest.clear()
         return timeline is not None
 
     def first_slot(self, request: Request, *, only_now: bool) -> Slot | None:
+        """Find the best of the soonest slots, or with `only_now` one that begins now."""
         best = None
         for soonest, timeline in self._soonest_first(request.needs):
             if (best and soonest.start > best.start) or (only_now and soonest.start > self.now):
@@ -45,16 +49,18 @@ class Calendar:
         return best.slot if best and (best.start == self.now or not only_now) else None
 
     def suitable(self, needs: Needs) -> list[Timeline]:
+        """List the hosts that could hold this, were they empty and in service."""
         if needs not in self._suitable:
             pool = self._in_pool[needs.storage_pool]
-            self._suitable[needs] = [timeline for timeline in pool if timeline.machine.could_hold(needs)]
+            self._suitable[needs] = [timeline for timeline in pool if timeline.host.could_hold(needs)]
         return self._suitable[needs]
 
     def available(self, needs: Needs) -> list[Timeline]:
-        return [timeline for timeline in self.suitable(needs) if not timeline.machine.unavailable]
+        """List the suitable hosts that take new sessions."""
+        return [timeline for timeline in self.suitable(needs) if not timeline.host.unavailable]
 
     def _soonest_first(self, needs: Needs) -> list[tuple[Gap, Timeline]]:
-        """No real span fits sooner than an instant does, so most hosts need not be searched at all."""
+        """Sort hosts by when an instant would fit. No span fits sooner, so most need not be searched."""
         if needs not in self._by_soonest:
             gaps = [(gap, each) for each in self.available(needs) if (gap := each.first_gap(needs))]
             self._by_soonest[needs] = sorted(gaps, key=lambda pair: pair[0].start)

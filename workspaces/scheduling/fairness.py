@@ -6,11 +6,11 @@ from collections.abc import Hashable
 from workspaces.scheduling.snapshot import Needs, Request, Snapshot
 
 
-def in_turn(snapshot: Snapshot) -> list[tuple[Request, bool]]:
-    """Each request in order, and whether its owner has no other session, live or ahead of it.
+def queue_order(snapshot: Snapshot) -> list[tuple[Request, bool]]:
+    """Put the requests in order, each with whether its owner has no other session, live or ahead.
 
-    Firm places come first. Behind them people take turns: whoever has the fewest IPUs, counting those
-    they hold and those they asked for earlier, goes next.
+    Firm places come first. Behind them people take turns: whoever has the fewest IPUs, counting those they
+    hold and those they asked for earlier, goes next. A live session counts as an earlier request.
     """
     load: Counter[Hashable] = Counter()
     for booking in snapshot.live:
@@ -26,8 +26,10 @@ def in_turn(snapshot: Snapshot) -> list[tuple[Request, bool]]:
 
 
 def _weight(needs: Needs) -> int:
-    """A CPU machine counts as one IPU, since its cores keep others waiting too. Open files book no cores."""
-    return needs.ipus or int(needs.cores > 0)
+    """Count a request in IPUs. One that books only cores counts as one, since it keeps others waiting too."""
+    if needs.ipus:
+        return needs.ipus
+    return 1 if needs.cores else 0
 
 
 def _seniority(request: Request) -> tuple[object, ...]:

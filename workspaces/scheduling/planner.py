@@ -10,7 +10,7 @@ from itertools import count
 from uuid import UUID
 
 from workspaces.scheduling.calendar import Calendar
-from workspaces.scheduling.fairness import in_turn
+from workspaces.scheduling.fairness import queue_order
 from workspaces.scheduling.reasons import why_waiting
 from workspaces.scheduling.snapshot import Request, Slot, Snapshot, Start, Wait
 
@@ -21,9 +21,10 @@ Plan = dict[UUID, Start | Wait]
 
 
 def plan(snapshot: Snapshot, now: datetime) -> Plan:
+    """Decide for each waiting request whether it starts now, or where it stands."""
     fresh = _fill(Calendar(snapshot, now), snapshot)
     firm = [request for request in snapshot.queue if request.rank is not None and request.slot]
-    if all(_keeps_promise(fresh[request.session_id], request) for request in firm):
+    if all(_keeps_start_guarantee(fresh[request.session_id], request) for request in firm):
         return fresh
     # Moving one person earlier can move another later. Then start from the old bookings instead,
     # from which everyone can only move forward. They may no longer hold, if a host went away.
@@ -32,7 +33,7 @@ def plan(snapshot: Snapshot, now: datetime) -> Plan:
 
 
 def latest_end(snapshot: Snapshot, session_id: UUID, wanted: datetime, now: datetime) -> datetime:
-    """How far towards `wanted` a live session may run without moving any waiting request's slot."""
+    """Find how far towards `wanted` a live session may run without moving any waiting request's slot."""
     calendar = Calendar(snapshot, now)
     booking = next(booking for booking in snapshot.live if booking.session_id == session_id)
     timeline = calendar.timelines[booking.slot.host]
@@ -46,11 +47,13 @@ def latest_end(snapshot: Snapshot, session_id: UUID, wanted: datetime, now: date
     return next((end for end in ends if timeline.has_room_for(replace(extra, end=end))), booking.end)
 
 
-def _keeps_promise(decision: Start | Wait, request: Request) -> bool:
+def _keeps_start_guarantee(decision: Start | Wait, request: Request) -> bool:
+    """Say whether a request would start no later than the last plan told its owner."""
     return bool(decision.slot and request.slot and decision.slot.start <= request.slot.start)
 
 
 def _rebook(calendar: Calendar, request: Request) -> bool:
+    """Book a request's slot from the last plan again, and say whether it still fits."""
     slot = request.slot
     timeline = calendar.timelines.get(slot.host) if slot and slot.start >= calendar.now else None
     if not slot or timeline is None or timeline not in calendar.available(request.needs):
@@ -62,10 +65,11 @@ def _rebook(calendar: Calendar, request: Request) -> bool:
 
 
 def _fill(calendar: Calendar, snapshot: Snapshot) -> Plan:
+    """Book each request in turn. Then give those that must wait a position, a reason and maybe a rank."""
     decisions: Plan = {}
-    waiting: list[tuple[Request, Slot | None, bool]] = []
+    waiting: list[tuple[Request, Slot | None, bool]] = []  # with whether its place becomes firm
     booked = 0
-    for request, only_one in in_turn(snapshot):
+    for request, only_one in queue_order(snapshot):
         had_booking = calendar.cancel(request.session_id)
         only_now = booked >= BOOKED_DEPTH and not had_booking
         slot = None if request.held_up else calendar.first_slot(request, only_now=only_now)
@@ -74,8 +78,10 @@ def _fill(calendar: Calendar, snapshot: Snapshot) -> Plan:
         if slot and slot.start == calendar.now:
             decisions[request.session_id] = Start(slot)
         else:
-            waiting.append((request, slot, bool(slot) and (only_one or booked == 0)))
-            booked += bool(slot)
+            is_head = booked == 0
+            waiting.append((request, slot, slot is not None and (only_one or is_head)))
+            if slot:
+                booked += 1
 
     ranks = count(max((request.rank or 0 for request in snapshot.queue), default=0) + 1)
     reason = cache(lambda needs: why_waiting(needs, calendar.suitable(needs)))

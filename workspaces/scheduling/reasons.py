@@ -6,12 +6,13 @@ from workspaces.wording import counted, size
 
 
 def why_waiting(needs: Needs, suitable: list[Timeline]) -> str:
+    """Name what a request lacks, given the hosts that could hold it."""
     holder = "host that holds this workspace's files" if needs.storage_pool else "host for this machine type"
     if not suitable:
         return f"Waiting for a {holder} to join{', with isolated sessions' if needs.isolation else ''}."
-    available = [timeline for timeline in suitable if not timeline.machine.unavailable]
+    available = [timeline for timeline in suitable if not timeline.host.unavailable]
     if not available:
-        states = sorted({timeline.machine.unavailable for timeline in suitable})
+        states = sorted({timeline.host.unavailable for timeline in suitable})
         return f"Waiting because every {holder} is {' or '.join(states)}."
     if not any(timeline.first_gap(needs) for timeline in available):
         return "Waiting for faulty IPUs to be put back into service."

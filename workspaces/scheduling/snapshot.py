@@ -13,6 +13,8 @@ KEPT_FOR_IPUS = Fraction(2, 3)
 
 @dataclass(frozen=True)
 class Needs:
+    """What a session asks of a host."""
+
     ipus: int
     cores: float
     memory_bytes: int
@@ -22,7 +24,7 @@ class Needs:
 
 
 @dataclass(frozen=True)
-class Machine:
+class HostCapacity:
     """A host, as far as placement cares."""
 
     name: str
@@ -35,7 +37,7 @@ class Machine:
     only_administrators: bool = False  # since it does not keep users apart
 
     def could_hold(self, needs: Needs) -> bool:
-        """When empty and in good order."""
+        """Say whether it has enough for this, when empty and in service."""
         return (
             max(needs.ipus, needs.pod_size) <= self.ipus
             and needs.cores <= self.cores
@@ -45,7 +47,7 @@ class Machine:
         )
 
     def share_of(self, ipus: int) -> Needs:
-        """The cores and memory that are kept for this many of its IPUs."""
+        """Give the cores and memory that are kept for this many of its IPUs."""
         part = KEPT_FOR_IPUS * Fraction(ipus, self.ipus) if ipus else 0
         return Needs(ipus, float(Fraction(self.cores) * part), int(self.memory_bytes * part))
 
@@ -58,6 +60,8 @@ class Machine:
 
 @dataclass(frozen=True)
 class Slot:
+    """Where and when a session starts."""
+
     host: str
     first_ipu: int
     start: datetime
@@ -75,11 +79,14 @@ class Booking:
 
     @cached_property
     def mask(self) -> int:
+        """Its IPUs, one bit each."""
         return ipu_mask(self.slot.first_ipu, self.needs.ipus)
 
 
 @dataclass(frozen=True)
 class Request:
+    """A session in the queue."""
+
     session_id: UUID
     user: Hashable
     needs: Needs
@@ -90,23 +97,30 @@ class Request:
     held_up: str = ""  # why no slot would be of use to it yet
 
     def booked(self, slot: Slot) -> Booking:
+        """Give the booking that this request would have at a slot."""
         return Booking(self.session_id, self.user, self.needs, slot, slot.start + self.span)
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    machines: list[Machine]
+    """All that the scheduler knows."""
+
+    hosts: list[HostCapacity]
     live: list[Booking]
     queue: list[Request]
 
 
 @dataclass(frozen=True)
 class Start:
+    """The decision that a request starts now."""
+
     slot: Slot
 
 
 @dataclass(frozen=True)
 class Wait:
+    """The decision that a request stays in the queue."""
+
     position: int
     reason: str
     slot: Slot | None  # its start is the latest start; None if that cannot be known
@@ -114,4 +128,5 @@ class Wait:
 
 
 def ipu_mask(first: int, count: int) -> int:
+    """Give a block of IPUs as a number with one bit for each."""
     return ((1 << count) - 1) << first

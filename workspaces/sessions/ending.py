@@ -1,19 +1,20 @@
-"""How a session gives up its share of a host. Callers hold the lock, and advance the queue afterwards."""
+"""How a session gives up its place or its share of a host.
+
+Callers hold the lock of its project, and advance the queue afterwards.
+"""
 
 from datetime import datetime
-from typing import Any
 
 from django.utils import timezone
 
 from workspaces.access.users import User
-from workspaces.models import Session, State, Workspace
+from workspaces.models import Allocation, Endpoint, IpuHold, QueueEntry, Session, State, Volume
 from workspaces.protocol import EndReason
 from workspaces.sessions.snapshot import STOP_ALLOWANCE
-from workspaces.sessions.states import amend, change_state
+from workspaces.sessions.states import change_state, update_session
 from workspaces.wording import duration, size
 
 MAX_PLACEMENTS = 3
-OUT_OF_QUEUE = {"queue_position": None, "queue_rank": None, "latest_start": None, "planned_host": ""}
 _FAILURES = {EndReason.SETUP_FAILED, EndReason.HOST_LOST, EndReason.OUT_OF_MEMORY}
 
 
@@ -21,7 +22,7 @@ def begin_stop(session: Session, reason: EndReason, message: str = "", *, actor:
     """Ask the host to stop the sandbox, or end the session at once if no host can have started one."""
     if session.has_ended or session.state == State.STOPPING:
         return
-    if session.ordered:
+    if session.is_ordered:
         message = message or _explain(session, reason, actor)
         change_state(session, State.STOPPING, actor=actor, end_reason=reason, message=message)
     else:
@@ -29,10 +30,14 @@ def begin_stop(session: Session, reason: EndReason, message: str = "", *, actor:
 
 
 def end(session: Session, reason: EndReason, message: str = "", *, actor: User | None = None) -> None:
-    """Only for a session whose sandbox is known not to exist. The first reason given is the one kept."""
+    """End a session whose sandbox is known not to exist. The first reason that was given is the one kept."""
     ended_at = _when_it_ended(session, reason)
     if session.end_reason:
         reason, message = EndReason(session.end_reason), session.message
+    if session.is_waiting:
+        QueueEntry.objects.filter(session=session).delete()
+    else:
+        _free_its_share(session)
     change_state(
         session,
         State.FAILED if reason in _FAILURES else State.STOPPED,
@@ -40,37 +45,33 @@ def end(session: Session, reason: EndReason, message: str = "", *, actor: User |
         end_reason=reason,
         message=message or _explain(session, reason, actor),
         ended_at=ended_at,
-        jupyter_token="",
-        certificate="",
-        **OUT_OF_QUEUE,
     )
-    _let_go(session)
+    _untie_empty_volume(session)
 
 
 def requeue(session: Session, cause: str) -> None:
     """Put back a session that was placed but never ran. It goes ahead of everyone who still waits."""
-    if session.placements >= MAX_PLACEMENTS or session.files_only:
+    if session.placements >= MAX_PLACEMENTS or not session.rules.waits_for_a_turn:
         end(session, EndReason.SETUP_FAILED, f"{cause} Start it again, or tell an administrator.")
         return
-    leaving = session.host if session.ordered else None
-    fields: dict[str, Any] = {
-        "host": None,
-        "leaving_host": leaving,
-        "ordered": False,
-        "placed_at": None,
-        "queue_rank": 0,
-    }
-    fields |= {"step": "", "log_length": 0, "queue_position": 1}
+    QueueEntry.objects.create(
+        session=session,
+        position=1,
+        rank=0,
+        source_checked=session.volume.filled or not session.volume.repository,
+        leaving_host=session.host if session.is_ordered else None,
+    )
+    _free_its_share(session)
     if session.state == State.QUEUED:
-        amend(session, message=cause, **fields)
+        update_session(session, message=cause, host=None, placed_at=None)
     else:
-        change_state(session, State.QUEUED, message=cause, **fields)
+        change_state(session, State.QUEUED, message=cause, host=None, placed_at=None, step="", log_length=0)
     session.log_chunks.all().delete()
-    _let_go(session)
+    _untie_empty_volume(session)
 
 
 def _when_it_ended(session: Session, reason: EndReason) -> datetime:
-    """The news may be hours late, and nobody is charged for an outage."""
+    """Date the end. The report may be hours late, and nobody is charged for an outage."""
     now, host = timezone.now(), session.host
     if not (session.ready_at and session.granted_until):
         return now
@@ -78,12 +79,18 @@ def _when_it_ended(session: Session, reason: EndReason) -> datetime:
     return min(now, max(session.ready_at, last_heard), session.granted_until + STOP_ALLOWANCE)
 
 
-def _let_go(session: Session) -> None:
-    session.holds.all().delete()
-    # A workspace that never got any files need not stay tied to this host's storage.
-    others = Session.objects.filter(workspace=session.workspace_id)
-    if not others.placed().exists() and not others.filter(ready_at__isnull=False).exists():
-        Workspace.objects.filter(pk=session.workspace_id, filled=False, copied=False).update(storage_pool="")
+def _free_its_share(session: Session) -> None:
+    for model in (IpuHold, Allocation, Endpoint):
+        model.objects.filter(session=session).delete()
+
+
+def _untie_empty_volume(session: Session) -> None:
+    """Let a volume that never got any files go to any storage pool next time."""
+    if session.ready_at:
+        return
+    its_sessions = Session.objects.filter(volume=session.volume_id)
+    if not (its_sessions.placed() | its_sessions.filter(ready_at__isnull=False)).exists():
+        Volume.objects.filter(pk=session.volume_id, filled=False, copied=False).update(storage_pool="")
 
 
 def _explain(session: Session, reason: EndReason, actor: User | None) -> str:
@@ -100,5 +107,7 @@ def _explain(session: Session, reason: EndReason, actor: User | None) -> str:
         EndReason.DISK_FULL: "Disk full: its host was running out of space.",
         EndReason.HOST_LOST: "Its host stopped answering; its files stay in that host's storage.",
         EndReason.SETUP_FAILED: "It could not be set up; its log has the details.",
-        EndReason.EXITED: "Its command ended." if session.worker_id else "Its Jupyter server exited.",
+        EndReason.EXITED: "Its Jupyter server exited."
+        if session.rules.serves_jupyter
+        else "Its command ended.",
     }[reason]

@@ -1,7 +1,8 @@
-"""One run of a workspace, the IPUs it holds, what it used, and its log."""
+"""A session, and the rows that it has for part of its life: in the queue, on a host, and while it serves."""
 
 import uuid
 from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
 
 from django.conf import settings
 from django.db import models
@@ -9,8 +10,12 @@ from django.utils import timezone
 
 from workspaces.access.users import User
 from workspaces.fleet.models import Host
-from workspaces.projects.workspace_model import Workspace
+from workspaces.sessions.kinds import RULES, Kind, Rules
+from workspaces.storage.models import Volume
 from workspaces.wording import counted, overcommit_note, size
+
+if TYPE_CHECKING:
+    from workspaces.projects.models import Workspace
 
 
 class State(models.TextChoices):
@@ -28,74 +33,75 @@ LIVE = [State.QUEUED, *HAS_SANDBOX]
 
 class SessionQuerySet(models.QuerySet["Session"]):
     def visible_to(self, user: User) -> "SessionQuerySet":
+        """Select the sessions of the workspaces that this person can see."""
         return self.filter(
-            worker=None, workspace__deleted_at=None, workspace__project__memberships__user=user
+            volume__kind=Volume.Kind.WORKSPACE,
+            volume__deleted_at=None,
+            volume__project__memberships__user=user,
         )
 
     def live(self) -> "SessionQuerySet":
         return self.filter(state__in=LIVE)
 
+    def active(self) -> "SessionQuerySet":
+        """Select the live ones that are not on their way out."""
+        return self.filter(state__in=[State.QUEUED, State.STARTING, State.RUNNING])
+
     def with_sandbox(self) -> "SessionQuerySet":
         return self.filter(state__in=HAS_SANDBOX)
 
     def waiting(self) -> "SessionQuerySet":
+        """Select those with a `QueueEntry`."""
         return self.filter(state=State.QUEUED, host__isnull=True)
 
     def placed(self) -> "SessionQuerySet":
-        """Those with a share of a host. A queued one has it while another sandbox is in its way."""
+        """Select those with an `Allocation`."""
         return self.live().filter(host__isnull=False)
+
+    def offered(self) -> "SessionQuerySet":
+        """Select those that have their IPUs, and wait only for their volume's other sandbox to go."""
+        return self.filter(state=State.QUEUED, host__isnull=False)
+
+    def with_details(self) -> "SessionQuerySet":
+        """Load what a page or the API shows of each."""
+        return self.select_related("host", "user", "queue_entry")
+
+    def project_ids(self) -> set[uuid.UUID]:
+        return set(self.order_by().values_list("volume__project", flat=True))
 
 
 class Session(models.Model):
+    """One run of Jupyter or of a command on a volume, in a sandbox on a host, with a deadline."""
+
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="sessions")
+    kind = models.CharField(max_length=16, choices=Kind, default=Kind.NOTEBOOK)
+    volume = models.ForeignKey(Volume, models.PROTECT, related_name="sessions")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="sessions")
-    state = models.CharField(max_length=16, choices=State, default=State.QUEUED, db_index=True)
-    message = models.TextField(default="")
-    end_reason = models.CharField(max_length=32, default="")
+    worker = models.ForeignKey("Worker", models.PROTECT, null=True, related_name="sessions")
     shared = models.BooleanField(default=False)  # its starter lets the project's editors in
 
-    # If it runs a job's command in place of Jupyter.
-    worker = models.ForeignKey("Worker", models.PROTECT, null=True, related_name="sessions")
-    output_offset = models.PositiveIntegerField(default=0)  # where in the log the set-up ends
-    exit_code = models.PositiveSmallIntegerField(null=True)
-
     # What was asked for, copied so that editing a workspace or a machine type leaves it as it was.
-    machine_type = models.CharField(max_length=40)
+    machine_type = models.CharField(max_length=40)  # only to be shown, unless it is a notebook
     ipu_count = models.PositiveSmallIntegerField()
     cores = models.FloatField()
     memory_bytes = models.PositiveBigIntegerField()
-    files_only = models.BooleanField(default=False)
-    time_limit_seconds = models.PositiveIntegerField()  # extensions included
-    extended_seconds = models.PositiveIntegerField(default=0)
+    asked_seconds = models.PositiveIntegerField()
+    time_limit_seconds = models.PositiveIntegerField()  # as it has been extended or shortened since
 
-    # In the queue.
-    queue_position = models.PositiveIntegerField(null=True)
-    queue_rank = models.PositiveBigIntegerField(null=True)
-    latest_start = models.DateTimeField(null=True)
-    planned_host = models.CharField(max_length=63, default="")
-    planned_first_ipu = models.PositiveSmallIntegerField(default=0)
-    source_checked = models.BooleanField(default=False)
-    checking_host = models.ForeignKey(Host, models.PROTECT, null=True, related_name="+")
+    # How it has gone.
+    state = models.CharField(max_length=16, choices=State, default=State.QUEUED, db_index=True)
+    message = models.TextField(default="")
     waited = models.BooleanField(default=False)  # so its owner may have walked away
     turn_announced = models.BooleanField(default=False)
-    # The host that gave it back. It is placed again once that host has forgotten it.
-    leaving_host = models.ForeignKey(Host, models.PROTECT, null=True, related_name="+")
     placements = models.PositiveSmallIntegerField(default=0)
-
-    # On a host.
     host = models.ForeignKey(Host, models.PROTECT, null=True, related_name="sessions")
-    first_ipu = models.PositiveSmallIntegerField(default=0)
-    ordered = models.BooleanField(default=False)  # the host may have heard of it
-    unobservable = models.BooleanField(default=False)  # the host's runtime does not answer
+    sandbox = models.CharField(max_length=32, null=True, unique=True)  # names it in the gateway's addresses
     step = models.CharField(max_length=16, default="")
     log_length = models.PositiveIntegerField(default=0)
+    output_offset = models.PositiveIntegerField(default=0)  # where in the log a command's output begins
     out_of_memory_kills = models.PositiveIntegerField(default=0)
-    sandbox = models.CharField(max_length=32, null=True, unique=True)
-    address = models.CharField(max_length=253, default="")
-    port = models.PositiveIntegerField(null=True)
-    jupyter_token = models.CharField(max_length=128, default="")
-    certificate = models.TextField(default="")  # that its Jupyter server must show; blank for plain HTTP
+    exit_code = models.PositiveSmallIntegerField(null=True)
+    end_reason = models.CharField(max_length=32, default="")
 
     created_at = models.DateTimeField(default=timezone.now)
     placed_at = models.DateTimeField(null=True)
@@ -103,22 +109,24 @@ class Session(models.Model):
     claimed_at = models.DateTimeField(null=True)
     deadline = models.DateTimeField(null=True)  # as the host confirmed it
     ended_at = models.DateTimeField(null=True, db_index=True)
-    sampled_at = models.DateTimeField(null=True)
+    rolled_up = models.BooleanField(default=False)  # it has ended, and the totals count it
 
     objects = SessionQuerySet.as_manager()
 
     class Meta:
         ordering = ["-created_at", "id"]
+        indexes = [
+            models.Index(name="sessions_by_user_and_end", fields=["user", "ended_at"]),
+            models.Index(
+                name="sessions_to_roll_up", fields=["ended_at"], condition=models.Q(rolled_up=False)
+            ),
+        ]
         constraints = [
             models.UniqueConstraint(
-                fields=["workspace"],
-                condition=models.Q(state__in=HAS_SANDBOX),
-                name="one_sandbox_per_workspace",
+                fields=["volume"], condition=models.Q(state__in=HAS_SANDBOX), name="one_sandbox_per_volume"
             ),
             models.UniqueConstraint(
-                fields=["workspace", "files_only"],
-                condition=models.Q(state=State.QUEUED),
-                name="one_place_per_workspace",
+                fields=["volume", "kind"], condition=models.Q(state=State.QUEUED), name="one_place_per_volume"
             ),
             models.CheckConstraint(
                 name="sandbox_has_a_host",
@@ -130,6 +138,15 @@ class Session(models.Model):
         return str(self.id)
 
     @property
+    def rules(self) -> Rules:
+        return RULES[Kind(self.kind)]
+
+    @property
+    def workspace(self) -> "Workspace":
+        """The workspace that it runs. A job's session has none."""
+        return self.volume.workspace
+
+    @property
     def is_live(self) -> bool:
         return self.state in LIVE
 
@@ -137,14 +154,29 @@ class Session(models.Model):
     def has_ended(self) -> bool:
         return not self.is_live
 
-    def lets_in(self, user: User) -> bool:
-        """Whether this editor of the project may enter. It has its starter's home folder."""
-        return self.shared or self.user_id == user.pk
+    @property
+    def is_waiting(self) -> bool:
+        return self.state == State.QUEUED and self.host_id is None
 
     @property
     def turn_offered(self) -> bool:
-        """Its IPUs are ready, and it waits only for the workspace's other sandbox to go."""
+        """Whether its IPUs are ready, and it waits only for its volume's other sandbox to go."""
         return self.state == State.QUEUED and self.host_id is not None
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether a host may have heard of it, so that only that host can say that its sandbox has gone."""
+        return self.state in HAS_SANDBOX and self.allocation.ordered
+
+    @property
+    def queue_position(self) -> int | None:
+        if self.turn_offered:
+            return 1
+        return self.queue_entry.position if self.is_waiting else None
+
+    @property
+    def latest_start(self) -> datetime | None:
+        return self.queue_entry.latest_start if self.is_waiting else None
 
     @property
     def time_limit(self) -> timedelta:
@@ -157,14 +189,14 @@ class Session(models.Model):
 
     @property
     def seconds_run(self) -> float:
-        """Once it has ended."""
-        return (
-            max(0, (self.ended_at - self.ready_at).total_seconds()) if self.ended_at and self.ready_at else 0
-        )
+        """The time from ready to ended, or 0 until it has been both."""
+        if not self.ready_at or not self.ended_at:
+            return 0
+        return max(0, (self.ended_at - self.ready_at).total_seconds())
 
     @property
     def memory_limit_bytes(self) -> int:
-        """What it booked, or what its host really has if that is less."""
+        """The memory that it booked, or what its host really has if that is less."""
         return self.host.usable.of_memory(self.memory_bytes) if self.host else self.memory_bytes
 
     @property
@@ -179,9 +211,76 @@ class Session(models.Model):
             f"machine.{shared}"
         )
 
-    def log_text(self, start: int = 0) -> str:
+    def lets_in(self, user: User) -> bool:
+        """Say whether this editor of the project may enter. It has its starter's home folder."""
+        return self.shared or self.user_id == user.pk
+
+    def endpoint(self, name: str) -> "Endpoint | None":
+        """Find one of its servers. It has them from when it is ready until it has ended."""
+        return next((each for each in self.endpoints.all() if each.name == name), None)
+
+    def log_text(self, start: int = 0, end: int | None = None) -> str:
+        """Read its log from the character at `start`, up to an `end` that was once its length."""
         chunks = self.log_chunks.filter(end__gt=start).order_by("end")
-        return "".join(chunk.text[max(0, start - (chunk.end - len(chunk.text))) :] for chunk in chunks)
+        if end is not None:
+            chunks = chunks.filter(end__lte=end)
+        return "".join(chunk.text[max(0, start - chunk.start) :] for chunk in chunks)
+
+
+class QueueEntry(models.Model):
+    """A session's place in the queue, until it is given a share of a host."""
+
+    session = models.OneToOneField(Session, models.CASCADE, primary_key=True, related_name="queue_entry")
+
+    # From the last plan.
+    position = models.PositiveIntegerField(null=True)
+    rank = models.PositiveBigIntegerField(null=True)  # among those whose place is firm
+    latest_start = models.DateTimeField(null=True)
+    planned_host = models.CharField(max_length=63, default="")
+    planned_first_ipu = models.PositiveSmallIntegerField(default=0)
+
+    # A host checks the repository's address meanwhile.
+    source_checked = models.BooleanField(default=False, db_index=True)
+    checking_host = models.ForeignKey(Host, models.PROTECT, null=True, related_name="+")
+
+    # The host that gave the session back. It is placed again once that host has forgotten it.
+    leaving_host = models.ForeignKey(Host, models.PROTECT, null=True, related_name="+")
+
+
+class Allocation(models.Model):
+    """A session's share of a host, until its sandbox is known not to exist."""
+
+    session = models.OneToOneField(Session, models.CASCADE, primary_key=True, related_name="allocation")
+    host = models.ForeignKey(Host, models.PROTECT, related_name="allocations")
+    first_ipu = models.PositiveSmallIntegerField()
+    ordered = models.BooleanField(default=False)  # the host may have heard of it
+    unobservable = models.BooleanField(default=False)  # the host's runtime does not answer
+
+
+class Endpoint(models.Model):
+    """Where the gateway finds one of a running session's servers."""
+
+    JUPYTER = "jupyter"
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="endpoints")
+    name = models.CharField(max_length=16)
+    address = models.CharField(max_length=253)
+    port = models.PositiveIntegerField()
+    token = models.CharField(max_length=128)
+    certificate = models.TextField(default="")  # that the server must show; blank for plain HTTP
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["session", "name"], name="one_endpoint_per_name")]
+
+
+class Placement(models.Model):
+    """One row, which is the placement lock. Its version tells a planner whether its snapshot still holds."""
+
+    version = models.PositiveBigIntegerField(default=0)
+
+    @classmethod
+    def current(cls) -> "Placement":
+        return cls.objects.get_or_create(pk=1)[0]
 
 
 class IpuHold(models.Model):
@@ -198,7 +297,7 @@ class IpuHold(models.Model):
 class Sample(models.Model):
     """What a session was using at one moment."""
 
-    session = models.ForeignKey(Session, models.CASCADE, related_name="samples")
+    session = models.ForeignKey(Session, models.CASCADE, related_name="samples", db_index=False)
     at = models.DateTimeField(db_index=True)
     cpu_seconds = models.FloatField()  # since it began, so that any two samples give a true mean
     memory_bytes = models.PositiveBigIntegerField()
@@ -207,6 +306,7 @@ class Sample(models.Model):
 
     class Meta:
         ordering = ["at", "id"]
+        indexes = [models.Index(name="samples_by_session", fields=["session", "at"])]
 
 
 class LogChunk(models.Model):
@@ -216,3 +316,7 @@ class LogChunk(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["session", "end"], name="one_chunk_per_offset")]
+
+    @property
+    def start(self) -> int:
+        return self.end - len(self.text)

@@ -1,6 +1,9 @@
-"""The fleet as the scheduler sees it. Plain rows, for thousands of model objects would cost seconds."""
+"""Reading the hosts, their sessions and the queue for the scheduler. It takes no lock.
 
-from collections.abc import Iterable
+It reads plain rows, as thousands of model objects would cost seconds.
+"""
+
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from functools import cache
 from typing import Any
@@ -9,8 +12,9 @@ from uuid import UUID
 from django.db.models import F, Q
 
 from workspaces import scheduling
-from workspaces.models import Chore, Host, Session, State
+from workspaces.models import Allocation, Host, Session, State, StorageTask
 from workspaces.policy import policy
+from workspaces.sessions.kinds import RULES, Kind
 from workspaces.sessions.models import SessionQuerySet
 
 # What a plan allows beside a session's time limit. One that takes longer moves latest starts by as much.
@@ -18,29 +22,41 @@ START_ALLOWANCE = timedelta(seconds=30)
 STOP_ALLOWANCE = timedelta(seconds=15)
 HELD_UP = "Waiting for the workspace's other session to end, on a host that is not answering."
 
-_ASKED = ["id", "user_id", "files_only", "ipu_count", "cores", "memory_bytes", "time_limit_seconds", "waited"]
-_PLACED = ["host_name", "first_ipu", "state", "placed_at", "ready_at"]
-_WAITING = ["pool", "usual_ipus", "created_at", "message"]
-_PLANNED = ["queue_position", "queue_rank", "latest_start", "planned_host", "planned_first_ipu"]
+Row = Any  # a named tuple
 
-Row = Any
+_ASKED = ["id", "user_id", "kind", "ipu_count", "cores", "memory_bytes", "time_limit_seconds", "waited"]
+_PLACED = {"host_name": F("host__name"), "first_ipu": F("allocation__first_ipu")}
+_WAITING = {
+    "project_id": F("volume__project"),
+    "pool": F("volume__storage_pool"),
+    "usual_ipus": F("volume__workspace__machine_type__ipus"),
+    "position": F("queue_entry__position"),
+    "rank": F("queue_entry__rank"),
+    "latest_start": F("queue_entry__latest_start"),
+    "planned_host": F("queue_entry__planned_host"),
+    "planned_first_ipu": F("queue_entry__planned_first_ipu"),
+}
+
 _shared_needs = cache(scheduling.Needs)
 
 
-class Fleet:
+class FleetState:
+    """The rows from which the scheduler's snapshot is made."""
+
     def __init__(self, now: datetime) -> None:
         self.now = now
         self.hosts = {host.name: host for host in Host.objects.joined()}
-        placed = Session.objects.placed().annotate(host_name=F("host__name"))
-        self._placed: list[Row] = list(placed.order_by().values_list(*_ASKED, *_PLACED, named=True))
-        being_copied = Chore.objects.filter(kind=Chore.Kind.COPY).values("workspace")
-        waiting = (
-            Session.objects.waiting().filter(leaving_host=None).exclude(workspace__in=being_copied).order_by()
+        # Only hosts that were just read, as another may have joined since.
+        placed = Session.objects.placed().filter(host__in=self.hosts.values()).order_by().annotate(**_PLACED)
+        self._placed: list[Row] = list(
+            placed.values_list(*_ASKED, *_PLACED, "state", "placed_at", "ready_at", named=True)
         )
-        joined = waiting.annotate(
-            pool=F("workspace__storage_pool"), usual_ipus=F("workspace__machine_type__ipus")
+        being_copied = StorageTask.objects.filter(kind=StorageTask.Kind.COPY).values("volume")
+        waiting = Session.objects.waiting().filter(queue_entry__leaving_host=None).order_by()
+        waiting = waiting.exclude(volume__in=being_copied)
+        self.waiting: list[Row] = list(
+            waiting.annotate(**_WAITING).values_list(*_ASKED, *_WAITING, "created_at", "message", named=True)
         )
-        self.waiting: list[Row] = list(joined.values_list(*_ASKED, *_WAITING, *_PLANNED, named=True))
         silent = [host.id for host in self.hosts.values() if host.is_silent(now)]
         self._held_up = set(held_up(waiting, silent).values_list("id", flat=True))
         self._to_isolate: set[UUID] = set()
@@ -48,12 +64,11 @@ class Fleet:
             self._to_isolate = set(waiting.filter(user__is_superuser=False).values_list("id", flat=True))
 
     def snapshot(self) -> scheduling.Snapshot:
+        """Turn the rows into the scheduler's own types."""
         return scheduling.Snapshot(
-            machines=[host.as_machine(self.now) for host in self.hosts.values()],
+            hosts=[host.capacity(self.now) for host in self.hosts.values()],
             live=[self._booking(row) for row in self._placed],
-            queue=[
-                _request(row, row.id in self._held_up, row.id in self._to_isolate) for row in self.waiting
-            ],
+            queue=[self._request(row) for row in self.waiting],
         )
 
     def _booking(self, row: Row) -> scheduling.Booking:
@@ -69,28 +84,31 @@ class Fleet:
             ready_by += timedelta(seconds=policy.claim_limit_seconds)
         return max(ready_by, self.now) + limit + STOP_ALLOWANCE
 
+    def _request(self, row: Row) -> scheduling.Request:
+        slot = None
+        if row.latest_start:
+            slot = scheduling.Slot(row.planned_host, row.planned_first_ipu, row.latest_start)
+        return scheduling.Request(
+            session_id=row.id,
+            user=row.user_id,
+            needs=_needs(row, row.pool, row.usual_ipus or 0, row.id in self._to_isolate),
+            span=START_ALLOWANCE + timedelta(seconds=row.time_limit_seconds) + STOP_ALLOWANCE,
+            created_at=row.created_at,
+            rank=row.rank,
+            slot=slot,
+            held_up=HELD_UP if row.id in self._held_up else "",
+        )
 
-def held_up(queued: SessionQuerySet, silent_hosts: Iterable[UUID]) -> SessionQuerySet:
-    """Those behind a sandbox that may take hours to be given up. They must keep no IPUs from others."""
-    unknown = Session.objects.with_sandbox().filter(Q(host__in=silent_hosts) | Q(unobservable=True))
-    return queued.filter(workspace__in=unknown.values("workspace"))
 
-
-def _request(row: Row, is_held_up: bool, isolation: bool) -> scheduling.Request:
-    start = row.latest_start
-    return scheduling.Request(
-        session_id=row.id,
-        user=row.user_id,
-        needs=_needs(row, row.pool, 0 if row.pool else row.usual_ipus, isolation),
-        span=START_ALLOWANCE + timedelta(seconds=row.time_limit_seconds) + STOP_ALLOWANCE,
-        created_at=row.created_at,
-        rank=row.queue_rank,
-        slot=scheduling.Slot(row.planned_host, row.planned_first_ipu, start) if start else None,
-        held_up=HELD_UP if is_held_up else "",
-    )
+def held_up(queued: SessionQuerySet, silent_hosts: Collection[UUID]) -> SessionQuerySet:
+    """Select those behind a sandbox that may take hours to be given up. They must hold no IPUs."""
+    out_of_sight = Allocation.objects.filter(Q(host__in=silent_hosts) | Q(unobservable=True))
+    sandboxes = out_of_sight.exclude(session__state=State.QUEUED)
+    return queued.filter(volume__in=sandboxes.values("session__volume"))
 
 
 def _needs(row: Row, pool: str = "", usual_ipus: int = 0, isolation: bool = False) -> scheduling.Needs:
-    if row.files_only:  # it books no cores, so that CPU machines do not keep people from their files
-        return _shared_needs(0, 0, row.memory_bytes, pool, usual_ipus, isolation)
-    return _shared_needs(row.ipu_count, row.cores, row.memory_bytes, pool, 0, isolation)
+    cores = row.cores if RULES[row.kind].books_cores else 0
+    # Opening a new workspace's files must not put them on a host too small for its usual machine type.
+    pod_size = usual_ipus if row.kind == Kind.FILES and not pool else 0
+    return _shared_needs(row.ipu_count, cores, row.memory_bytes, pool, pod_size, isolation)

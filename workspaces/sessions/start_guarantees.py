@@ -5,52 +5,46 @@ from datetime import datetime, timedelta
 
 from workspaces import scheduling
 from workspaces.changes.audit import record
+from workspaces.changes.locks import locked_if_free
 from workspaces.models import Session, State
 from workspaces.policy import MIN_TIME_LIMIT_SECONDS
 from workspaces.protocol import EndReason
 from workspaces.sessions.ending import begin_stop
-from workspaces.sessions.snapshot import START_ALLOWANCE, STOP_ALLOWANCE, Fleet
-from workspaces.sessions.states import amend
+from workspaces.sessions.snapshot import START_ALLOWANCE, STOP_ALLOWANCE, FleetState
+from workspaces.sessions.states import update_session
 from workspaces.wording import duration
 
 # It may become ready at any time until the next sweep.
 _MARGIN = timedelta(seconds=5)
-_SHORTENED = "session.shortened"
 
 
-def hold_slow_starts_to_their_gaps(fleet: Fleet) -> bool:
-    """Says whether any changed. A job is spared, as it cannot do its work in less time."""
+def shorten_slow_starts(fleet: FleetState) -> bool:
+    """Cut the time limits of slow starts to the gaps that they were let into. Say whether any changed."""
     now = fleet.now
+    awaited = {row.planned_host for row in fleet.waiting} & set(fleet.hosts)
+    answering = [fleet.hosts[name] for name in awaited if not fleet.hosts[name].is_silent(now)]
     slow = Session.objects.filter(
-        state=State.STARTING,
-        worker=None,
-        files_only=False,
-        placed_at__lt=now - START_ALLOWANCE + _MARGIN,
-        host__name__in={row.planned_host for row in fleet.waiting},
-    )
-    heard = [each for each in slow.select_related("host") if each.host and not each.host.is_silent(now)]
-    if not heard:
+        state=State.STARTING, placed_at__lt=now - START_ALLOWANCE + _MARGIN, host__in=answering
+    ).select_related("host", "volume")
+    candidates = [session for session in slow if session.rules.may_be_shortened]
+    if not candidates:
         return False
     snapshot, changed = fleet.snapshot(), False
-    for session in heard:
+    for session in candidates:
         wanted = now + _MARGIN + session.time_limit + STOP_ALLOWANCE
         if overrun := wanted - _end_of_gap(snapshot, session, wanted, now):
-            _shorten(session, int((session.time_limit - overrun).total_seconds()))
-            changed = True
+            with locked_if_free([session.volume.project_id]) as held:
+                if held and (current := slow.filter(pk=session.pk).first()):
+                    _shorten(current, int((session.time_limit - overrun).total_seconds()))
+                    changed = True
     return changed
-
-
-def seconds_asked_for(session: Session) -> int:
-    """Its time limit before it was shortened or extended."""
-    shortened = session.events.filter(kind=_SHORTENED).first()
-    return shortened.data["asked"] if shortened else session.time_limit_seconds - session.extended_seconds
 
 
 def _end_of_gap(snapshot: scheduling.Snapshot, session: Session, wanted: datetime, now: datetime) -> datetime:
     host = str(session.host)
     firm = (each for each in snapshot.queue if each.rank is not None)
     here = scheduling.Snapshot(
-        machines=[each for each in snapshot.machines if each.name == host],
+        hosts=[each for each in snapshot.hosts if each.name == host],
         live=[
             replace(each, end=now) if each.session_id == session.id else each
             for each in snapshot.live
@@ -66,10 +60,10 @@ def _shorten(session: Session, seconds: int) -> None:
         message = "Its set-up took all the time before a start promised to somebody else; start it again."
         begin_stop(session, EndReason.SETUP_FAILED, message)
         return
-    if not session.events.filter(kind=_SHORTENED).exists():
-        record(_SHORTENED, session=session, host=session.host, asked=session.time_limit_seconds)
+    if session.time_limit_seconds == session.asked_seconds:
+        record("session.shortened", session=session, host=session.host, asked=session.asked_seconds)
     message = (
         f"Its set-up was slow, so its time limit is now {duration(seconds)}: "
         "somebody who asked earlier has been promised the machine."
     )
-    amend(session, time_limit_seconds=seconds, message=message)
+    update_session(session, time_limit_seconds=seconds, message=message)

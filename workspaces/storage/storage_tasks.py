@@ -1,4 +1,4 @@
-"""Work on workspaces' files, handed to the hosts of their pool."""
+"""Work on volumes, handed to the hosts of their pool."""
 
 from collections import Counter
 from typing import Any
@@ -8,9 +8,9 @@ from django.utils import timezone
 
 from workspaces import protocol
 from workspaces.changes import notifications
-from workspaces.changes.locks import exclusive
+from workspaces.changes.locks import locked
 from workspaces.errors import Conflict
-from workspaces.models import Chore, Host, Move, Session, Workspace
+from workspaces.models import Host, StorageTask, Volume
 from workspaces.policy import policy
 from workspaces.wording import GIB
 
@@ -18,17 +18,20 @@ from workspaces.wording import GIB
 AT_ONCE = 10
 AT_ONCE_FOR_A_PERSON = 4
 
-REMOVALS = [Chore.Kind.PURGE, Chore.Kind.TRIM]
+REMOVALS = [StorageTask.Kind.PURGE, StorageTask.Kind.TRIM]
+_ONLY_ADD = [StorageTask.Kind.COPY, StorageTask.Kind.PACK]
 
 
-def add(kind: Chore.Kind, workspace: Workspace, **fields: Any) -> None:
-    pool = workspace.storage_pool
-    chore = Chore.objects.create(kind=kind, workspace=workspace, storage_pool=pool, **fields)
+def add(kind: StorageTask.Kind, volume: Volume, *, pool: str = "", **fields: Any) -> None:
+    """Ask the hosts of a pool, by default the volume's own, to do a task."""
+    pool = pool or volume.storage_pool
+    task = StorageTask.objects.create(kind=kind, volume=volume, storage_pool=pool, **fields)
     for host in Host.objects.joined().filter(storage_pool=pool):
-        notifications.wake_host(host.name, chore.id)
+        notifications.wake_host(host.name, task.id)
 
 
 def require_a_host(pool: str) -> None:
+    """Refuse if no host of the pool answers, for a task that somebody would wait for."""
     now = timezone.now()
     if all(host.is_silent(now) for host in Host.objects.joined().filter(storage_pool=pool)):
         raise Conflict(
@@ -36,46 +39,50 @@ def require_a_host(pool: str) -> None:
         )
 
 
-def chores_for(host: Host) -> list[protocol.StorageTaskOrder]:
-    due = Chore.objects.filter(storage_pool=host.storage_pool, not_before__lte=timezone.now())
-    due = due.filter(Q(host=host) | Q(host=None)).select_related("move", "workspace", "source")
-    orders: list[protocol.StorageTaskOrder] = []
-    under_way: Counter[object] = Counter()
-    for chore in sorted(due.order_by("not_before"), key=lambda chore: chore.host_id is None):
-        is_removal = chore.kind in REMOVALS
-        persons = (is_removal, chore.workspace.owner_id)
-        has_room = under_way[is_removal] < AT_ONCE and under_way[persons] < AT_ONCE_FOR_A_PERSON
-        if chore.host_id or (has_room and _take(chore, host)):
-            orders.append(_order(chore))
-            under_way.update([is_removal, persons])
+def hand_out(host: Host) -> list[protocol.StorageTaskOrder]:
+    """Give a host the tasks that it has already, and as many more as it has room for."""
+    due = StorageTask.objects.filter(storage_pool=host.storage_pool, not_before__lte=timezone.now())
+    due = (
+        due.filter(Q(host=host) | Q(host=None))
+        .select_related("move", "volume", "source")
+        .order_by("not_before")
+    )
+    orders = []
+    under_way: Counter[bool] = Counter()
+    by_person: Counter[tuple[bool, int]] = Counter()
+    for task in sorted(due, key=lambda each: each.host_id is None):
+        is_removal, owner = task.kind in REMOVALS, task.volume.owner_id
+        has_room = under_way[is_removal] < AT_ONCE and by_person[is_removal, owner] < AT_ONCE_FOR_A_PERSON
+        if task.host_id or (has_room and _take(task, host)):
+            orders.append(_order(task))
+            under_way[is_removal] += 1
+            by_person[is_removal, owner] += 1
     return orders
 
 
-def _order(chore: Chore) -> protocol.StorageTaskOrder:
+def _order(task: StorageTask) -> protocol.StorageTaskOrder:
     return protocol.StorageTaskOrder(
-        id=chore.id,
-        kind=chore.kind,  # type: ignore[arg-type]
-        workspace_id=chore.workspace_id,
-        move_id=chore.move_id,
-        digest=chore.move.digest if chore.move else "",
-        source_id=chore.source_id,
-        folders=chore.folders,
-        home=(chore.source or chore.workspace).home_of(chore.workspace.owner_id),
-        title=chore.title,
+        id=task.id,
+        kind=task.kind,  # type: ignore[arg-type]
+        workspace_id=task.volume_id,
+        move_id=task.move_id,
+        digest=task.move.digest if task.move else "",
+        source_id=task.source_id,
+        folders=task.folders,
+        home=(task.source or task.volume).home_of(task.volume.owner_id),
+        title=task.title,
         max_bytes=int(policy.max_download_gib * GIB),
     )
 
 
-@exclusive()
-def _take(chore: Chore, host: Host) -> bool:
-    workspace = chore.workspace_id
-    if chore.kind in REMOVALS and not chore.move:
-        readers = Chore.objects.filter(Q(workspace=workspace) | Q(source=workspace)).exclude(
-            kind__in=REMOVALS
-        )
-        if readers.exists() or Move.objects.filter(workspace=workspace, ended_at=None).exists():
+def _take(task: StorageTask, host: Host) -> bool:
+    """Assign a task to a host, unless it would take files from under a session or another task."""
+    volume = task.volume
+    with locked(projects=[volume.project_id]):
+        if task.kind in REMOVALS and not task.move:
+            readers = StorageTask.objects.filter(Q(volume=volume) | Q(source=volume))
+            if readers.exclude(kind__in=REMOVALS).exists() or volume.is_being_moved():
+                return False
+        if task.kind not in _ONLY_ADD and volume.sessions.live().exists():
             return False
-    only_adds = chore.kind in (Chore.Kind.COPY, Chore.Kind.PACK)
-    if not only_adds and Session.objects.live().filter(workspace=workspace).exists():
-        return False
-    return bool(Chore.objects.filter(pk=chore.pk, host=None).update(host=host))
+        return bool(StorageTask.objects.filter(pk=task.pk, host=None).update(host=host))

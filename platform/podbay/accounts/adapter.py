@@ -16,11 +16,13 @@ MAX_PENDING_ACCOUNTS = 2000
 
 class AccountAdapter(DefaultAccountAdapter):
     def is_open_for_signup(self, request: HttpRequest) -> bool:
+        """Say whether one more person may sign up."""
         if config().signup == "approval":
             return User.objects.filter(awaiting_approval=True).count() < MAX_PENDING_ACCOUNTS
         return config().signup == "open"
 
     def save_user(self, request: HttpRequest, user: User, form: Any, commit: bool = True) -> User:
+        """Make the account of somebody who has signed up, with their personal project."""
         super().save_user(request, user, form, commit=False)
         if commit:
             people.register(user, needs_approval=config().signup == "approval")
@@ -29,13 +31,14 @@ class AccountAdapter(DefaultAccountAdapter):
     # Sign-in limits
 
     def address_of(self, request: HttpRequest) -> str:
+        """Give the sender's address, or the peer's if the expected proxy has not named one."""
         try:
             return super().get_client_ip(request)
         except ImproperlyConfigured:  # it came through fewer proxies than PODBAY_PROXY_COUNT
             return request.META["REMOTE_ADDR"]
 
     def get_client_ip(self, request: HttpRequest) -> str:
-        """What allauth's limits for each address count against."""
+        """Name what allauth's limits for each address count against."""
         return known_browsers.counter_for(request) or self.address_of(request)
 
     def _get_login_attempts_cache_key(self, request: HttpRequest, **credentials: Any) -> str:
@@ -44,6 +47,7 @@ class AccountAdapter(DefaultAccountAdapter):
         return known_browsers.counter_for(request) or f"anyone/{typed}"
 
     def post_login(self, request: HttpRequest, user: User, **options: Any) -> HttpResponse:
+        """Finish a sign-in, and mark the browser as known to the account."""
         response = super().post_login(request, user, **options)
         known_browsers.remember(response, user)
         return response
@@ -51,6 +55,7 @@ class AccountAdapter(DefaultAccountAdapter):
     # Mail. allauth would build its links from the Host header, which the sender of a request chooses.
 
     def send_mail(self, template_prefix: str, email: str, context: dict[str, Any]) -> None:
+        """Queue a mail, so that a slow mail server holds up no request."""
         site = {"name": "Podbay", "domain": config().console_host}
         message = self.render_mail(template_prefix, email, {"email": email, **context, "current_site": site})
         mail.queue(email, message.subject, message.body)
@@ -64,6 +69,7 @@ class AccountAdapter(DefaultAccountAdapter):
     def add_message(
         self, request: HttpRequest, level: int, message_template: str | None = None, *args: Any, **kwargs: Any
     ) -> None:
+        """Show allauth's message, unless it is needless or promises a mail that cannot be sent."""
         if message_template == "account/messages/email_confirmation_sent.txt" and not config().email_url:
             message_template = "account/messages/no_mail.txt"
         if message_template != "account/messages/logged_in.txt":  # the page itself shows that

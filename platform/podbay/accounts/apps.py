@@ -1,3 +1,5 @@
+"""The Django app for accounts."""
+
 from django.apps import AppConfig
 from django.contrib.auth.signals import user_logged_in, user_logged_out, user_login_failed
 
@@ -6,6 +8,7 @@ class AccountsConfig(AppConfig):
     name = "podbay.accounts"
 
     def ready(self) -> None:
+        """Have sign-ins recorded, and Jupyter's cookies revoked together with the console's."""
         from allauth.account import signals
 
         from podbay.accounts import gateway_tickets, sign_in_log

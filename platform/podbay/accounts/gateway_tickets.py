@@ -1,6 +1,8 @@
 """How a browser that is signed in to the console gets through the gateway, which has another origin."""
 
+from collections.abc import Collection
 from datetime import timedelta
+from uuid import UUID
 
 from django.http import HttpRequest
 from django.utils import timezone
@@ -14,6 +16,7 @@ MAX_PASSES = 50  # of one person to one session; each time that they open it mak
 
 
 def issue_ticket(request: HttpRequest, user: User, session: Session) -> str:
+    """Make a ticket that lets this browser into one session, once and within a minute."""
     ticket = new_token("")
     GatewayPass.objects.create(
         user=user, session=session, sign_in_digest=_sign_in_digest(request), ticket_digest=digest(ticket)
@@ -26,7 +29,7 @@ def issue_ticket(request: HttpRequest, user: User, session: Session) -> str:
 
 
 def redeem(ticket: str, session: Session) -> str | None:
-    """The cookie for a ticket that is fresh and unused."""
+    """Exchange a fresh and unused ticket for a cookie."""
     cookie = new_token("")
     fresh = GatewayPass.objects.filter(session=session, created_at__gt=timezone.now() - TICKET_LIFE)
     redeemed = fresh.filter(ticket_digest=digest(ticket)).update(
@@ -35,21 +38,25 @@ def redeem(ticket: str, session: Session) -> str | None:
     return cookie if redeemed else None
 
 
-def authenticate(cookies: tuple[str, ...], session: Session) -> User | None:
-    passes = GatewayPass.objects.filter(session=session, user__is_active=True).select_related("user")
-    found = passes.filter(cookie_digest__in=[digest(cookie) for cookie in cookies]).first()
-    return found.user if found else None
+def authenticate_all(cookies: Collection[str]) -> dict[tuple[str, UUID], User]:
+    """Find the active people who hold these cookies, by cookie and by the session that it is for."""
+    by_digest: dict[str | None, str] = {digest(cookie): cookie for cookie in cookies}
+    found = GatewayPass.objects.filter(cookie_digest__in=by_digest, user__is_active=True)
+    return {
+        (by_digest[each.cookie_digest], each.session_id): each.user for each in found.select_related("user")
+    }
 
 
 def revoke_on_sign_out(request: HttpRequest, **_: object) -> None:
+    """Shut a browser that signs out of the console out of Jupyter too."""
     GatewayPass.objects.filter(sign_in_digest=_sign_in_digest(request)).delete()
 
 
 def revoke_others(request: HttpRequest, user: User, **_: object) -> None:
-    """After a change of password, shut the person's other browsers out of Jupyter as out of the console."""
+    """Shut a person's other browsers out of Jupyter, as out of the console, after a change of password."""
     GatewayPass.objects.filter(user=user).exclude(sign_in_digest=_sign_in_digest(request)).delete()
 
 
 def _sign_in_digest(request: HttpRequest) -> str:
-    """Names this browser's sign-in. It is kept in the session, whose own key changes with the password."""
+    """Name this browser's sign-in. It is kept in the session, whose own key changes with the password."""
     return request.session.setdefault("sign_in_digest", digest(request.session.session_key or ""))

@@ -14,6 +14,7 @@ COOKIE_SECONDS = 365 * 24 * 3600
 
 
 def remember(response: HttpResponseBase, user: User) -> None:
+    """Set the cookie that marks a browser as known to this account."""
     response.set_signed_cookie(
         settings.KNOWN_BROWSER_COOKIE_NAME,
         str(user.pk),
@@ -25,7 +26,7 @@ def remember(response: HttpResponseBase, user: User) -> None:
 
 
 def counter_for(request: HttpRequest) -> str:
-    """The name under which this attempt to sign in is counted, if its browser is known to that account."""
+    """Name the counter for this attempt to sign in, if its browser is known to that account."""
     if not request.resolver_match or request.resolver_match.url_name != "account_login":
         return ""
     known = request.get_signed_cookie(settings.KNOWN_BROWSER_COOKIE_NAME, None, max_age=COOKIE_SECONDS)

@@ -1,5 +1,7 @@
 """What administrators do to accounts."""
 
+from contextlib import AbstractContextManager
+
 from allauth.account.adapter import get_adapter
 from allauth.account.models import EmailAddress
 from django.core.exceptions import ValidationError
@@ -9,16 +11,16 @@ from podbay.accounts import people
 from podbay.accounts.models import User
 from podbay.accounts.sign_in_link import link_for
 from workspaces.changes.audit import record
-from workspaces.changes.locks import exclusive
+from workspaces.changes.locks import installation_locked, locked
 from workspaces.errors import Conflict, Invalid
 from workspaces.models import Session
 from workspaces.recipes.text import read_line
 from workspaces.sessions import actions as sessions
 
 
-@exclusive()
+@installation_locked()
 def create(username: str, email: str = "", *, is_admin: bool = False, actor: User | None) -> User:
-    """An active account with no password. Its owner gets in by a sign-in link."""
+    """Create an active account with no password. Its owner gets in by a sign-in link."""
     user = User(username=_free_username(username), email=_free_email(email), is_superuser=is_admin)
     user.set_unusable_password()
     people.register(user, actor=actor)
@@ -30,39 +32,42 @@ def create(username: str, email: str = "", *, is_admin: bool = False, actor: Use
 
 
 def approve(user: User, *, actor: User | None) -> None:
+    """Let in somebody who has signed up."""
     _let_in(user, "pending", "user.approved", actor)
 
 
 def reinstate(user: User, *, actor: User | None) -> None:
+    """Let a suspended person back in."""
     _let_in(user, "suspended", "user.reinstated", actor)
 
 
-@exclusive()
 def suspend(user: User, *, actor: User | None, why: str = "") -> None:
     """Shut somebody out, or turn their sign-up down. Their sessions stop, and their files are kept."""
     why = sessions.read_reason(why)
-    user.refresh_from_db()
-    if user.status == "suspended":
-        return
-    _keep_an_administrator_besides(user)
-    _update(user, is_active=False, awaiting_approval=False)
-    record("user.suspended", actor=actor, user=user.username, reason=why)
-    theirs = Session.objects.filter(user=user)
-    sessions.stop_as_admin(theirs, actor=actor, why=why or "your account was suspended.")
+    with _locked_with_administrators(user):
+        user.refresh_from_db()
+        if user.status == "suspended":
+            return
+        _keep_an_administrator_besides(user)
+        _update(user, is_active=False, awaiting_approval=False)
+        record("user.suspended", actor=actor, user=user.username, reason=why)
+        theirs = Session.objects.filter(user=user)
+        sessions.stop_as_admin(theirs, actor=actor, why=why or "your account was suspended.")
 
 
-@exclusive()
 def set_admin(user: User, is_admin: bool, *, actor: User | None) -> None:
-    user.refresh_from_db()
-    if user.is_superuser == is_admin:
-        return
-    _keep_an_administrator_besides(user)
-    _update(user, is_superuser=is_admin)
-    record("user.promoted" if is_admin else "user.demoted", actor=actor, user=user.username)
+    """Promote or demote somebody. The last administrator cannot be demoted."""
+    with _locked_with_administrators(user):
+        user.refresh_from_db()
+        if user.is_superuser == is_admin:
+            return
+        _keep_an_administrator_besides(user)
+        _update(user, is_superuser=is_admin)
+        record("user.promoted" if is_admin else "user.demoted", actor=actor, user=user.username)
 
 
-@exclusive()
 def issue_sign_in_link(user: User, *, actor: User | None) -> str:
+    """Make a link that signs an active person in once."""
     user.refresh_from_db()
     if not user.is_active:
         raise _wrong_status(user)
@@ -70,15 +75,20 @@ def issue_sign_in_link(user: User, *, actor: User | None) -> str:
     return link_for(user)
 
 
-@exclusive()
 def _let_in(user: User, status: str, kind: str, actor: User | None) -> None:
-    user.refresh_from_db()
-    if user.is_active:
-        return
-    if user.status != status:
-        raise _wrong_status(user)
-    _update(user, is_active=True, awaiting_approval=False)
-    record(kind, actor=actor, user=user.username)
+    with locked(users=[user.pk]):
+        user.refresh_from_db()
+        if user.is_active:
+            return
+        if user.status != status:
+            raise _wrong_status(user)
+        _update(user, is_active=True, awaiting_approval=False)
+        record(kind, actor=actor, user=user.username)
+
+
+def _locked_with_administrators(user: User) -> AbstractContextManager[None]:
+    """Lock them all, or the last two could each remove the other at once."""
+    return locked(users=[user.pk, *User.objects.filter(is_superuser=True).values_list("pk", flat=True)])
 
 
 def _keep_an_administrator_besides(user: User) -> None:

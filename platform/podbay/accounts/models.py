@@ -1,3 +1,5 @@
+"""Accounts, and the credentials and counts that belong to them."""
+
 import uuid
 
 from django.contrib.auth.models import AbstractUser
@@ -44,6 +46,14 @@ class GatewayPass(models.Model):
     ticket_digest = models.CharField(max_length=64, null=True, unique=True)
     cookie_digest = models.CharField(max_length=64, null=True, unique=True)
     created_at = models.DateTimeField(default=timezone.now)
+
+
+class ChangeCount(models.Model):
+    """How many changes a person has asked for in the day that began with their first."""
+
+    user = models.OneToOneField(User, models.CASCADE, primary_key=True, related_name="+")
+    since = models.DateTimeField()
+    count = models.PositiveIntegerField()
 
 
 class Mail(models.Model):

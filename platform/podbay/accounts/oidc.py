@@ -11,6 +11,7 @@ from allauth.decorators import rate_limit
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from allauth.socialaccount.models import SocialLogin
 from allauth.socialaccount.providers.openid_connect import views
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path
@@ -20,14 +21,14 @@ from podbay.accounts import people
 from podbay.accounts.models import User
 from podbay.settings.config import config
 from podbay.web import problems
-from workspaces.changes.locks import exclusive
 
 log = logging.getLogger(__name__)
 
 
 class ProviderAdapter(DefaultSocialAccountAdapter):
     def save_user(self, request: HttpRequest, sociallogin: SocialLogin, form: Any = None) -> User:
-        with exclusive():
+        """Make the account of somebody whom the provider has signed in for the first time."""
+        with transaction.atomic():
             user = super().save_user(request, sociallogin, form)
             if form is None:  # with a form, the account adapter has registered them
                 people.register(user, needs_approval=config().signup == "approval")
@@ -36,6 +37,7 @@ class ProviderAdapter(DefaultSocialAccountAdapter):
     def on_authentication_error(
         self, request: HttpRequest, provider: Any, error: Any = None, exception: Any = None, **_: Any
     ) -> None:
+        """Tell the operator why a sign-in failed."""
         log.warning("A sign-in through OpenID Connect failed: %s", exception or error)
 
 

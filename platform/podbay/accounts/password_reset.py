@@ -9,6 +9,7 @@ from workspaces.errors import Refusal
 
 
 def ask_for_mail(request: HttpRequest) -> HttpResponse:
+    """Show the form that mails a reset link, or say what to do where no mail can be sent."""
     if config().email_url:
         return views.password_reset(request)
     refusal = Refusal(

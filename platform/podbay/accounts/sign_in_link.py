@@ -18,7 +18,7 @@ from django.views.decorators.http import require_http_methods
 from podbay.accounts import gateway_tickets, known_browsers, people
 from podbay.accounts.models import User
 from podbay.settings.config import config
-from workspaces.changes.locks import exclusive
+from workspaces.changes.locks import locked
 from workspaces.errors import Refusal
 
 NEW_PASSWORD_SECONDS = 3600  # how long after a link's use the old password is not asked for
@@ -35,6 +35,7 @@ class _Links(PasswordResetTokenGenerator):
 
 
 def link_for(user: User) -> str:
+    """Make the address that signs this person in once."""
     return config().console_url + reverse("sign_in_link", args=[user.pk, _Links().make_token(user)])
 
 
@@ -45,7 +46,7 @@ def sign_in(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
     if user and request.method != "POST":
         return render(request, "account/sign_in_link.html", {"holder": user})
     if user:
-        with exclusive():  # of two clicks at once, one finds the link spent
+        with locked(users=[user_id]):  # of two clicks at once, one finds the link spent
             if user := _holder(user_id, token):
                 login(request, user, backend=settings.AUTHENTICATION_BACKENDS[0])
     if user:

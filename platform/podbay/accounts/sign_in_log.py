@@ -16,13 +16,17 @@ _METHODS = {"sign_in_link": "link", "openid_connect_callback": "oidc", "socialac
 
 
 def note_sign_in(request: HttpRequest, user: User, **_: object) -> None:
+    """Record a sign-in in the audit log."""
     route = request.resolver_match.url_name if request.resolver_match else None
     method = _METHODS.get(route or "", "password")
     record("user.signed_in", actor=user, user=user.username, method=method, address=_address(request))
 
 
 def note_failure(credentials: dict[str, str], request: HttpRequest | None = None, **_: object) -> None:
-    """What was typed is kept only if it names an account, since people type passwords there by mistake."""
+    """Record a failed sign-in in the audit log.
+
+    What was typed is kept only if it names an account, since people type passwords there by mistake.
+    """
     typed = credentials.get("username") or credentials.get("email")
     named = User.objects.filter(Q(username__iexact=typed) | Q(email__iexact=typed)).first() if typed else None
     address = request and _address(request)

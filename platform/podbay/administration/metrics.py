@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 
-from django.db.models import Count, DurationField, ExpressionWrapper, F, Min, Q, Sum
-from django.db.models.functions import Coalesce, Least
+from django.db.models import Count, Min, Sum
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare
@@ -19,20 +18,19 @@ from podbay.api.auth import AdminToken, token_of
 from podbay.settings.config import config
 from podbay.web import problems
 from workspaces.errors import Refusal
-from workspaces.models import Event, Installation, Session, Workspace
+from workspaces.models import Installation, Session, Volume, Workspace
 from workspaces.protocol import EndReason
 from workspaces.sessions.models import LIVE
-
-START_SECONDS_BUCKETS = (1, 2, 5, 10, 30, 60, 300, 1800)
+from workspaces.usage import totals
 
 
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
+    """Answer a scrape that has the metrics' own token, or an administrator's."""
     own_token = config().metrics_token
+    has_own_token = own_token and constant_time_compare(token_of(request), own_token)
     try:
-        if not (own_token and constant_time_compare(token_of(request), own_token)) and not AdminToken()(
-            request
-        ):
+        if not has_own_token and not AdminToken()(request):
             raise problems.Unauthenticated
     except Refusal as refusal:
         return problems.response(refusal)
@@ -44,8 +42,7 @@ class _Database(Collector):
         now = timezone.now()
         yield from _hosts(now)
         yield from _sessions(now)
-        yield _ipu_seconds()
-        yield _start_seconds()
+        yield from _history(totals.counters())
         yield from _inventory()
 
 
@@ -68,40 +65,32 @@ def _sessions(now: datetime) -> Iterator[Metric]:
     by_state = dict(Session.objects.live().order_by().values_list("state").annotate(Count("id")))
     for state in LIVE:
         live.add_metric([state], by_state.get(state, 0))
-    ended = CounterMetricFamily("podbay_sessions_ended", "Sessions that have ended.", labels=["reason"])
-    over = Session.objects.exclude(ended_at=None).order_by()
-    by_reason = dict(over.values_list("end_reason").annotate(Count("id")))
-    for reason in EndReason:
-        ended.add_metric([reason], by_reason.get(reason, 0))
     oldest = Session.objects.waiting().aggregate(since=Min("created_at"))["since"] or now
     waited = (now - oldest).total_seconds()
-    yield from (live, ended)
+    yield live
     yield GaugeMetricFamily("podbay_queue_longest_wait_seconds", "The longest wait in the queue.", waited)
 
 
-def _ipu_seconds() -> Metric:
-    """A counter must never fall, so a live session counts only what it is sure to be charged."""
-    until = Coalesce("ended_at", Least("host__seen_at", "deadline"))
-    span = ExpressionWrapper(until - F("ready_at"), DurationField())
-    charged = Session.objects.alias(span=span).filter(span__gt=timedelta()).order_by()
-    by_size = charged.values_list("ipu_count").annotate(total=Sum(span))
-    seconds = sum(ipus * total.total_seconds() for ipus, total in by_size)
-    return CounterMetricFamily("podbay_ipu_seconds", "IPU time charged to sessions.", seconds)
-
-
-def _start_seconds() -> Metric:
-    took = ExpressionWrapper(F("ready_at") - F("placed_at"), DurationField())
-    started = Session.objects.filter(ready_at__isnull=False, placed_at__isnull=False).annotate(took=took)
-    buckets = {
-        str(float(limit)): Count("id", filter=Q(took__lte=timedelta(seconds=limit)))
-        for limit in START_SECONDS_BUCKETS
-    }
-    found = started.aggregate(**buckets, all=Count("id"), total=Sum("took"))
-    return HistogramMetricFamily(
+def _history(counters: totals.Counters) -> Iterator[Metric]:
+    ended = CounterMetricFamily("podbay_sessions_ended", "Sessions that have ended.", labels=["reason"])
+    for reason in EndReason:
+        ended.add_metric([reason], counters["ended", reason])
+    events = CounterMetricFamily("podbay_events", "Entries in the audit log.", labels=["kind"])
+    for (name, kind), count in sorted(counters.items()):
+        if name == "events":
+            events.add_metric([kind], count)
+    yield from (ended, events)
+    yield CounterMetricFamily(
+        "podbay_ipu_seconds", "IPU time charged to sessions.", counters["ipu_seconds", ""]
+    )
+    buckets = [
+        (str(float(limit)), counters["starts_within", str(limit)]) for limit in totals.START_SECONDS_BUCKETS
+    ]
+    yield HistogramMetricFamily(
         "podbay_session_start_seconds",
         "From being given a host to being ready.",
-        buckets=[*((limit, found[limit]) for limit in buckets), ("+Inf", found["all"])],
-        sum_value=(found["total"] or timedelta()).total_seconds(),
+        buckets=[*buckets, ("+Inf", counters["starts", ""])],
+        sum_value=counters["start_seconds", ""],
     )
 
 
@@ -110,13 +99,10 @@ def _inventory() -> Iterator[Metric]:
     for status in listings.USER_STATUSES:
         users.add_metric([status], listings.users(status=status).count())
     disk = GaugeMetricFamily("podbay_workspace_bytes", "Disk that workspaces take.", labels=["storage_pool"])
-    stored = Workspace.objects.stored().exclude(storage_pool="").order_by()
+    stored = Volume.objects.stored().exclude(storage_pool="").order_by()
     for pool, total in stored.values_list("storage_pool").annotate(Sum("disk_bytes")):
         disk.add_metric([pool], total)
-    events = CounterMetricFamily("podbay_events", "Entries in the audit log.", labels=["kind"])
-    for kind, count in Event.objects.order_by("kind").values_list("kind").annotate(Count("id")):
-        events.add_metric([kind], count)
-    yield from (users, disk, events)
+    yield from (users, disk)
     yield GaugeMetricFamily("podbay_workspaces", "Workspaces.", Workspace.objects.kept().count())
     if swept_at := Installation.current().swept_at:
         yield GaugeMetricFamily(

@@ -3,21 +3,20 @@
 import csv
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date
 from typing import Literal
 
 from django.http import HttpResponse
 from django.utils import timezone
 
 from podbay.accounts.models import User
-from podbay.administration import listings
 from workspaces.errors import Invalid
 from workspaces.models import Host
-from workspaces.usage.charges import charges
+from workspaces.usage import totals
+from workspaces.usage.ipu_hours import DAY, days
 
 Grouping = Literal["user", "day", "day_and_user"]
 
-DAY = timedelta(days=1)
 USUAL_DAYS = 30
 MAX_DAYS = 366
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -32,19 +31,12 @@ class Row:
 
 
 class Usage:
-    """From the start of `since` to the end of `until`."""
+    """The usage from the start of `since` to the end of `until`."""
 
     def __init__(self, since: date | None = None, until: date | None = None, user: str = "") -> None:
-        now = timezone.now()
-        self.since, self.until = _period(since, until, now.date())
+        self.since, self.until = _period(since, until, timezone.now().date())
         self.simulated = not Host.objects.filter(simulated=False).exists()
-        hours: dict[tuple[date, int], float] = defaultdict(float)
-        end = min(_midnight(self.until + DAY), now)
-        for charge in charges(listings.sessions(user=user), _midnight(self.since), end):
-            for day in _days(charge.start.date(), charge.end.date()):
-                span = min(charge.end, _midnight(day + DAY)) - max(charge.start, _midnight(day))
-                if span:
-                    hours[day, charge.user_id] += charge.ipus * span.total_seconds() / 3600
+        hours = totals.ipu_hours_by_day_and_user(self.since, self.until, user)
         names = dict(User.objects.values_list("id", "username"))
         self._hours = {(day, names[user_id]): amount for (day, user_id), amount in hours.items()}
 
@@ -53,16 +45,17 @@ class Usage:
         return sum(self._hours.values())
 
     def rows(self, by: Grouping) -> list[Row]:
-        """People with the most first; days in order, the empty ones too when grouped by day alone."""
+        """Group it: days in order, and people with the most first. By day alone, empty days show too."""
         sums: dict[tuple[date | None, str | None], float] = defaultdict(float)
         if by == "day":
-            sums.update({(day, None): 0 for day in _days(self.since, self.until)})
+            sums.update({(day, None): 0 for day in days(self.since, self.until)})
         for (day, user), amount in self._hours.items():
             sums[None if by == "user" else day, None if by == "day" else user] += amount
         rows = [Row(day, user, round(amount, 4), self.simulated) for (day, user), amount in sums.items()]
         return sorted(rows, key=lambda row: (row.day or date.min, -row.ipu_hours, row.user))
 
     def as_csv(self, by: Grouping) -> HttpResponse:
+        """Answer with the rows as a file to download."""
         disposition = f'attachment; filename="podbay-usage-{self.since}-to-{self.until}.csv"'
         response = HttpResponse(
             content_type="text/csv; charset=utf-8", headers={"Content-Disposition": disposition}
@@ -88,14 +81,6 @@ def _period(since: date | None, until: date | None, today: date) -> tuple[date, 
         detail = f"The period is longer than {MAX_DAYS} days."
         raise Invalid("invalid_period", detail, "Ask for a year at a time.", field="since")
     return since, until
-
-
-def _days(first: date, last: date) -> list[date]:
-    return [first + n * DAY for n in range((last - first).days + 1)]
-
-
-def _midnight(day: date) -> datetime:
-    return datetime.combine(day, time.min, UTC)
 
 
 def _never_a_formula(cell: str) -> str:

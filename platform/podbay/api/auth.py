@@ -5,6 +5,7 @@ from ninja.security import HttpBearer
 
 from podbay.accounts import daily_changes, tokens
 from podbay.accounts.models import User
+from podbay.api import idempotency
 from workspaces.errors import Forbidden
 
 
@@ -15,7 +16,7 @@ class Request(HttpRequest):
 class PersonalToken(HttpBearer):
     def __call__(self, request: HttpRequest) -> User | None:
         user = self.authenticate(request, token_of(request))
-        if user:
+        if user and not idempotency.is_repeat(request, user):
             daily_changes.check_request(user, request.method or "", request.path)
         return user
 
@@ -25,6 +26,7 @@ class PersonalToken(HttpBearer):
 
 class AdminToken(PersonalToken):
     def authenticate(self, request: HttpRequest, token: str) -> User | None:
+        """Give the token's owner, and refuse one who is no administrator."""
         user = super().authenticate(request, token)
         if user and not user.is_admin:
             raise Forbidden("admin_only", "Only administrators may do this.", "Ask an administrator.")

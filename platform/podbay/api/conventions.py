@@ -20,12 +20,12 @@ class Pages(LimitOffsetPagination):
 
 
 def answers_with(content_type: str) -> dict[str, Any]:
-    """For the schema of a route whose answer is not JSON."""
+    """Describe, for the schema, a route whose answer is not JSON."""
     return {"responses": {200: {"content": {content_type: {}}}}}
 
 
 def find(rows: QuerySet[M], id: str, what: str) -> M:
-    """By UUID. One that is malformed names nothing, just as one that is somebody else's."""
+    """Find a row by its UUID. One that is malformed names nothing, just as one that is somebody else's."""
     try:
         return rows.get(pk=UUID(id))
     except (ValueError, rows.model.DoesNotExist):  # type: ignore[attr-defined]
@@ -33,6 +33,7 @@ def find(rows: QuerySet[M], id: str, what: str) -> M:
 
 
 def find_by(rows: QuerySet[M], what: str, **lookup: object) -> M:
+    """Find a row, or refuse with a 404 that names `what`."""
     if row := rows.filter(**lookup).first():
         return row
     raise NotFound(what)

@@ -14,9 +14,22 @@ from podbay.accounts.models import User
 from podbay.administration import listings
 from podbay.api.schemas import accounts, admin, hosts, jobs, projects, sessions, workspaces
 from podbay.web import links
-from workspaces.models import Host, Job, Move, Project, Role, Session, State, Status, Worker, Workspace
+from workspaces.models import (
+    Host,
+    Job,
+    Move,
+    Project,
+    Role,
+    Session,
+    State,
+    Status,
+    Volume,
+    Worker,
+    Workspace,
+)
 from workspaces.protocol import EndReason, Step
 from workspaces.quotas.allowances import Limits
+from workspaces.sessions.kinds import Kind
 
 
 def read_from(**paths: str) -> ConfigDict:
@@ -25,11 +38,15 @@ def read_from(**paths: str) -> ConfigDict:
 
 
 class SessionOut(Schema, sessions.SessionOut):
-    model_config = read_from(user="user.username")
+    model_config = read_from(user="user.username", workspace_id="volume_id")
 
     state: State
     step: Step | None = Field(description="The last step that its start reached.")
     end_reason: EndReason | None
+
+    @staticmethod
+    def resolve_files_only(session: Session) -> bool:
+        return session.kind == Kind.FILES
 
     @staticmethod
     def resolve_step(session: Session) -> str | None:
@@ -55,7 +72,7 @@ class SessionOut(Schema, sessions.SessionOut):
 class AdminSessionOut(SessionOut, admin.AdminSessionOut):
     @staticmethod
     def resolve_workspace_name(session: Session) -> str:
-        return session.workspace.name
+        return session.volume.name
 
 
 class WorkspaceOut(Schema, workspaces.WorkspaceOut):
@@ -90,14 +107,20 @@ class StoredWorkspace(Schema, admin.StoredWorkspace):
 class DeletedWorkspace(Schema, admin.DeletedWorkspace):
     model_config = read_from(owner="owner.username")
 
+    @staticmethod
+    def resolve_for_job(volume: Volume) -> bool:
+        return volume.kind == Volume.Kind.JOB
+
 
 class MoveOut(Schema, admin.MoveOut):
+    model_config = read_from(workspace_id="volume_id")
+
     # Written out, since OpenAPI knows a type by its bare name, and `State` is a session's.
     state: Annotated[Move.State, WithJsonSchema({"type": "string", "enum": Move.State.values})]
 
 
 class WorkerOut(Schema, jobs.WorkerOut):
-    model_config = read_from(warnings="workspace.warnings", created_at="job.created_at")
+    model_config = read_from(warnings="volume.warnings", created_at="job.created_at")
 
     status: Status
 
@@ -190,4 +213,6 @@ class JoiningHost(HostOut, hosts.JoiningHost):
 
 
 class EventOut(Schema, admin.EventOut):
-    model_config = read_from(actor="actor.username", host="host.name", details="data")
+    model_config = read_from(
+        actor="actor.username", host="host.name", workspace_id="volume_id", details="data"
+    )

@@ -5,6 +5,7 @@ from uuid import UUID
 
 import typer
 
+from podbay.api.schemas.admin import DeletedWorkspace
 from podbay.api.schemas.workspaces import WorkspaceOut
 from podbay.cli.client import Client
 from podbay.cli.lookup import find_by_name
@@ -21,7 +22,7 @@ def trash(as_json: AsJson = False) -> None:
     """List the workspaces that can be restored. They count against the disk quota."""
     client = Client.signed_in()
     page = client.list_all("/trash", WorkspaceOut)
-    job_folders = client.list_all("/trash", WorkspaceOut, jobs=True).items
+    job_folders = client.list_all("/trash/jobs", DeletedWorkspace).items
     rows = ((each.name, age(each.deleted_at), size(each.disk_bytes), each.id) for each in page.items)
     parts = [table(["NAME", "DELETED", "SIZE", "ID"], rows)] if page.items else []
     if job_folders:
@@ -58,10 +59,10 @@ def purge(
         path = f"/trash/{id}"
     else:
         what = "the files of your deleted jobs" if jobs else "all that is in your trash"
-        path = "/trash"
+        path = "/trash/jobs" if jobs else "/trash"
     if not yes:
         typer.confirm(f"Remove {what} for good?", abort=True, err=True)
-    client.delete(path, jobs=jobs or None)
+    client.delete(path)
     show({"purged": True}, f"Removed {what} for good.", as_json)
 
 

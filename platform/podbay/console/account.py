@@ -23,6 +23,7 @@ class TokenForm(forms.Form):
 @signed_in
 @require_http_methods(["GET", "POST"])
 def account(request: Request) -> HttpResponse:
+    """Show a person's quotas and tokens, and make a token."""
     form, secret = TokenForm(request.POST if request.method == "POST" else None), ""
     if form.is_valid():
         with refusals_beside_fields(form):
@@ -43,6 +44,7 @@ def account(request: Request) -> HttpResponse:
 @signed_in
 @require_POST
 def revoke_token(request: Request, id: UUID) -> HttpResponse:
+    """Revoke one of a person's own tokens."""
     token = get_object_or_404(request.user.tokens, pk=id)
     tokens.revoke(token, actor=request.user)
     messages.success(request, f"Revoked {token.name}.")

@@ -24,6 +24,7 @@ def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
 
 
 def fault(request: HttpRequest) -> HttpResponse:
+    """Answer an unexpected error: as JSON to a program, and as a page to a person."""
     refusal = problems.for_fault(sys.exception())
     if request.path.startswith(("/api/", "/host/")):
         return problems.response(refusal)

@@ -38,6 +38,7 @@ class Duration(forms.CharField):
         return write_duration(value) if isinstance(value, int) else value
 
     def clean(self, value: Any) -> int | None:
+        """Read a length of time as seconds."""
         try:
             return read_duration(text, field="duration") if (text := super().clean(value)) else None
         except Refusal as refusal:
@@ -47,7 +48,7 @@ class Duration(forms.CharField):
 def code_field(
     label: str, help_text: str = "", placeholder: str = "", *, required: bool = False
 ) -> forms.CharField:
-    """One line that a phone must not capitalise or correct."""
+    """Make a field of one line that a phone must not capitalise or correct."""
     attributes = {"placeholder": placeholder, "autocapitalize": "off", "spellcheck": "false"}
     return forms.CharField(
         label=label, help_text=help_text, required=required, widget=forms.TextInput(attributes)
@@ -55,6 +56,7 @@ def code_field(
 
 
 def code_area(label: str, help_text: str, rows: int) -> forms.CharField:
+    """Make a field of several lines that a phone must not capitalise or correct."""
     widget = forms.Textarea(
         {"rows": rows, "spellcheck": "false", "autocapitalize": "off", "autocomplete": "off"}
     )
@@ -62,6 +64,8 @@ def code_area(label: str, help_text: str, rows: int) -> forms.CharField:
 
 
 def machine_type_field() -> forms.ChoiceField:
+    """Make a field with a card for each machine type on offer."""
+
     def choices() -> list[tuple[str, Card]]:
         offered, usable = MachineType.objects.filter(enabled=True), Host.objects.most_usable()
         return [(each.name, Card(each.name, _describe(each, usable))) for each in offered]
@@ -72,7 +76,7 @@ def machine_type_field() -> forms.ChoiceField:
 
 
 def offer_projects(form: forms.BaseForm, user: User) -> None:
-    """Fills in the form's `project`, or takes it away from somebody who has only their own."""
+    """Fill in the form's `project`, or take it away from somebody who has only their own."""
     projects = sorted(Project.objects.open_to(user, Role.EDITOR), key=lambda each: not each.personal_for_id)
     if len(projects) > 1:
         choices = [
@@ -84,6 +88,7 @@ def offer_projects(form: forms.BaseForm, user: User) -> None:
 
 
 def project_field() -> forms.ChoiceField:
+    """Make the field that `offer_projects` fills in."""
     return forms.ChoiceField(
         required=False, help_text="Its members share it, and it gets the project's secrets."
     )
@@ -97,6 +102,7 @@ def _describe(machine_type: MachineType, usable: Usable) -> str:
 
 @contextmanager
 def refusals_beside_fields(form: forms.BaseForm) -> Iterator[None]:
+    """Turn a refusal into an error of the form, beside the field that it names."""
     try:
         yield
     except Refusal as refusal:

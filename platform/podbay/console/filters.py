@@ -18,7 +18,7 @@ register.filter(wording.counted)
 
 @register.filter
 def countdown(moment: datetime) -> str:
-    """The time left, which the page keeps counting down without trusting the browser's clock."""
+    """Show the time left, which the page keeps counting down without trusting the browser's clock."""
     left = max(0, (moment - timezone.now()).total_seconds())
     return format_html(
         '<time datetime="{}" data-left="{}">{}</time>',
@@ -30,7 +30,7 @@ def countdown(moment: datetime) -> str:
 
 @register.filter
 def moment(value: datetime | None) -> str:
-    """In UTC, which the page rewrites in the reader's own zone."""
+    """Show a time in UTC, which the page rewrites in the reader's own zone."""
     if value is None:
         return ""
     return format_html(

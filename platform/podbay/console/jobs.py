@@ -25,10 +25,11 @@ from podbay.console.pages import (
 )
 from podbay.console.workspaces import find_workspace
 from podbay.streams import archives, job_logs
+from podbay.streams.watching import Viewer
 from workspaces.access import permissions
 from workspaces.jobs import actions as jobs
 from workspaces.jobs import workers
-from workspaces.models import Job, Membership, Role, Worker
+from workspaces.models import Job, Role, Worker
 from workspaces.policy import policy
 from workspaces.protocol import Folder
 from workspaces.recipes.jobs.document import MAX_BYTES
@@ -72,6 +73,7 @@ def index(request: Request) -> HttpResponse:
 @signed_in
 @require_safe
 def detail(request: Request, id: UUID) -> HttpResponse:
+    """Show a job and its workers."""
     job = _find(request, id)
     context = {
         "job": job,
@@ -83,6 +85,8 @@ def detail(request: Request, id: UUID) -> HttpResponse:
 
 @signed_in
 def create(request: Request) -> HttpResponse:
+    """Ask for an IPUJob, as a file or as text, and create it."""
+
     def act(file: UploadedFile | None, text: str, project: str = "") -> HttpResponse:
         content = file.read(MAX_BYTES + 1) if file is not None else text.encode()
         return redirect("job", jobs.create(JobFile(content), actor=request.user, project=project).id)
@@ -97,6 +101,7 @@ def create(request: Request) -> HttpResponse:
 
 @signed_in
 def run(request: Request, id: UUID) -> HttpResponse:
+    """Ask for a notebook or a script of a workspace, and run it as a job."""
     workspace = find_workspace(request, id)
 
     def act(parameters: str, **given: Any) -> HttpResponse:
@@ -122,6 +127,7 @@ def run(request: Request, id: UUID) -> HttpResponse:
 
 @signed_in
 def delete(request: Request, id: UUID) -> HttpResponse:
+    """Ask first, and then delete a job."""
     job = _find(request, id)
 
     def act() -> HttpResponse:
@@ -146,6 +152,7 @@ def delete(request: Request, id: UUID) -> HttpResponse:
 @signed_in
 @require_POST
 def delete_worker(request: Request, id: UUID, n: int) -> HttpResponse:
+    """Delete one of a job's workers."""
     worker = _find_worker(request, id, n)
     with refusals_as_messages(request):
         workers.delete(worker, actor=request.user)
@@ -155,18 +162,18 @@ def delete_worker(request: Request, id: UUID, n: int) -> HttpResponse:
 @signed_in
 @require_safe
 def log(request: Request, id: UUID) -> HttpResponseBase:
+    """Send a job's log, and keep sending it if asked to follow."""
     job = _find(request, id)
-    member = Membership.objects.filter(project=job.project_id, user=request.user, user__is_active=True)
-    return job_logs.respond(
-        list(job.workers.all()), follow="follow" in request.GET, still_allowed=member.exists
-    )
+    viewer = Viewer(request.user.pk, job.project_id)
+    return job_logs.respond(job, list(job.workers.all()), viewer, follow="follow" in request.GET)
 
 
 @signed_in
 @require_safe
 def download(request: Request, id: UUID, n: int, folder: Folder) -> HttpResponseBase:
+    """Send a worker's outputs or files as an archive."""
     worker = _find_worker(request, id, n)
     name = worker.name if folder == "outputs" else f"{worker.name}-files"
     with refusals_as_messages(request):
-        return archives.archive_of(worker.workspace, folder, name, request.user)
+        return archives.archive_of(worker.volume, folder, name, request.user)
     return redirect("job", id)

@@ -25,6 +25,7 @@ class LaunchLink:
     left_out: list[str] = field(default_factory=list)  # a sentence for each part that was not used
 
     def initial(self) -> dict[str, str]:
+        """Give the form's first values: the link's, or else its template's, or else the defaults."""
         values = {
             "machine_type": policy.default_machine_type,
             "image": policy.default_image,
@@ -38,6 +39,7 @@ class LaunchLink:
 
 
 def read_launch_link(query: QueryDict) -> LaunchLink:
+    """Read a launch link's query."""
     link = LaunchLink(gallery.offered().get(query.get("template", "")))
     for name in query:
         if not (values := list(dict.fromkeys(filter(None, query.getlist(name))))):

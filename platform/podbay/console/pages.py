@@ -30,6 +30,8 @@ class Request(HttpRequest):
 
 
 def signed_in(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
+    """Decorate a view that needs an account, and hold it to the limit on changes a day."""
+
     @wraps(view)
     def checked(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
         if request.user.is_authenticated:
@@ -47,6 +49,7 @@ def signed_in(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpRespon
 
 @contextmanager
 def refusals_as_messages(request: HttpRequest) -> Iterator[None]:
+    """Turn a refusal into a message at the top of the next page."""
     try:
         yield
     except Refusal as refusal:
@@ -54,7 +57,7 @@ def refusals_as_messages(request: HttpRequest) -> Iterator[None]:
 
 
 def live_page(request: Request, page: str, part: str, context: dict[str, Any]) -> HttpResponse:
-    """The whole page for a browser, and only the part that changes for htmx."""
+    """Render the whole page for a browser, and only the part that changes for htmx."""
     return render(request, part if request.htmx else page, context)
 
 
@@ -65,7 +68,10 @@ def posted(request: HttpRequest) -> Any:
 def question(
     request: HttpRequest, form: forms.Form | None, act: Callable[..., HttpResponse], **context: Any
 ) -> HttpResponse:
-    """A page that is one form, or only a button. `act` gets its fields, and what it refuses appears there."""
+    """Serve a page that is one form, or only a button.
+
+    `act` gets its fields, and what it refuses appears there.
+    """
     form = forms.Form(posted(request)) if form is None else form
     if form.is_valid():
         with refusals_beside_fields(form):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from workspaces.models import Session
-from workspaces.usage.charges import Reading, readings
+from workspaces.sessions.samples import Reading, readings
 from workspaces.wording import counted, size
 
 
@@ -17,7 +17,10 @@ class Plot:
 
 
 def of(session: Session) -> list[Plot]:
-    """Each is drawn up to its own peak, since a limit far above it would flatten the line."""
+    """Make the plots of what a session has used.
+
+    Each is drawn up to its own peak, since a limit far above it would flatten the line.
+    """
     seen = readings(session)
     if not seen:
         return []

@@ -43,6 +43,7 @@ class SecretForm(forms.Form):
     git_username = code_field("Git username", "Only if that server wants one beside the token.")
 
     def full_clean(self) -> None:
+        """Check the form, and forget the secret's value, so that it never comes back in the page."""
         super().full_clean()
         self.data = {
             name: text for name, text in self.data.items() if name != "value"
@@ -56,6 +57,7 @@ def _find(request: Request, id: UUID) -> Project:
 @signed_in
 @require_safe
 def index(request: Request) -> HttpResponse:
+    """List a person's projects."""
     return render(
         request, "console/projects.html", {"page": page_of(request, Project.objects.visible_to(request.user))}
     )
@@ -64,6 +66,7 @@ def index(request: Request) -> HttpResponse:
 @signed_in
 @require_safe
 def detail(request: Request, id: UUID) -> HttpResponse:
+    """Show a project's members and the names of its secrets."""
     project = _find(request, id)
     context = {
         "project": project,
@@ -75,6 +78,8 @@ def detail(request: Request, id: UUID) -> HttpResponse:
 
 @signed_in
 def create(request: Request) -> HttpResponse:
+    """Ask for a name, and create a project."""
+
     def act(name: str) -> HttpResponse:
         return redirect("project", projects.create(name, actor=request.user).id)
 
@@ -87,6 +92,7 @@ def create(request: Request) -> HttpResponse:
 
 @signed_in
 def rename(request: Request, id: UUID) -> HttpResponse:
+    """Ask for a name, and rename a project."""
     project = _find(request, id)
 
     def act(name: str) -> HttpResponse:
@@ -101,6 +107,7 @@ def rename(request: Request, id: UUID) -> HttpResponse:
 
 @signed_in
 def set_member(request: Request, id: UUID) -> HttpResponse:
+    """Ask for a person and a role, and add or change that member."""
     project = _find(request, id)
 
     def act(username: str, role: Role) -> HttpResponse:
@@ -116,6 +123,7 @@ def set_member(request: Request, id: UUID) -> HttpResponse:
 
 @signed_in
 def remove_member(request: Request, id: UUID, member_id: int) -> HttpResponse:
+    """Ask first, and then remove a member."""
     project = _find(request, id)
     member = get_object_or_404(project.memberships, pk=member_id)
 
@@ -138,6 +146,7 @@ def remove_member(request: Request, id: UUID, member_id: int) -> HttpResponse:
 
 @signed_in
 def store_secret(request: Request, id: UUID) -> HttpResponse:
+    """Ask for a secret, and store it."""
     project = _find(request, id)
 
     def act(**given: Any) -> HttpResponse:
@@ -161,6 +170,7 @@ def store_secret(request: Request, id: UUID) -> HttpResponse:
 @signed_in
 @require_POST
 def delete_secret(request: Request, id: UUID, secret_id: int) -> HttpResponse:
+    """Delete a secret."""
     secret = get_object_or_404(_find(request, id).secrets, pk=secret_id)
     with refusals_as_messages(request):
         secrets.delete(secret, actor=request.user)

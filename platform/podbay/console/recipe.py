@@ -25,7 +25,7 @@ OTHER = "other"
 
 
 class RecipeForm(forms.Form):
-    """Only collects text. The engine judges it, so that the console and the API refuse the same things."""
+    """Only collects text. The action checks it, so that the console and the API refuse the same things."""
 
     name = forms.CharField(
         help_text="A name alone is enough; the rest has defaults.",
@@ -76,6 +76,7 @@ class RecipeForm(forms.Form):
         return split_packages(self.cleaned_data["pip_packages"])
 
     def recipe(self) -> workspaces.Recipe:
+        """Give what was filled in, without the choices that were left to their defaults."""
         given = {name: value for name, value in self.cleaned_data.items() if name != "project"}
         other_image = given.pop("other_image")
         if given["image"] == OTHER:
@@ -91,7 +92,7 @@ class RecipeForm(forms.Form):
         )
 
     def forget_credentials(self) -> None:
-        """A password that was pasted inside an address must not come back in the page."""
+        """Drop a password that was pasted inside an address, so that it does not come back in the page."""
         address = self.data.get("repository", "")
         self.data = {
             name: without_credentials(value) if name in ADDRESSES else value
@@ -104,7 +105,10 @@ class RecipeForm(forms.Form):
 @signed_in
 @require_http_methods(["GET", "POST"])
 def create(request: Request) -> HttpResponse:
-    """A launch link fills the form in. Only its button starts anything."""
+    """Ask for a recipe, and create the workspace.
+
+    A launch link fills the form in. Only its button starts anything.
+    """
     link = read_launch_link(request.GET)
     template = link.template
     form = RecipeForm(posted(request), link.initial())
@@ -127,6 +131,7 @@ def create(request: Request) -> HttpResponse:
 @signed_in
 @require_http_methods(["GET", "POST"])
 def edit(request: Request, id: UUID) -> HttpResponse:
+    """Show a workspace's recipe, and save it."""
     workspace = find_workspace(request, id)
     same = ("name", "repository", "ref", "requirements_file", "interface", "time_limit_seconds")
     initial = {

@@ -9,7 +9,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from podbay.console.pages import Request, page_of, question, refusals_as_messages, signed_in
-from workspaces.models import Workspace
+from workspaces.models import Volume, Workspace
 from workspaces.policy import policy
 from workspaces.storage import trash
 from workspaces.wording import counted, size
@@ -18,8 +18,9 @@ from workspaces.wording import counted, size
 @signed_in
 @require_safe
 def index(request: Request) -> HttpResponse:
+    """List what is in a person's trash."""
     theirs = trash.purgeable_by(request.user)
-    of_jobs = theirs.filter(for_job=True)
+    of_jobs = theirs.of_jobs()
     page = page_of(request, Workspace.objects.in_trash_of(request.user))
     context = {
         "page": page,
@@ -36,6 +37,7 @@ def index(request: Request) -> HttpResponse:
 @signed_in
 @require_POST
 def restore(request: Request, id: UUID) -> HttpResponse:
+    """Bring a workspace back from the trash."""
     workspace = get_object_or_404(Workspace.objects.in_trash_of(request.user), pk=id)
     with refusals_as_messages(request):
         trash.restore(workspace, actor=request.user)
@@ -46,6 +48,7 @@ def restore(request: Request, id: UUID) -> HttpResponse:
 
 @signed_in
 def purge(request: Request, id: UUID, back_to: str = "trash") -> HttpResponse:
+    """Ask first, and then remove a deleted workspace for good."""
     workspace, back = get_object_or_404(trash.known_to(request.user), pk=id), reverse(back_to)
 
     def act() -> HttpResponse:
@@ -62,6 +65,7 @@ def purge(request: Request, id: UUID, back_to: str = "trash") -> HttpResponse:
 
 @signed_in
 def empty(request: Request, only_jobs: bool = False) -> HttpResponse:
+    """Ask first, and then empty the trash, or only its jobs' files."""
     theirs, back = trash.purgeable_by(request.user), reverse("trash")
 
     def act() -> HttpResponse:
@@ -69,9 +73,9 @@ def empty(request: Request, only_jobs: bool = False) -> HttpResponse:
         return redirect(back)
 
     if only_jobs:
-        title, theirs, what = "Remove the files of deleted jobs?", theirs.filter(for_job=True), "They"
+        title, theirs, what = "Remove the files of deleted jobs?", theirs.of_jobs(), "They"
     else:
-        workspaces = counted(theirs.filter(for_job=False).count(), "workspace")
+        workspaces = counted(theirs.filter(kind=Volume.Kind.WORKSPACE).count(), "workspace")
         title, what = "Empty the trash?", f"{workspaces} and the files of deleted jobs"
     intro = f"This frees {size(theirs.total_bytes())}. {what} cannot be brought back."
     return question(

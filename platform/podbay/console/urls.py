@@ -1,3 +1,5 @@
+"""The console's addresses."""
+
 from django.urls import include, path, re_path
 
 from podbay.console import account, entering, jobs, projects, recipe, trash, workspace_actions, workspaces

@@ -16,11 +16,12 @@ from podbay.console import fields
 from podbay.console.pages import Request, posted, question, refusals_as_messages, signed_in
 from podbay.console.workspaces import find_workspace, follow_then_open
 from podbay.streams import archives
-from workspaces.changes.locks import exclusive
+from workspaces.changes.locks import locked
 from workspaces.models import Workspace
 from workspaces.policy import policy
 from workspaces.projects import workspaces
 from workspaces.sessions import actions as sessions
+from workspaces.sessions.kinds import Kind
 from workspaces.storage import copies, trash
 from workspaces.wording import counted
 
@@ -32,9 +33,10 @@ class ForkForm(forms.Form):
 
 @signed_in
 def fork(request: Request, id: UUID) -> HttpResponse:
+    """Ask for a name, copy a workspace, and open the copy."""
     source = find_workspace(request, id)
     is_theirs = source.owner_id == request.user.pk
-    initial = {"name": f"{source.name[:93]} (fork)", "project": str(source.project_id) if is_theirs else ""}
+    initial = {"name": copies.name_for_fork(source), "project": str(source.project_id) if is_theirs else ""}
     form = ForkForm(posted(request), initial=initial)
     fields.offer_projects(form, request.user)
 
@@ -48,6 +50,7 @@ def fork(request: Request, id: UUID) -> HttpResponse:
 @signed_in
 @require_safe
 def download(request: Request, id: UUID) -> HttpResponseBase:
+    """Send a workspace's files as an archive."""
     workspace = find_workspace(request, id)
     with refusals_as_messages(request):
         return archives.archive_of(workspace, "notebooks", workspace.name, request.user)
@@ -62,6 +65,7 @@ def reset_environment(request: Request, id: UUID) -> HttpResponse:
 
 @signed_in
 def upgrade_image(request: Request, id: UUID) -> HttpResponse:
+    """Ask first, and then give a workspace the newest version of its image."""
     intro = (
         "The workspace takes the newest version of its image, and then keeps that. Files and packages stay."
     )
@@ -70,6 +74,7 @@ def upgrade_image(request: Request, id: UUID) -> HttpResponse:
 
 @signed_in
 def delete(request: Request, id: UUID) -> HttpResponse:
+    """Ask first, and then put a workspace in the trash."""
     workspace = find_workspace(request, id)
 
     def act() -> HttpResponse:
@@ -93,10 +98,10 @@ def _ask_to_restart(
 ) -> HttpResponse:
     workspace = find_workspace(request, id)
     session = workspace.session
-    if session and not (session.ordered and session.is_live and not session.files_only):
+    if session and not (session.is_ordered and session.kind == Kind.NOTEBOOK):
         session = None  # there is none to restart
 
-    @exclusive()
+    @locked(users=[request.user.pk], projects=[workspace.project_id])
     def act() -> HttpResponse:
         change(workspace, actor=request.user)
         if not session:

@@ -10,10 +10,10 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from podbay.accounts.models import User
 from podbay.console import plots
 from podbay.console.pages import Request, live_page, page_of, refusals_as_messages, signed_in
 from podbay.streams import session_events
+from podbay.streams.watching import Viewer
 from podbay.web import links
 from workspaces.access import permissions
 from workspaces.catalog import gallery
@@ -22,7 +22,7 @@ from workspaces.models import Host, Role, Session, State, Workspace
 from workspaces.policy import policy
 from workspaces.protocol import Step
 from workspaces.sessions import actions as sessions
-from workspaces.sessions import extensions
+from workspaces.sessions import extensions, samples
 
 PAST_SESSIONS = 20
 
@@ -52,6 +52,7 @@ def follow_then_open(workspace: Workspace) -> HttpResponse:
 @signed_in
 @require_safe
 def index(request: Request) -> HttpResponse:
+    """List a person's workspaces, and the templates."""
     visible = Workspace.objects.visible_to(request.user)
     context = {
         "page": page_of(request, visible.with_sessions()),
@@ -64,6 +65,7 @@ def index(request: Request) -> HttpResponse:
 @signed_in
 @require_safe
 def detail(request: Request, id: UUID) -> HttpResponse:
+    """Show a workspace, with its session and its history."""
     workspace = find_workspace(request, id)
     session = workspace.session
     may_use = permissions.may(request.user, workspace.project_id, Role.EDITOR)
@@ -105,6 +107,7 @@ def begin(request: Request, id: UUID, how: Callable[..., object]) -> HttpRespons
 @signed_in
 @require_POST
 def stop(request: Request, id: UUID) -> HttpResponse:
+    """Stop a workspace."""
     workspace = find_workspace(request, id)
     with refusals_as_messages(request):
         sessions.stop(workspace, actor=request.user)
@@ -114,20 +117,21 @@ def stop(request: Request, id: UUID) -> HttpResponse:
 @signed_in
 @require_POST
 def extend(request: Request, id: UUID) -> HttpResponse:
+    """Give a session the usual extension, or as much of it as there is room for."""
     session = _find_session(request, id)
     with refusals_as_messages(request):
         most, why = extensions.room_to_extend(session)
         if most < 60:
             raise Conflict("cannot_extend", why, "Try again nearer the end.")
         extensions.extend(session, min(most, extensions.USUAL_EXTENSION_SECONDS), actor=request.user)
-    return redirect("workspace", session.workspace_id)
+    return redirect("workspace", session.volume_id)
 
 
 @signed_in
 @require_safe
 def events(request: Request, id: UUID) -> StreamingHttpResponse:
-    who = User.objects.filter(pk=request.user.pk, is_active=True).first
-    return session_events.event_stream(request, _find_session(request, id), who)
+    session = _find_session(request, id)
+    return session_events.event_stream(request, session, Viewer(request.user.pk, session.volume.project_id))
 
 
 @signed_in
@@ -137,7 +141,7 @@ def log(request: Request, id: UUID) -> HttpResponse:
 
 
 def _history(workspace: Workspace) -> dict[str, Any]:
-    recent = list(workspace.sessions.all()[:PAST_SESSIONS])
+    recent = list(workspace.sessions.annotate(sampled_at=samples.LAST_SAMPLED_AT)[:PAST_SESSIONS])
     measured = next((session for session in recent if session.sampled_at), None)
     running = next((session for session in recent if session.state == State.RUNNING), None)
     return {
@@ -157,13 +161,14 @@ def _find_session(request: Request, id: UUID) -> Session:
 
 
 def _steps(session: Session) -> list[Progress]:
-    """Shown while it starts, and for a start that failed."""
+    """List the steps of a start that is under way or has failed, each with how far it has got."""
     failed = session.state == State.FAILED and session.step and not session.ready_at
     if session.state != State.STARTING and not failed:
         return []
     reached = list(Step).index(Step(session.step or Step.IMAGE))
-    here = "failed" if failed else "current"
+    titles = list(_STEP_TITLES.values())
     return [
-        Progress(title, "done" if index < reached else here if index == reached else "ahead")
-        for index, title in enumerate(_STEP_TITLES.values())
+        *(Progress(title, "done") for title in titles[:reached]),
+        Progress(titles[reached], "failed" if failed else "current"),
+        *(Progress(title, "ahead") for title in titles[reached + 1 :]),
     ]

@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from uuid import UUID
 
 from django.db import DatabaseError, InterfaceError
 
@@ -15,7 +16,7 @@ from podbay.web import problems
 from podbay.web.database import query
 from workspaces.access import permissions
 from workspaces.errors import NotFound, Refusal
-from workspaces.models import Session
+from workspaces.models import Endpoint, Membership, Role, Session
 from workspaces.sessions.actions import claim
 
 log = logging.getLogger(__name__)
@@ -44,36 +45,72 @@ class Caller:
 class Grant:
     user: User
     session: Session
+    jupyter: Endpoint
 
 
-def decide(caller: Caller) -> Grant:
-    sessions = Session.objects.filter(sandbox=caller.sandbox)
-    if caller.token:
-        user = tokens.authenticate(caller.token)
-    else:
-        visited = sessions.first() if caller.cookies else None
-        user = gateway_tickets.authenticate(caller.cookies, visited) if visited else None
+Decisions = dict[Caller, Grant | Refusal]
+
+
+def decide(callers: Collection[Caller]) -> Decisions:
+    """Grant or refuse each caller, in the same few queries however many there are."""
+    wanted = Session.objects.filter(sandbox__in={caller.sandbox for caller in callers}).order_by()
+    sessions = {
+        each.sandbox: each for each in wanted.select_related("volume", "user").prefetch_related("endpoints")
+    }
+    users = _authenticate(callers, sessions)
+    memberships = Membership.objects.filter(
+        user__in={user.pk for user in users.values()},
+        project__in={session.volume.project_id for session in sessions.values()},
+    )
+    roles = {
+        (user, project): Role(role)
+        for user, project, role in memberships.values_list("user", "project", "role")
+    }
+    decisions: Decisions = {}
+    for caller in callers:
+        try:
+            decisions[caller] = _grant(users.get(caller), sessions.get(caller.sandbox), roles)
+        except Refusal as refusal:
+            decisions[caller] = refusal
+    return decisions
+
+
+def _authenticate(callers: Collection[Caller], sessions: dict[str | None, Session]) -> dict[Caller, User]:
+    by_token = tokens.authenticate_all({caller.token for caller in callers if caller.token})
+    by_cookie = gateway_tickets.authenticate_all({cookie for caller in callers for cookie in caller.cookies})
+    users = {caller: by_token[caller.token] for caller in callers if caller.token in by_token}
+    for caller in callers:
+        session = sessions.get(caller.sandbox)
+        for cookie in caller.cookies:
+            if session and (cookie, session.id) in by_cookie:
+                users[caller] = by_cookie[cookie, session.id]
+    return users
+
+
+def _grant(user: User | None, session: Session | None, roles: dict[tuple[int, UUID], Role]) -> Grant:
     if user is None:
         raise problems.Unauthenticated
     # A workspace that was just deleted is still let through, so that open edits can be saved.
-    session = sessions.filter(workspace__project__memberships__user=user).select_related("workspace").first()
-    if session is None:
+    if session is None or not (role := roles.get((user.pk, session.volume.project_id))):
         raise NotFound("session")
-    permissions.require_entry(user, session)
-    if session.has_ended:
+    permissions.require_entry_as(role, user, session)
+    if session.has_ended or not (jupyter := session.endpoint(Endpoint.JUPYTER)):
         raise Ended(session)
     if session.claimed_at is None:
         claim(session)
-    return Grant(user, session)
+    return Grant(user, session, jupyter)
 
 
 class Admission:
+    """Remembers recent grants, and closes the connections of those who lose theirs."""
+
     def __init__(self) -> None:
         self._granted: dict[Caller, tuple[float, Grant]] = {}
         self._deciding: dict[Caller, asyncio.Task[Grant]] = {}
         self._open: dict[Caller, set[asyncio.Task[object]]] = {}
 
     async def admit(self, caller: Caller) -> Grant:
+        """Give the caller's grant, or raise their refusal."""
         decided_at, grant = self._granted.get(caller, (0.0, None))
         if grant and time.monotonic() - decided_at < RECHECK_SECONDS:
             return grant
@@ -89,7 +126,7 @@ class Admission:
 
     @contextmanager
     def watched(self, caller: Caller) -> Iterator[None]:
-        """The current task is cancelled, and its connection closed, if the caller loses their right."""
+        """Cancel the current task, and so close its connection, if the caller loses their right."""
         task = asyncio.current_task()
         assert task is not None
         tasks = self._open.setdefault(caller, set())
@@ -102,9 +139,15 @@ class Admission:
                 del self._open[caller]
 
     async def keep_watch(self) -> None:
+        """Decide again for all open connections together, for as long as the gateway runs."""
         while True:
             await asyncio.sleep(RECHECK_SECONDS)
-            await asyncio.gather(*map(self._recheck, list(self._open)))
+            try:
+                await self._recheck()
+            except (DatabaseError, InterfaceError):
+                pass  # those who are in stay in while the database is away
+            except Exception:
+                log.exception("The open connections could not be checked")
             stale = time.monotonic() - FORGET_SECONDS
             self._granted = {
                 caller: entry
@@ -112,22 +155,25 @@ class Admission:
                 if entry[0] > stale or caller in self._open
             }
 
-    async def _recheck(self, caller: Caller) -> None:
-        try:
-            await self.admit(caller)
-        except Refusal:
-            for task in self._open.get(caller, ()):
-                task.cancel()
-        except Exception:
-            log.exception("An open connection could not be checked")
+    async def _recheck(self) -> None:
+        if self._open:
+            self._apply(await query(decide, list(self._open)))
 
     async def _decide(self, caller: Caller) -> Grant:
         try:
-            grant = await query(decide, caller)
-        except Refusal:
-            self._granted.pop(caller, None)
-            raise
+            decisions = await query(decide, [caller])
         finally:
             del self._deciding[caller]
-        self._granted[caller] = time.monotonic(), grant
-        return grant
+        self._apply(decisions)
+        if isinstance(decision := decisions[caller], Refusal):
+            raise decision
+        return decision
+
+    def _apply(self, decisions: Decisions) -> None:
+        for caller, decision in decisions.items():
+            if isinstance(decision, Grant):
+                self._granted[caller] = time.monotonic(), decision
+            else:
+                self._granted.pop(caller, None)
+                for task in self._open.get(caller, ()):
+                    task.cancel()

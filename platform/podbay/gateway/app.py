@@ -16,7 +16,7 @@ from podbay.settings.config import config
 from podbay.web import links, problems
 from podbay.web.connections import ConnectionLimit
 from workspaces.errors import NotFound, Refusal
-from workspaces.models import Session
+from workspaces.models import Endpoint
 
 ADMISSION = web.AppKey("admission", Admission)
 CONNECTIONS = web.AppKey("connections", ConnectionLimit)
@@ -27,6 +27,7 @@ _OWN_ROUTES = f"{links.GATEWAY_ROUTES}/"
 
 
 def serve(address: str, port: int) -> None:
+    """Run the gateway until the process is told to end."""
     web.run_app(
         make_app(),
         host=address,
@@ -42,6 +43,7 @@ def serve(address: str, port: int) -> None:
 
 
 def make_app() -> web.Application:
+    """Make the gateway's application, with its routes."""
     app = web.Application(
         handler_args={"auto_decompress": False, "max_line_size": 2**16, "max_field_size": 2**16}
     )
@@ -93,7 +95,7 @@ async def _route(request: web.Request) -> web.StreamResponse:
     sandbox, page = match["sandbox"], match["page"] or ""
 
     token = headers.token_in(request)
-    caller = Caller(sandbox, token) if token else Caller(sandbox, cookies=headers.passes_in(request))
+    caller = Caller(sandbox, token) if token else Caller(sandbox, cookies=headers.cookies_in(request))
     in_browser = browsers.is_navigation(request)
     try:
         if page == f"{_OWN_ROUTES}enter":
@@ -115,14 +117,14 @@ async def _route(request: web.Request) -> web.StreamResponse:
         if page.startswith(_OWN_ROUTES):
             return await controls.handle(request, page.removeprefix(_OWN_ROUTES), grant)
         with request.app[ADMISSION].watched(caller):
-            return await _to_sandbox(request, grant.session)
+            return await _to_sandbox(request, grant.jupyter)
 
 
-async def _to_sandbox(request: web.Request, session: Session) -> web.StreamResponse:
-    pinned = tls.trusting_only(session.certificate) if session.certificate else None
-    sandbox_origin = URL.build(scheme="https" if pinned else "http", host=session.address, port=session.port)
+async def _to_sandbox(request: web.Request, jupyter: Endpoint) -> web.StreamResponse:
+    pinned = tls.trusting_only(jupyter.certificate) if jupyter.certificate else None
+    sandbox_origin = URL.build(scheme="https" if pinned else "http", host=jupyter.address, port=jupyter.port)
     url = URL(f"{sandbox_origin}{headers.inward_target(request)}", encoded=True)
-    inward = headers.inward(request, session.jupyter_token, urlsplit(config().gateway_url).scheme)
+    inward = headers.inward(request, jupyter.token, urlsplit(config().gateway_url).scheme)
     if browsers.is_navigation(request):
         inward.update(static_files.offer())
     return await relay(request.app[CLIENT], request, url, inward, pinned)

@@ -16,6 +16,7 @@ COOKIE_SECONDS = 14 * 24 * 3600
 
 
 def is_navigation(request: web.Request) -> bool:
+    """Say whether a browser is opening a page, as opposed to a script asking for something."""
     if request.method != "GET" or "Upgrade" in request.headers:
         return False
     if mode := request.headers.get("Sec-Fetch-Mode"):
@@ -24,11 +25,14 @@ def is_navigation(request: web.Request) -> bool:
 
 
 def to_console(sandbox: str, page: str) -> web.Response:
-    """The console signs the person in, and sends them back with a ticket or on to the workspace's page."""
+    """Redirect to the console, which signs the person in and sends them back with a ticket, or on to the
+    workspace's page.
+    """
     return _redirect(f"{config().console_url}/enter/{sandbox}/?{urlencode({'page': page})}")
 
 
 async def enter(request: web.Request, sandbox: str) -> web.Response:
+    """Exchange a ticket for the session's cookie, and redirect into Jupyter."""
     session = await query(Session.objects.filter(sandbox=sandbox).first)
     cookie = None
     if session and _on_own_host(request, session):
@@ -45,7 +49,10 @@ async def enter(request: web.Request, sandbox: str) -> web.Response:
 
 
 def check_origin(request: web.Request, session: Session) -> None:
-    """A cookie is sent by whichever page asks, so it counts only when the workspace's own page asked."""
+    """Refuse a request with a cookie unless the workspace's own page made it.
+
+    A cookie is sent by whichever page asks.
+    """
     if not _on_own_host(request, session):
         raise problems.Unauthenticated
     origin = request.headers.get("Origin")
@@ -56,7 +63,7 @@ def check_origin(request: web.Request, session: Session) -> None:
             "none",
         )
     else:
-        allowed = origin == links.browser_origin(session.workspace_id)
+        allowed = origin == links.browser_origin(session.volume_id)
     if not allowed:
         raise Forbidden(
             "cross_origin",
@@ -66,7 +73,7 @@ def check_origin(request: web.Request, session: Session) -> None:
 
 
 def _on_own_host(request: web.Request, session: Session) -> bool:
-    return request.host.lower() == urlsplit(links.browser_origin(session.workspace_id)).netloc
+    return request.host.lower() == urlsplit(links.browser_origin(session.volume_id)).netloc
 
 
 def _redirect(location: str) -> web.Response:

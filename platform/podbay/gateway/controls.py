@@ -17,7 +17,7 @@ from workspaces.sessions import extensions
 
 
 async def handle(request: web.Request, route: str, grant: Grant) -> web.Response:
-    """Each route answers with the session as it then stands."""
+    """Do what a button asks, and answer with the session as it then stands."""
     session, user = grant.session, grant.user
     if request.method == "POST":
         await query(daily_changes.check_request, user, request.method, request.path)
@@ -46,16 +46,16 @@ async def _seconds_in(request: web.Request) -> int:
 
 
 def _describe(known: Session) -> dict[str, object]:
-    session = Session.objects.select_related("host", "user", "workspace__project").get(pk=known.pk)
-    queued = Session.objects.filter(workspace=session.workspace, state=State.QUEUED).first()
+    session = Session.objects.with_details().select_related("volume__project").get(pk=known.pk)
+    queued = Session.objects.with_details().filter(volume=session.volume, state=State.QUEUED).first()
     most, why = extensions.room_to_extend(session)
     return {
         "workspace": {
-            "name": session.workspace.name,
-            "console_url": links.workspace_page(session.workspace_id),
+            "name": session.volume.name,
+            "console_url": links.workspace_page(session.volume_id),
         },
         "session": SessionOut.from_orm(session).model_dump(mode="json"),
-        "queued": queued and SessionOut.from_orm(queued).model_dump(mode="json"),
+        "queued": SessionOut.from_orm(queued).model_dump(mode="json") if queued else None,
         "extension": {
             "seconds": min(most, extensions.USUAL_EXTENSION_SECONDS),
             "most_seconds": most,

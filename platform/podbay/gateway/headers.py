@@ -20,7 +20,7 @@ _DOMAIN = re.compile(r";\s*domain\s*=[^;]*", re.IGNORECASE)
 
 
 def token_in(request: web.Request) -> str:
-    """A personal token, if there is one. Lab sends its sandbox's own token in the same places."""
+    """Find a personal token, if there is one. Lab sends its sandbox's own token in the same places."""
     offered = (tokens.from_header(request.headers.get("Authorization", "")), request.query.get("token", ""))
     return next((token for token in offered if token.startswith(tokens.PREFIX)), "")
 
@@ -29,13 +29,14 @@ def has_token_in_address(request: web.Request) -> bool:
     return request.query.get("token", "").startswith(tokens.PREFIX)
 
 
-def passes_in(request: web.Request) -> tuple[str, ...]:
-    """All of them, so that a cookie planted by a script cannot hide the real one."""
+def cookies_in(request: web.Request) -> tuple[str, ...]:
+    """Give all of the gateway's cookies, so that one planted by a script cannot hide the real one."""
     pairs = (cookie.partition("=") for cookie in _cookies(request))
     return tuple(value for name, _, value in pairs if name == COOKIE and len(value) <= MAX_PASS_LENGTH)[:10]
 
 
 def inward_target(request: web.Request) -> str:
+    """Give the path and the query for the sandbox, without a personal token."""
     path, _, query = request.raw_path.partition("?")
     kept = "&".join(
         pair for pair in query.split("&") if not unquote(pair).startswith(f"token={tokens.PREFIX}")
@@ -44,6 +45,7 @@ def inward_target(request: web.Request) -> str:
 
 
 def inward(request: web.Request, jupyter_token: str, scheme: str) -> CIMultiDict[str]:
+    """Give the headers for the sandbox: without Podbay's credentials, and with Jupyter's own token."""
     headers = CIMultiDict(
         (name, value)
         for name, value in request.headers.items()
@@ -59,6 +61,7 @@ def inward(request: web.Request, jupyter_token: str, scheme: str) -> CIMultiDict
 
 
 def outward(request: web.Request, answer: CIMultiDictProxy[str]) -> CIMultiDict[str]:
+    """Give an answer's headers for the caller, without cookies that could reach beyond the workspace."""
     headers = CIMultiDict((name, value) for name, value in answer.items() if name.lower() not in _NOT_OUTWARD)
     if has_token_in_address(request):
         # Anyone can send a browser to such an address, by a form if not a link, and it may be on the

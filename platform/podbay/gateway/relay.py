@@ -24,7 +24,7 @@ class Unreachable(Refusal):
 
 
 def new_client() -> aiohttp.ClientSession:
-    """A client that changes nothing, remembers nothing and never gives up on a slow answer."""
+    """Make a client that changes nothing, remembers nothing and never gives up on a slow answer."""
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=5),

@@ -34,7 +34,10 @@ _HEADERS = {
 
 
 def offer() -> dict[str, str]:
-    """The header that tells a sandbox which toolkits are here. With any other, it serves its own files."""
+    """Make the header that tells a sandbox which toolkits are here.
+
+    With any other, it serves its own files.
+    """
     last_used = {}
     for marker in _builds().glob(f"toolkit-{'?' * 12}/{_BUILT}"):
         with suppress(OSError):  # a host may be clearing it out
@@ -43,7 +46,10 @@ def offer() -> dict[str, str]:
 
 
 async def handle(request: web.Request) -> web.Response:
-    """Needs no sign-in: these are Jupyter's published files, and the same for everyone."""
+    """Serve one of Jupyter's static files.
+
+    It needs no sign-in, as they are published and the same for everyone.
+    """
     file = _find(**request.match_info)
     if file is None:
         raise web.HTTPNotFound

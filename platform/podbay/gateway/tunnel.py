@@ -70,7 +70,10 @@ class _End(asyncio.BufferedProtocol):
 async def tunnel(
     request: web.Request, url: URL, headers: CIMultiDict[str], tls: SSLContext | None
 ) -> web.StreamResponse:
-    """Raises OSError if the sandbox cannot be reached, or does not speak HTTP."""
+    """Open a WebSocket to the sandbox, and copy bytes both ways until it closes.
+
+    Raises OSError if the sandbox cannot be reached, or does not speak HTTP.
+    """
     opening = _opening(request, url, headers)
     async with asyncio.timeout(CONNECT_SECONDS):
         inner, handshake = await asyncio.get_running_loop().create_connection(

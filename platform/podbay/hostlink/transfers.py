@@ -20,7 +20,7 @@ from podbay.web.problems import DiskFull, TooLarge
 from workspaces import disks
 from workspaces.errors import NotFound, Refusal
 from workspaces.fleet import hosts
-from workspaces.models import Chore, Download, Host, Move
+from workspaces.models import Download, Host, Move, StorageTask
 from workspaces.policy import policy
 from workspaces.wording import GIB, size
 
@@ -32,6 +32,7 @@ class UnknownHost(Refusal):
 
 
 def caller(authorization: str) -> Host:
+    """Find the host whose token is in this header, or refuse."""
     if host := hosts.authenticate(authorization.removeprefix("Bearer ")):
         return host
     raise UnknownHost(
@@ -40,8 +41,10 @@ def caller(authorization: str) -> Host:
 
 
 def archive_to_fetch(host: Host, move_id: UUID) -> Path:
-    """Only the host with that very chore gets at it."""
-    move = Move.objects.filter(pk=move_id, chores__host=host, chores__kind=Chore.Kind.IMPORT).first()
+    """Find a move's archive. Only the host that is to import it gets at it."""
+    move = Move.objects.filter(
+        pk=move_id, storage_tasks__host=host, storage_tasks__kind=StorageTask.Kind.IMPORT
+    ).first()
     if move is None or not move.archive.exists():
         raise NotFound("transfer")
     return move.archive
@@ -82,9 +85,9 @@ def _expected(authorization: str, id: str) -> tuple[Path, int | None]:
         transfer_id = UUID(id)
     except ValueError:
         raise NotFound("transfer") from None
-    if host.chores.filter(pk=transfer_id, kind=Chore.Kind.PACK).exists():
+    if host.storage_tasks.filter(pk=transfer_id, kind=StorageTask.Kind.PACK).exists():
         return Download(id=transfer_id).archive, int(policy.max_download_gib * GIB)
-    if host.chores.filter(move=transfer_id, kind=Chore.Kind.EXPORT).exists():
+    if host.storage_tasks.filter(move=transfer_id, kind=StorageTask.Kind.EXPORT).exists():
         return Move(id=transfer_id).archive, None
     raise NotFound("transfer")
 

@@ -1,3 +1,5 @@
+"""The views that agents call."""
+
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
@@ -23,6 +25,7 @@ class _Versioned(BaseModel):
 @csrf_exempt
 @require_POST
 def sync(request: HttpRequest) -> HttpResponse:
+    """Take in a host's report, and answer with its orders."""
     try:
         host = _caller(request)
         take_report(host, report := _read_report(request.body))
@@ -34,7 +37,7 @@ def sync(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def transfer(request: HttpRequest, id: UUID) -> HttpResponseBase:
-    """A workspace's files, for the host that is to import them."""
+    """Send a workspace's files to the host that is to import them."""
     try:
         archive = transfers.archive_to_fetch(_caller(request), id)
     except Refusal as refusal:

@@ -14,7 +14,7 @@ from workspaces.errors import Conflict
 
 
 def setup_django_without_files() -> None:
-    """For work that signs nothing. Django's settings would otherwise make the secret key's file."""
+    """Set Django up for work that signs nothing. Its settings would otherwise make the secret key's file."""
     if not os.environ.get("PODBAY_SECRET_KEY"):
         os.environ["PODBAY_SECRET_KEY"] = secrets.token_urlsafe(48)
     setup_django()
@@ -49,6 +49,7 @@ def direct_connection() -> Iterator[None]:
 
 
 def no_installation(config: Config) -> Conflict:
+    """Make the refusal for a command that finds no database."""
     where = "The database is empty" if config.database_url else f"There is no database in {config.data_dir}"
     return Conflict(
         "no_installation", f"{where}.", "Check --data-dir and PODBAY_DATABASE_URL, or start Podbay first."

@@ -39,7 +39,7 @@ class Manifest(_Versioned):
 
 
 def verify(path: Path) -> Manifest:
-    """Reads all of it, and writes nothing."""
+    """Read a whole backup to check it, and give its manifest. It writes nothing."""
     with opened(path) as archive:
         members = archives.safe_members(archive)
         first = next(members, None)
@@ -66,6 +66,7 @@ def verify(path: Path) -> Manifest:
 
 @contextmanager
 def opened(path: Path) -> Iterator[tarfile.TarFile]:
+    """Open a backup as a stream, and turn any damage into a refusal."""
     try:
         with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
             yield archive

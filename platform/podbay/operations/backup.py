@@ -68,8 +68,11 @@ def _write(scratch: Path, target: Path, config: Config, storage: Path) -> Backup
 
 
 def _pools_elsewhere(scratch: Path, storage: Path) -> list[str]:
-    """List the storage pools that hold workspaces, of which this machine has none."""
-    with (scratch / archive.DATABASE / "workspaces_workspace.jsonl").open() as lines:
+    """List the storage pools that hold volumes, of which this machine has none."""
+    volumes = scratch / archive.DATABASE / "workspaces_volume.jsonl"
+    if not volumes.exists():  # a backup before an upgrade, of a database from release 0.1.0
+        volumes = volumes.with_stem("workspaces_workspace")
+    with volumes.open() as lines:
         kept = [row for row in map(json.loads, lines) if row["storage_pool"] and not row["deleted_at"]]
     here = {row["storage_pool"] for row in kept if (storage / row["id"]).exists()}
     return sorted({row["storage_pool"] for row in kept} - here)

@@ -31,7 +31,10 @@ Findings = Iterator[Finding]
 
 
 def examine(subjects: list[str], web: str | None, gateway: str | None) -> Iterator[tuple[str, Finding]]:
-    """With no subjects, all that apply here. One that is asked for and cannot be examined is an error."""
+    """Check these subjects, or with none, all that apply here.
+
+    One that is asked for and cannot be examined is an error.
+    """
     if problems := list(_wrong_settings()):
         yield from (("settings", each) for each in problems)
         return

@@ -15,7 +15,10 @@ from workspaces.models import Host
 
 
 def migrate(admin_token: Path) -> User | None:
-    """Gives the oldest administrator, who is made if there is nobody, and whose API token is in the file."""
+    """Migrate the database, and give the oldest administrator.
+
+    One is made if there is nobody, and their API token is written to the file.
+    """
     loader = MigrationLoader(connection)
     refuse_later_release(loader.applied_migrations, loader, "The database")
     call_command("migrate", verbosity=0)

@@ -17,7 +17,10 @@ from workspaces.filesystem import make_folder, remove_tree
 
 
 def restore(source: Path, config: Config, storage: Path) -> archive.Manifest:
-    """Every refusal comes before the first change, and a failure leaves things empty for another try."""
+    """Restore a backup into an empty installation.
+
+    Every refusal comes before the first change, and a failure leaves things empty for another try.
+    """
     manifest = archive.verify(source)
     access.setup_django_without_files()
     tables.refuse_later_release(manifest.migrations, MigrationLoader(None), str(source))

@@ -7,7 +7,6 @@ That is what lets a later release restore them, and then migrate them like any o
 import base64
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
 from django.db.models import DateField, Model
 
+from workspaces.changes.snapshots import database_snapshot
 from workspaces.errors import Conflict
 
 Migration = tuple[str, str]  # an app and a name
@@ -25,6 +25,7 @@ _BATCH = 500
 
 
 def refuse_later_release(migrations: Iterable[Migration], loader: MigrationLoader, subject: str) -> None:
+    """Refuse a database or a backup that has migrations which this release does not know."""
     squashed = {replaced for each in loader.disk_migrations.values() for replaced in each.replaces}
     if unknown := sorted(set(migrations) - set(loader.disk_migrations) - squashed):
         raise Conflict(
@@ -36,7 +37,7 @@ def refuse_later_release(migrations: Iterable[Migration], loader: MigrationLoade
 
 def dump(folder: Path) -> list[Migration]:
     """Write a file for each table, as all were at one moment. Gives the migrations that they had then."""
-    with _snapshot():
+    with database_snapshot():
         loader = MigrationLoader(connection)
         refuse_later_release(loader.applied_migrations, loader, "The database")
         migrations = sorted(set(loader.applied_migrations) & set(loader.graph.nodes))
@@ -71,18 +72,6 @@ def drop_all() -> None:
     with connection.schema_editor() as editor:
         for table in connection.introspection.table_names():
             editor.execute(editor.sql_delete_table % {"table": editor.quote_name(table)})
-
-
-@contextmanager
-def _snapshot() -> Iterator[None]:
-    """A reading transaction, which holds up no writer."""
-    connection.ensure_connection()
-    if connection.vendor == "sqlite":
-        connection.transaction_mode = "DEFERRED"  # type: ignore[attr-defined]
-    with transaction.atomic(), connection.cursor() as cursor:
-        if connection.vendor == "postgresql":
-            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-        yield
 
 
 def _models(loader: MigrationLoader, migrations: list[Migration]) -> list[type[Model]]:

@@ -16,7 +16,7 @@ LOOK_SECONDS = 30
 
 
 def make_room_to_start(control_dir: Path) -> None:
-    """On a full disk, give up the files that were kept for this moment."""
+    """Give up the files that were kept in reserve, if the disk is full."""
     if not control_dir.is_dir() or not disks.is_full(control_dir):
         return
     for _ in range(disks.Reserve.PIECES):

@@ -21,7 +21,7 @@ _CREDENTIALS = [
 
 
 def masked(text: str) -> str:
-    """The text without tokens, one-time links and the passwords of URLs."""
+    """Remove tokens, one-time links and the passwords of URLs from a text."""
     for pattern in _CREDENTIALS:
         text = pattern.sub(r"\1***", text)
     return text
@@ -34,6 +34,7 @@ class TextFormatter(logging.Formatter):
 
 class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
+        """Write a record as one line of JSON, without credentials."""
         entry = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
@@ -47,6 +48,7 @@ class JsonFormatter(logging.Formatter):
 
 
 def logging_config(log_format: str) -> dict[str, Any]:
+    """Give the configuration for `logging.config.dictConfig`."""
     quiet = {"level": "WARNING"}
     return {
         "version": 1,

@@ -9,6 +9,7 @@ from podbay.services.boot import setup_django
 
 
 def web(address: str, port: int) -> None:
+    """Serve the console, the API and the hosts' routes."""
     import uvicorn
 
     setup_django()
@@ -32,6 +33,7 @@ def web(address: str, port: int) -> None:
 
 
 def gateway(address: str, port: int) -> None:
+    """Serve the proxy to people's sandboxes."""
     setup_django()
     from podbay.gateway.app import serve
 
@@ -39,6 +41,7 @@ def gateway(address: str, port: int) -> None:
 
 
 def worker(*, with_beat: bool) -> None:
+    """Run the periodic tasks, and with `with_beat` schedule them too."""
     os.environ["CELERY_SKIP_CHECKS"] = "true"  # they would load every page and route
     setup_django()
     from podbay.services.celery import app
@@ -56,6 +59,7 @@ def worker(*, with_beat: bool) -> None:
 
 
 def beat() -> None:
+    """Schedule the periodic tasks."""
     setup_django()
     from podbay.services.celery import app
 

@@ -1,4 +1,4 @@
-"""Periodic work outside the engine."""
+"""Periodic work beside the sweep: sending mail, and deleting what has expired."""
 
 from datetime import timedelta
 
@@ -18,6 +18,7 @@ from workspaces.models import Session, State
 from workspaces.policy import policy
 from workspaces.sessions import samples
 from workspaces.storage import downloads
+from workspaces.usage import retention
 from workspaces.wording import duration
 
 KEEP_IDEMPOTENCY_KEYS = timedelta(days=1)
@@ -25,6 +26,7 @@ KEEP_IDEMPOTENCY_KEYS = timedelta(days=1)
 
 @shared_task(name="podbay.send_mail")
 def send_mail() -> None:
+    """Tell people whose turn has come, and send the mail that is due."""
     if config().email_url:
         _announce_turns()
         mail.send_due()
@@ -33,7 +35,7 @@ def send_mail() -> None:
 def _announce_turns() -> None:
     unannounced = Session.objects.filter(waited=True, turn_announced=False, claimed_at=None)
     turn_came = Q(state=State.RUNNING) | Q(state=State.QUEUED, host__isnull=False)
-    for session in unannounced.filter(turn_came).exclude(user__email="").select_related("user", "workspace"):
+    for session in unannounced.filter(turn_came).exclude(user__email="").select_related("user", "volume"):
         with transaction.atomic():
             if unannounced.filter(pk=session.pk).update(turn_announced=True):
                 _mail_turn(session)
@@ -42,20 +44,22 @@ def _announce_turns() -> None:
 def _mail_turn(session: Session) -> None:
     mail.queue(
         session.user.email,
-        f"[Podbay] It is your turn: {session.workspace.name}",
-        f"{session.machine_type} is ready for {session.workspace.name}. Open it within "
+        f"[Podbay] It is your turn: {session.volume.name}",
+        f"{session.machine_type} is ready for {session.volume.name}. Open it within "
         f"{duration(policy.claim_limit_seconds)}, or it goes to the next person:\n\n"
-        f"{links.workspace_page(session.workspace_id)}\n",
+        f"{links.workspace_page(session.volume_id)}\n",
         useful_for=timedelta(seconds=policy.claim_limit_seconds),
     )
 
 
 @shared_task(name="podbay.forget_expired")
 def forget_expired() -> None:
+    """Delete the rows and files that have outlived their use."""
     now = timezone.now()
     IdempotencyKey.objects.filter(created_at__lt=now - KEEP_IDEMPOTENCY_KEYS).delete()
     GatewayPass.objects.filter(session__ended_at__isnull=False).delete()
-    downloads.forget_stale()
+    downloads.remove_unfetched()
     transfers.remove_strays()
-    samples.forget_old()
+    samples.remove_old()
+    retention.remove_expired()
     call_command("clearsessions")

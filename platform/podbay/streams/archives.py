@@ -14,7 +14,7 @@ from django.utils.http import content_disposition_header
 from podbay.accounts.models import User
 from podbay.web.database import before_a_long_wait, poll
 from workspaces.errors import Conflict
-from workspaces.models import Download, Workspace
+from workspaces.models import Download, Volume
 from workspaces.protocol import Folder
 from workspaces.storage import downloads
 
@@ -23,16 +23,17 @@ WAIT_SECONDS = 45  # under the minute after which proxies tend to give up
 
 
 def streamed(file: BinaryIO, content_type: str) -> StreamingHttpResponse:
+    """Answer with an open file, and close it."""
     length = os.fstat(file.fileno()).st_size
     return StreamingHttpResponse(
         _blocks(file), content_type=content_type, headers={"Content-Length": str(length)}
     )
 
 
-def archive_of(workspace: Workspace, folder: Folder, name: str, user: User) -> HttpResponseBase:
-    """A gzipped tar; or a 202 that asks for the same request again, if the host is still packing it."""
+def archive_of(volume: Volume, folder: Folder, name: str, user: User) -> HttpResponseBase:
+    """Answer with a folder as a gzipped tar; or with a 202 to ask again, if its host is still packing it."""
     title = downloads.title_of(name)
-    download = downloads.request(workspace, folder, title, actor=user)
+    download = downloads.request(volume, folder, title, actor=user)
     before_a_long_wait()
     async_to_sync(_wait_for)(download)
     if not download.ended_at:
@@ -45,7 +46,7 @@ def archive_of(workspace: Workspace, folder: Folder, name: str, user: User) -> H
     except FileNotFoundError:
         raise Conflict("download_taken", "Another request of yours got this archive.", "Ask again.") from None
     finally:
-        downloads.forget(download)
+        downloads.remove(download)
     response["Content-Disposition"] = content_disposition_header(True, f"{title}.tar.gz") or ""
     return response
 

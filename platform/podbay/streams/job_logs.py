@@ -1,36 +1,53 @@
 """What a job's workers printed, as one stream of plain text."""
 
-import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
+from contextlib import aclosing
 from uuid import UUID
 
+from django.db.models import Count, Sum
 from django.http import StreamingHttpResponse
 
-from podbay.web.database import before_a_long_wait, poll
+from podbay.streams.watching import Viewer, Watcher
+from podbay.web.database import poll
 from workspaces.jobs.models import UNFINISHED
-from workspaces.models import Session, Worker
-
-LOOK_SECONDS = 0.5
+from workspaces.models import Job, Session, Worker
 
 
-def respond(
-    workers: list[Worker], *, follow: bool, still_allowed: Callable[[], bool]
-) -> StreamingHttpResponse:
-    """With `follow`, it goes on until these workers have ended."""
+def respond(job: Job, workers: list[Worker], viewer: Viewer, *, follow: bool) -> StreamingHttpResponse:
+    """Stream these workers' logs. With `follow`, go on until they have ended."""
     reader = _Reader(workers)
 
     async def texts() -> AsyncIterator[str]:
-        while await poll(still_allowed):
-            ended = await poll(reader.has_ended)  # first, so that nothing comes after the last read
-            for session in await poll(reader.unread):
-                yield await poll(reader.read, session)
-            if ended or not follow:
-                return
-            await asyncio.sleep(LOOK_SECONDS)
+        async with aclosing(_watcher.follow(job.id, viewer)) as updates:
+            async for changed in updates:
+                if not changed:
+                    continue
+                ended = await poll(reader.has_ended)  # first, so that nothing comes after the last read
+                for session in await poll(reader.unread):
+                    yield await poll(reader.read, session)
+                if ended or not follow:
+                    return
 
-    before_a_long_wait()
     headers = {"X-Accel-Buffering": "no"}
     return StreamingHttpResponse(texts(), content_type="text/plain; charset=utf-8", headers=headers)
+
+
+def _fingerprints(job_ids: set[UUID]) -> dict[UUID, object]:
+    rows = (
+        Job.objects.filter(pk__in=job_ids)
+        .order_by()
+        .values_list("id")
+        .annotate(
+            Count("workers__ended_at"),
+            Count("workers__sessions__ready_at"),
+            Count("workers__sessions__ended_at"),
+            Sum("workers__sessions__log_length"),
+        )
+    )
+    return {row[0]: row for row in rows}
+
+
+_watcher = Watcher(_fingerprints, lambda job_ids: dict.fromkeys(job_ids, True), seconds=0.5)
 
 
 class _Reader:
@@ -46,7 +63,7 @@ class _Reader:
         return not unfinished.exists() and not self._sessions.all().live().exists()
 
     def unread(self) -> list[Session]:
-        """The set-up's log is shown only if the command never began."""
+        """List the sessions with new text. A set-up's log is shown only if the command never began."""
         begun = (each for each in self._sessions.all() if each.ready_at or each.has_ended)
         return [each for each in begun if each.log_length > self._offsets.get(each.id, each.output_offset)]
 
@@ -54,7 +71,8 @@ class _Reader:
         start = self._offsets.get(session.id, session.output_offset)
         text = session.log_text(start)
         self._offsets[session.id] = start + len(text)
-        heading, self._last = "" if session.id == self._last else self._heading(session), session.id
+        heading = "" if session.id == self._last else self._heading(session)
+        self._last = session.id
         return heading + text
 
     def _heading(self, session: Session) -> str:

@@ -22,7 +22,7 @@ class Broker:
 
 
 def redis_settings(control_password: str, hosts_password: str) -> list[str]:
-    """Lines of redis.conf. The hosts' user gets at their wake queues, and at nothing else."""
+    """Give lines of redis.conf. The hosts' user gets at their wake queues, and at nothing else."""
     return [
         'save ""',
         "maxmemory-policy noeviction",
@@ -34,6 +34,7 @@ def redis_settings(control_password: str, hosts_password: str) -> list[str]:
 
 @contextmanager
 def private_broker(program: Path) -> Iterator[Broker]:
+    """Prepare a Redis that listens only on a private socket. The caller runs its command."""
     # Not in the data folder, whose path may be longer than a socket's can be.
     folder = Path(
         tempfile.mkdtemp(prefix="podbay-redis-", dir="/tmp" if os.access("/tmp", os.W_OK) else None)

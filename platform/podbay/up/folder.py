@@ -100,6 +100,7 @@ def reserved_port(port: int, purpose: str) -> Iterator[None]:
 
 
 def check_port(port: int, purpose: str) -> None:
+    """Refuse a port that is in use."""
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         _bind(probe, (LOOPBACK, port), port, purpose)

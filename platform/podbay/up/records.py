@@ -16,8 +16,11 @@ HOST_NAME = "local"
 _SHUT_DOWN = "Podbay was shut down."
 
 
-def open_up(admin_token: Path) -> tuple[str, str | None]:
-    """Returns the host's token, and a link that signs the administrator in."""
+def prepare_database(admin_token: Path) -> tuple[str, str | None]:
+    """Ready the database for `podbay up`.
+
+    Give the host's token, and a link that signs the administrator in.
+    """
     call_command("migrate", verbosity=0)
     admin, is_new = people.first_admin()
     if admin and (is_new or not admin_token.exists()):

@@ -53,6 +53,7 @@ console = Console(highlight=False, markup=False, soft_wrap=True)
 
 
 def up(data_dir: Path, port: int, runtime: str | None) -> None:
+    """Start every service, and keep them running until a signal comes."""
     folder, url = DataFolder(data_dir), f"http://{LOOPBACK}:{port}"
     for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN:  # nohup's wish stands
@@ -187,7 +188,7 @@ def _open_up(admin_token: Path) -> tuple[str, str | None]:
     setup_django()
     from podbay.up import records
 
-    return records.open_up(admin_token)
+    return records.prepare_database(admin_token)
 
 
 def _is_ready(port: int) -> bool:

@@ -30,6 +30,7 @@ class Service:
     pause: float = field(default=0, repr=False)
 
     def start(self) -> None:
+        """Start the process, with its output in its log."""
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
                 self.command,
@@ -44,6 +45,7 @@ class Service:
         self.started_at, self.restart_at = time.monotonic(), None
 
     def trim_log(self) -> None:
+        """Move a long log aside, and begin it again."""
         if self.log.exists() and self.log.stat().st_size > MAX_LOG_BYTES:
             self.log.with_suffix(".log.1").write_bytes(self.log.read_bytes())
             os.truncate(self.log, 0)
@@ -79,6 +81,7 @@ class Supervisor:
                 service.start()
 
     def stop(self) -> None:
+        """End every service, and kill one that takes too long."""
         processes = [service.process for service in self._services if service.process]
         for process in processes:
             process.terminate()

@@ -3,8 +3,10 @@
 They come first because Django reads a whole body to disk, and starts a thread, before any view can refuse.
 """
 
+import asyncio
 import json
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
 
@@ -19,12 +21,38 @@ from workspaces import protocol
 from workspaces.errors import Refusal
 from workspaces.wording import size
 
-_django = ASGIHandler()
+_STREAM = "podbay.stream"
+
+
+class _Handler(ASGIHandler):
+    """Hands a stream back unsent. Django would keep a thread for it for as long as it stays open."""
+
+    async def send_response(self, response: Any, send: Any) -> None:
+        if response.streaming and response.is_async:
+            await send({"type": _STREAM, "response": response})
+        else:
+            await super().send_response(response, send)
+
+    async def send_stream(self, response: Any, receive: Any, send: Any) -> None:
+        """Send a stream until it ends, or its caller has gone."""
+        sending = asyncio.create_task(super().send_response(response, send))
+        leaving = asyncio.create_task(receive())  # after the body, only a disconnection can come
+        try:
+            await asyncio.wait([sending, leaving], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            sending.cancel()
+            leaving.cancel()
+        with suppress(asyncio.CancelledError):
+            await sending
+
+
+_django = _Handler()
 _connections = ConnectionLimit(files_each=1)
 _TRANSFERS = protocol.TRANSFER_PATH.format(id="")
 
 
 async def application(scope: Any, receive: Any, send: Any) -> None:
+    """Serve one request."""
     headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
     if scope["method"] == "PUT" and scope["path"].startswith(_TRANSFERS):
         return await _take_upload(headers, scope["path"].removeprefix(_TRANSFERS), receive, send)
@@ -44,11 +72,14 @@ class _Request:
         self._share, self._receive, self._send = share, receive, send
         self._turn = fair_shares.Turn(share)
         self._body_bytes = 0
+        self._stream: Any = None
 
     async def run(self, scope: Any) -> None:
         fair_shares.current_turn.set(self._turn)
         try:
             await _django(scope, self.receive, self.send)
+            if self._stream:
+                await _django.send_stream(self._stream, self._receive, self._send)
         finally:
             fair_shares.current_turn.set(None)
             self._turn.give_back()
@@ -71,7 +102,10 @@ class _Request:
 
     async def send(self, message: Any) -> None:
         self._turn.give_back()
-        await self._send(message)
+        if message["type"] == _STREAM:
+            self._stream = message["response"]
+        else:
+            await self._send(message)
 
 
 async def _take_upload(headers: dict[str, str], id: str, receive: Any, send: Any) -> None:

@@ -21,7 +21,7 @@ _remembered: OrderedDict[str, str] = OrderedDict()
 
 
 async def identify(headers: Mapping[str, str], peer: str) -> str:
-    """A name for the account whose token or cookie this is; else for the host, or the sender's address."""
+    """Name the account whose token or cookie this is; or else the host, or the sender's address."""
     token = tokens.from_header(headers.get("authorization", ""))
     cookie = parse_cookie(headers.get("cookie", "")).get(settings.SESSION_COOKIE_NAME, "")
     if not token and not cookie:

@@ -26,7 +26,7 @@ async def query(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> 
 
 
 async def poll(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """`query` for a request that keeps looking. One caller's take turns, however many they have open."""
+    """Run `query` for a request that keeps looking. One caller's take turns, however many they have open."""
     turn = current_turn.get()
     async with turn.share.polling if turn else nullcontext():
         return await query(function, *args, **kwargs)

@@ -31,6 +31,7 @@ class Turn:
         self._held = await self.share.requests.acquire()
 
     def give_back(self) -> None:
+        """Free the turn for the caller's next request. It is safe to repeat."""
         if self._held:
             self._held = False
             self.share.requests.release()
@@ -44,5 +45,5 @@ _shares: WeakValueDictionary[str, Share] = WeakValueDictionary()
 
 
 def share_of(caller: str) -> Share:
-    """It lasts for as long as one of the caller's requests holds it."""
+    """Give a caller's share, which lasts for as long as one of their requests holds it."""
     return _shares.setdefault(caller, Share())

@@ -11,6 +11,7 @@ def healthz(request: HttpRequest) -> HttpResponse:
 
 
 def readyz(request: HttpRequest) -> HttpResponse:
+    """Say whether the database answers and some host is ready."""
     try:
         ready = any(host.state == "ready" for host in Host.objects.joined())
     except DatabaseError:

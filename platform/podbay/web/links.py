@@ -23,6 +23,7 @@ def client_url(session: Session) -> str | None:
 
 
 def browser_origin(workspace_id: UUID) -> str:
+    """Give the origin at which a browser reaches a workspace's Jupyter."""
     if not config().origin_per_workspace:
         return config().gateway_url
     gateway = urlsplit(config().gateway_url)
@@ -31,7 +32,10 @@ def browser_origin(workspace_id: UUID) -> str:
 
 
 def first_page(workspace: Workspace) -> str:
-    """Where Jupyter opens, below its base path. Lab reopens what was open, so a file is named only once."""
+    """Say where Jupyter opens, below its base path.
+
+    Lab reopens what was open, so a file is named only once.
+    """
     template = all_templates().get(workspace.template)
     opened_before = workspace.sessions.filter(claimed_at__isnull=False, ended_at__isnull=False).exists()
     path = "" if opened_before else quote(workspace.open_path or (template.notebook if template else ""))
@@ -45,7 +49,7 @@ def job_page(job_id: UUID) -> str:
 
 
 def launch_url(workspace: Workspace) -> str:
-    """Opens the form for a new workspace, filled in with this one's recipe."""
+    """Make a link to the form for a new workspace, filled in with this one's recipe."""
     source = {"repository": workspace.repository, "ref": workspace.ref}
     recipe = {
         **({"template": workspace.template} if workspace.template in all_templates() else source),

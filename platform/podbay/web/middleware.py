@@ -16,6 +16,8 @@ CONTENT_SECURITY_POLICY = (
 
 
 def guard_requests(get_response: View) -> View:
+    """Refuse an address that holds a NUL, and add the security headers to every answer."""
+
     def guarded(request: HttpRequest) -> HttpResponse:
         if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):  # PostgreSQL would raise
             return problems.response(

@@ -51,6 +51,7 @@ class DiskFull(Refusal):
 
 
 def document(refusal: Refusal) -> dict[str, object]:
+    """Write a refusal as a problem document (RFC 9457)."""
     return {
         "type": "about:blank",
         "title": HTTPStatus(refusal.status).phrase,

@@ -68,5 +68,5 @@ def test_a_purge_waits_for_the_session_and_copes_with_what_it_left(host):
     eventually(lambda: host.plane.syncs > syncs + 3, "a few passes")
     assert (session.files / "deeper").exists()
     session.stop()
-    assert eventually(lambda: host.plane.report.chores, "the purge")[0].problem == ""
+    assert eventually(lambda: host.plane.report.storage_tasks, "the purge")[0].problem == ""
     assert not session.files.parent.exists()

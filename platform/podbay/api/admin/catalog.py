@@ -1,3 +1,5 @@
+"""Administrators' routes for machine types, images and the gallery."""
+
 from django.db.models import QuerySet
 from ninja import Router, Status
 from ninja.pagination import paginate
@@ -40,7 +42,7 @@ def get_machine_type(request: Request, name: str) -> MachineType:
 
 @router.patch("/machine-types/{name}", response=MachineTypeOut)
 def change_machine_type(request: Request, name: str, body: MachineTypeChange) -> MachineType:
-    """Applies to later starts."""
+    """Change a machine type, for later starts."""
     machine_type = get_machine_type(request, name)
     catalog.change_machine_type(machine_type, actor=request.auth, **body.given())
     return machine_type
@@ -59,7 +61,7 @@ def get_image(request: Request, name: str) -> Image:
 
 @router.patch("/images/{name}", response=ImageOut)
 def change_image(request: Request, name: str, body: ImageChange) -> Image:
-    """Applies to later starts."""
+    """Change an image, for later starts."""
     image = get_image(request, name)
     catalog.change_image(image, actor=request.auth, **body.given())
     return image
@@ -68,7 +70,7 @@ def change_image(request: Request, name: str, body: ImageChange) -> Image:
 @router.get("/gallery", response=list[TemplateOut])
 @paginate(Pages)
 def list_gallery(request: Request) -> QuerySet[GalleryEntry]:
-    """The repositories that were added to the templates."""
+    """List the repositories that were added to the templates."""
     return GalleryEntry.objects.all()
 
 

@@ -1,3 +1,5 @@
+"""Administrators' routes for hosts."""
+
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -36,6 +38,7 @@ def list_hosts(request: Request) -> QuerySet[Host]:
 
 @router.post("/hosts", response={201: JoiningHost}, openapi_extra=idempotency.DOCUMENTED)
 def add_host(request: Request, body: NewHost) -> Status[Host]:
+    """Add a host, and give the token with which its agent joins."""
     token = None
 
     def add() -> UUID:
@@ -54,28 +57,28 @@ def get_host(request: Request, name: str) -> Host:
 
 @router.delete("/hosts/{name}", response={204: None})
 def remove_host(request: Request, name: str) -> Status[None]:
-    """Frees all that it held. Refused while it still answers and has sessions."""
+    """Remove a host, and free all that it held. Refused while it still answers and has sessions."""
     hosts.retire(_one(name), actor=request.auth)
     return Status(204, None)
 
 
 @router.post("/hosts/{name}/token", response=JoiningHost)
 def replace_host_token(request: Request, name: str) -> Host:
-    """The old token stops working at once."""
+    """Give a host a new token. The old token stops working at once."""
     host = _one(name)
     return _joining(str(host.id), hosts.replace_token(host, actor=request.auth))
 
 
 @router.delete("/hosts/{name}/token", response={204: None})
 def revoke_host_token(request: Request, name: str) -> Status[None]:
-    """The host falls silent. Its sessions run on until their deadlines."""
+    """Revoke a host's token, so that it falls silent. Its sessions run on until their deadlines."""
     hosts.revoke_token(_one(name), actor=request.auth)
     return Status(204, None)
 
 
 @router.post("/hosts/{name}/cordon", response=HostOut)
 def cordon_host(request: Request, name: str) -> Host:
-    """It takes no new session. Those it has run on."""
+    """Keep new sessions off a host. Those it has run on."""
     hosts.cordon(_one(name), actor=request.auth)
     return _one(name)
 
@@ -88,6 +91,6 @@ def uncordon_host(request: Request, name: str) -> Host:
 
 @router.post("/hosts/{name}/drain", response=HostOut)
 def drain_host(request: Request, name: str, body: Reason | None = None) -> Host:
-    """Cordons it and stops its sessions. It is empty when `live_sessions` is 0."""
+    """Cordon a host and stop its sessions. It is empty when `live_sessions` is 0."""
     hosts.drain(_one(name), actor=request.auth, why=reason_in(body))
     return _one(name)

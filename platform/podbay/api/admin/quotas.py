@@ -1,3 +1,5 @@
+"""Administrators' routes for the quotas of people and projects."""
+
 from django.db.models import QuerySet
 from django.utils import timezone
 from ninja import Router
@@ -47,6 +49,6 @@ def get_user_quota(request: Request, id: int) -> dict[str, allowances.Limits]:
 
 @router.patch("/users/{id}/quota", response=QuotaOut)
 def change_user_quota(request: Request, id: int, body: QuotaChange) -> dict[str, allowances.Limits]:
-    """Sessions that already run keep their IPUs."""
+    """Change a person's quota. Sessions that already run keep their IPUs."""
     quotas.change_quota(find_by(listings.users(), "user", pk=id), body.given(), actor=request.auth)
     return get_user_quota(request, id)

@@ -1,3 +1,5 @@
+"""Administrators' routes for usage and the audit log."""
+
 from datetime import date
 from uuid import UUID
 
@@ -26,7 +28,7 @@ def get_usage(
     by: Grouping = "user",
     user: str = "",
 ) -> list[Row]:
-    """IPU-hours from `since` to `until`, both included, in UTC. By default the last 30 days."""
+    """List IPU-hours from `since` to `until`, both included, in UTC. By default the last 30 days."""
     return Usage(since, until, user).rows(by)
 
 
@@ -38,7 +40,7 @@ def get_usage_csv(
     by: Grouping = "user",
     user: str = "",
 ) -> HttpResponse:
-    """The same, unpaged."""
+    """Download IPU-hours as CSV, unpaged."""
     return Usage(since, until, user).as_csv(by)
 
 
@@ -47,5 +49,8 @@ def get_usage_csv(
 def list_events(
     request: Request, kind: str = "", user: str = "", host: str = "", workspace: UUID | None = None
 ) -> QuerySet[Event]:
-    """Newest first. `kind` is a prefix; `user` matches what they did, and what was done to them."""
+    """List the audit log, newest first.
+
+    `kind` is a prefix; `user` matches what they did, and what was done to them.
+    """
     return listings.events(kind=kind, user=user, host=host, workspace=workspace)

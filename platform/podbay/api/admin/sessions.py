@@ -1,3 +1,5 @@
+"""Administrators' routes for everybody's sessions."""
+
 from typing import Literal
 from uuid import UUID
 
@@ -26,6 +28,7 @@ def list_all_sessions(
     host: str = "",
     workspace: UUID | None = None,
 ) -> QuerySet[Session]:
+    """List everybody's sessions."""
     return listings.sessions(state=state or "", user=user, host=host, workspace=workspace)
 
 
@@ -36,6 +39,7 @@ def get_any_session(request: Request, id: str) -> Session:
 
 @router.post("/sessions/{id}/stop", response=AdminSessionOut)
 def stop_any_session(request: Request, id: str, body: Reason | None = None) -> Session:
+    """Stop anybody's session. Its owner is shown the reason."""
     chosen = Session.objects.filter(pk=get_any_session(request, id).pk)
     sessions.stop_as_admin(chosen, actor=request.auth, why=reason_in(body))
     return get_any_session(request, id)

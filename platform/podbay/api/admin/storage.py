@@ -1,3 +1,5 @@
+"""Administrators' routes for everybody's files, and for moves between storage pools."""
+
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -10,7 +12,7 @@ from podbay.api.auth import Request
 from podbay.api.conventions import Pages, find
 from podbay.api.schemas.admin import NewMove
 from podbay.api.serializers import DeletedWorkspace, MoveOut, StoredWorkspace
-from workspaces.models import Move, Workspace
+from workspaces.models import Move, Volume, Workspace
 from workspaces.storage import moves
 
 router = Router(tags=["Administration: storage"])
@@ -21,19 +23,20 @@ router = Router(tags=["Administration: storage"])
 def list_all_workspaces(
     request: Request, user: str = "", storage_pool: str = "", search: str = ""
 ) -> QuerySet[Workspace]:
+    """List everybody's workspaces, with their sizes and pools."""
     return listings.workspaces(user=user, storage_pool=storage_pool, search=search)
 
 
 @router.get("/trash", response=list[DeletedWorkspace])
 @paginate(Pages)
-def list_all_trash(request: Request, user: str = "") -> QuerySet[Workspace]:
-    """Everybody's, the largest first. `DELETE /trash/{id}` removes one for good."""
+def list_all_trash(request: Request, user: str = "") -> QuerySet[Volume]:
+    """List everybody's trash, the largest first. `DELETE /trash/{id}` removes one for good."""
     return listings.trash(user=user)
 
 
 @router.post("/workspaces/{id}/move", response={201: MoveOut}, openapi_extra=idempotency.DOCUMENTED)
 def move_workspace(request: Request, id: str, body: NewMove) -> Status[Move]:
-    """Copies a stopped workspace to another pool, and removes the old copy once the new one is verified."""
+    """Copy a stopped workspace to another pool, and remove the old copy once the new one is verified."""
     workspace = find(listings.workspaces(), id, "workspace")
     move_id = idempotency.once(
         request, lambda: moves.move(workspace, body.storage_pool, actor=request.auth).id
@@ -44,7 +47,7 @@ def move_workspace(request: Request, id: str, body: NewMove) -> Status[Move]:
 @router.get("/moves", response=list[MoveOut])
 @paginate(Pages)
 def list_moves(request: Request, workspace: UUID | None = None) -> QuerySet[Move]:
-    return Move.objects.filter(workspace=workspace) if workspace else Move.objects.all()
+    return Move.objects.filter(volume=workspace) if workspace else Move.objects.all()
 
 
 @router.get("/moves/{id}", response=MoveOut)

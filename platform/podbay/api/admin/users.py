@@ -1,3 +1,5 @@
+"""Administrators' routes for accounts."""
+
 from typing import Literal
 
 from django.db.models import QuerySet
@@ -30,13 +32,13 @@ def list_users(
     username: str = "",
     search: str = "",
 ) -> QuerySet[User]:
-    """`search` matches part of a username or an email address."""
+    """List accounts. `search` matches part of a username or an email address."""
     return listings.users(status=status or "", username=username, search=search)
 
 
 @router.post("/users", response={201: UserOut}, openapi_extra=idempotency.DOCUMENTED)
 def create_user(request: Request, body: NewUser) -> Status[User]:
-    """An active account with no password, whatever the sign-up mode. Give its owner a sign-in link."""
+    """Make an active account with no password, whatever the sign-up mode. Give its owner a sign-in link."""
     id = idempotency.once(request, lambda: management.create(**body.given(), actor=request.auth).pk)
     return Status(201, _one(int(id)))
 
@@ -48,6 +50,7 @@ def get_user(request: Request, id: int) -> User:
 
 @router.patch("/users/{id}", response=UserOut)
 def change_user(request: Request, id: int, body: UserChange) -> User:
+    """Make somebody an administrator, or no longer one."""
     if body.is_admin is not None:
         management.set_admin(_one(id), body.is_admin, actor=request.auth)
     return _one(id)
@@ -61,7 +64,7 @@ def approve_user(request: Request, id: int) -> User:
 
 @router.post("/users/{id}/suspend", response=UserOut)
 def suspend_user(request: Request, id: int, body: Reason | None = None) -> User:
-    """Stops their sessions and closes their connections. Their files are kept."""
+    """Suspend an account: its sessions stop and its connections close. Its files are kept."""
     management.suspend(_one(id), actor=request.auth, why=reason_in(body))
     return _one(id)
 
@@ -74,5 +77,5 @@ def reinstate_user(request: Request, id: int) -> User:
 
 @router.post("/users/{id}/sign-in-link", response=SignInLink)
 def issue_sign_in_link(request: Request, id: int) -> dict[str, str]:
-    """It works once, within three days."""
+    """Make a link that signs somebody in once, within three days."""
     return {"url": management.issue_sign_in_link(_one(id), actor=request.auth)}

@@ -1,3 +1,5 @@
+"""Routes for the caller's own account and tokens."""
+
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -18,6 +20,7 @@ router = Router(tags=["Account"])
 
 @router.get("/me", response=Me, summary="Get your account")
 def who_am_i(request: Request) -> dict[str, object]:
+    """Give your account, its quotas, and what you use of them."""
     user, allowance = request.auth, allowances.user_allowance(request.auth)
     return {
         "username": user.username,
@@ -36,6 +39,7 @@ def list_tokens(request: Request) -> QuerySet[ApiToken]:
 
 @router.post("/tokens", response={201: IssuedToken}, openapi_extra=idempotency.DOCUMENTED)
 def create_token(request: Request, body: NewToken) -> Status[dict[str, object]]:
+    """Make a personal token. Its secret is shown only in this answer."""
     secret = None
 
     def issue() -> UUID:
@@ -49,6 +53,6 @@ def create_token(request: Request, body: NewToken) -> Status[dict[str, object]]:
 
 @router.delete("/tokens/{id}", response={204: None})
 def revoke_token(request: Request, id: str) -> Status[None]:
-    """Connections that were opened with it close within seconds."""
+    """Revoke a token. Connections that were opened with it close within seconds."""
     tokens.revoke(find(request.auth.tokens.all(), id, "token"), actor=request.auth)
     return Status(204, None)

@@ -1,3 +1,5 @@
+"""Routes for what can be chosen: machine types, images and templates."""
+
 from django.db.models import QuerySet
 from ninja import Router
 from ninja.pagination import paginate

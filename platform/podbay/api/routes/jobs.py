@@ -1,3 +1,5 @@
+"""Routes for jobs and their workers."""
+
 from typing import Any
 
 from django.db.models import QuerySet
@@ -5,18 +7,17 @@ from django.http.response import HttpResponseBase
 from ninja import Router, Status
 from ninja.pagination import paginate
 
-from podbay.accounts import tokens
 from podbay.api import idempotency
 from podbay.api.auth import Request, token_of
 from podbay.api.conventions import Pages, answers_with, find
 from podbay.api.schemas.jobs import NewRun
 from podbay.api.serializers import JobOut, WorkerOut
 from podbay.streams import archives, job_logs
-from workspaces.access import permissions
+from podbay.streams.watching import Viewer
 from workspaces.errors import Conflict, NotFound
 from workspaces.jobs import actions as jobs
 from workspaces.jobs import workers
-from workspaces.models import Job, Role, Worker, Workspace
+from workspaces.models import Job, Worker, Workspace
 from workspaces.recipes.jobs.ipujob import JobFile
 
 router = Router(tags=["Jobs"])
@@ -39,18 +40,13 @@ def _numbered(among: list[Worker], n: int) -> Worker:
 
 
 def _logs(request: Request, job: Job, chosen: list[Worker], follow: bool) -> HttpResponseBase:
-    token = token_of(request)
-
-    def still_allowed() -> bool:
-        user = tokens.authenticate(token)
-        return user is not None and permissions.may(user, job.project_id, Role.VIEWER)
-
-    return job_logs.respond(chosen, follow=follow, still_allowed=still_allowed)
+    viewer = Viewer(request.auth.pk, job.project_id, token_of(request))
+    return job_logs.respond(job, chosen, viewer, follow=follow)
 
 
 @router.post("/jobs", response={200: JobOut, 201: JobOut}, openapi_extra=_IPUJOB)
 def create_job(request: Request, project: str = "", dry_run: bool = False) -> Status[Job]:
-    """The body is one IPUJob, as YAML or JSON. A dry run checks all, stores nothing and answers 200."""
+    """Create a job from one IPUJob, as YAML or JSON. A dry run checks all, stores nothing and answers 200."""
     file = JobFile(request.body)  # before any lock, since reading YAML is slow
     if dry_run:
         return Status(200, jobs.create(file, actor=request.auth, project=project, dry_run=True))
@@ -60,7 +56,7 @@ def create_job(request: Request, project: str = "", dry_run: bool = False) -> St
 
 @router.post("/workspaces/{id}/jobs", response={201: JobOut}, openapi_extra=idempotency.DOCUMENTED)
 def run_as_job(request: Request, id: str, body: NewRun) -> Status[Job]:
-    """Runs a notebook or a script on a copy of the workspace's files and packages."""
+    """Run a notebook or a script on a copy of the workspace's files and packages."""
     workspace = find(Workspace.objects.visible_to(request.auth), id, "workspace")
     job_id = idempotency.once(request, lambda: jobs.run(workspace, actor=request.auth, **body.given()).id)
     return Status(201, _one(request, job_id))
@@ -80,7 +76,7 @@ def get_job(request: Request, id: str) -> Job:
 
 @router.delete("/jobs/{id}", response={204: None})
 def delete_job(request: Request, id: str) -> Status[None]:
-    """Ends its workers. Its logs and outputs go with it."""
+    """Delete a job, and end its workers. Its logs and outputs go with it."""
     jobs.delete(_one(request, id), actor=request.auth)
     return Status(204, None)
 
@@ -94,7 +90,7 @@ def get_job_logs(request: Request, id: str, follow: bool = False) -> HttpRespons
 
 @router.get("/jobs/{id}/outputs", openapi_extra=_ARCHIVE)
 def download_job_outputs(request: Request, id: str) -> HttpResponseBase:
-    """For a job of one instance: the same as that worker's."""
+    """Download the outputs of a job that has one worker."""
     if _one(request, id).desired > 1:
         raise Conflict("several_workers", "Each worker has its own outputs.", "Ask for …/workers/N/outputs.")
     return download_worker_outputs(request, id, 0)
@@ -113,27 +109,36 @@ def get_worker(request: Request, id: str, n: int) -> Worker:
 
 @router.delete("/jobs/{id}/workers/{n}", response={204: None})
 def delete_worker(request: Request, id: str, n: int) -> Status[None]:
-    """The job stays. A worker that runs is killed, and the restart policy decides what follows."""
+    """Delete a worker, and keep its job.
+
+    One that runs is killed, and the restart policy decides what follows.
+    """
     workers.delete(get_worker(request, id, n), actor=request.auth)
     return Status(204, None)
 
 
 @router.get("/jobs/{id}/workers/{n}/logs", openapi_extra=_TEXT)
 def get_worker_logs(request: Request, id: str, n: int, follow: bool = False) -> HttpResponseBase:
-    """They outlast the worker."""
+    """Give a worker's logs, which outlast it."""
     job = _one(request, id)
     return _logs(request, job, [_numbered(list(job.workers.all()), n)], follow)
 
 
 @router.get("/jobs/{id}/workers/{n}/outputs", openapi_extra=_ARCHIVE)
 def download_worker_outputs(request: Request, id: str, n: int) -> HttpResponseBase:
-    """Its /outputs as a gzipped tar; they outlast the worker. A 202 means: still packing, ask again."""
+    """Download a worker's /outputs, which outlast it, as a gzipped tar.
+
+    A 202 means: still packing, ask again.
+    """
     worker = _numbered(list(_one(request, id).workers.all()), n)
-    return archives.archive_of(worker.workspace, "outputs", worker.name, request.auth)
+    return archives.archive_of(worker.volume, "outputs", worker.name, request.auth)
 
 
 @router.get("/jobs/{id}/workers/{n}/archive", openapi_extra=_ARCHIVE)
 def download_worker_files(request: Request, id: str, n: int) -> HttpResponseBase:
-    """Its /notebooks, in which its command began. These go when the worker is deleted or cleaned up."""
+    """Download a worker's /notebooks, in which its command began.
+
+    These go when the worker is deleted or cleaned up.
+    """
     worker = get_worker(request, id, n)
-    return archives.archive_of(worker.workspace, "notebooks", f"{worker.name}-files", request.auth)
+    return archives.archive_of(worker.volume, "notebooks", f"{worker.name}-files", request.auth)

@@ -1,3 +1,5 @@
+"""Routes for projects, with their members and secrets."""
+
 from django.db.models import QuerySet
 from ninja import Router, Status
 from ninja.pagination import paginate
@@ -50,13 +52,13 @@ def list_members(request: Request, id: str) -> QuerySet[Membership]:
 
 @router.put("/projects/{id}/members/{username}", response=MemberOut)
 def set_member(request: Request, id: str, username: str, body: MemberRole) -> Membership:
-    """Adds them, or changes their role."""
+    """Add a member, or change their role."""
     return projects.set_member(_one(request, id), username, Role(body.role), actor=request.auth)
 
 
 @router.delete("/projects/{id}/members/{username}", response={204: None})
 def remove_member(request: Request, id: str, username: str) -> Status[None]:
-    """Their sessions and jobs in the project stop, and their workspaces pass to an owner."""
+    """Remove a member. Their sessions and jobs in the project stop, and their workspaces pass to an owner."""
     member = find_by(_one(request, id).memberships.all(), "member", user__username__iexact=username)
     projects.remove_member(member, actor=request.auth)
     return Status(204, None)
@@ -65,13 +67,16 @@ def remove_member(request: Request, id: str, username: str) -> Status[None]:
 @router.get("/projects/{id}/secrets", response=list[SecretOut])
 @paginate(Pages)
 def list_secrets(request: Request, id: str) -> QuerySet[Secret]:
-    """Their names. No route gives a value back."""
+    """List the names of a project's secrets. No route gives a value back."""
     return _one(request, id).secrets.select_related("only_for")
 
 
 @router.put("/projects/{id}/secrets/{name}", response=SecretOut)
 def store_secret(request: Request, id: str, name: str, body: SecretValue) -> Secret:
-    """The project's sessions get it as a variable from their next start, and whoever uses one can read it."""
+    """Store a secret.
+
+    The project's sessions get it as a variable from their next start, and whoever uses one can read it.
+    """
     return secrets.store(_one(request, id), name, actor=request.auth, **body.given())
 
 

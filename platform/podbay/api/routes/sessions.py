@@ -1,28 +1,29 @@
+"""Routes for one session of a workspace."""
+
 from asgiref.sync import async_to_sync
 from django.db.models import QuerySet
 from django.http import HttpResponse, StreamingHttpResponse
 from ninja import Router
 from ninja.pagination import paginate
 
-from podbay.accounts import tokens
 from podbay.api import idempotency
 from podbay.api.auth import Request, token_of
 from podbay.api.conventions import Pages, answers_with, find
 from podbay.api.schemas.sessions import Extension, ReadingOut
 from podbay.api.serializers import SessionOut
 from podbay.streams import session_events
+from podbay.streams.watching import Viewer
 from podbay.web.database import before_a_long_wait
 from workspaces.models import Session, Workspace
 from workspaces.sessions import actions as sessions
-from workspaces.sessions import extensions
-from workspaces.usage import charges
+from workspaces.sessions import extensions, samples
 from workspaces.wording import WHAT_SHARING_EXPOSES
 
 router = Router(tags=["Sessions"])
 
 
 def _mine(request: Request) -> QuerySet[Session]:
-    return Session.objects.visible_to(request.auth).select_related("host", "user")
+    return Session.objects.visible_to(request.auth).with_details()
 
 
 def _one(request: Request, id: str) -> Session:
@@ -32,7 +33,7 @@ def _one(request: Request, id: str) -> Session:
 @router.get("/workspaces/{id}/sessions", response=list[SessionOut])
 @paginate(Pages)
 def list_sessions(request: Request, id: str) -> QuerySet[Session]:
-    return _mine(request).filter(workspace=find(Workspace.objects.visible_to(request.auth), id, "workspace"))
+    return _mine(request).filter(volume=find(Workspace.objects.visible_to(request.auth), id, "workspace"))
 
 
 @router.get("/sessions/{id}", response=SessionOut)
@@ -47,9 +48,9 @@ def get_log(request: Request, id: str) -> HttpResponse:
 
 @router.get("/sessions/{id}/usage", response=list[ReadingOut])
 @paginate(Pages)
-def list_readings(request: Request, id: str) -> list[charges.Reading]:
-    """What it was using, oldest first."""
-    return charges.readings(_one(request, id))
+def list_readings(request: Request, id: str) -> list[samples.Reading]:
+    """List what a session was using, oldest first."""
+    return samples.readings(_one(request, id))
 
 
 @router.get("/sessions/{id}/events", openapi_extra=answers_with("text/event-stream"))
@@ -59,13 +60,14 @@ def follow_session(request: Request, id: str) -> StreamingHttpResponse:
     A `session` event holds the session, at first and whenever it changes. A `log` event holds `text`, the
     next part of its log. `Last-Event-ID` resumes the log.
     """
-    token = token_of(request)
-    return session_events.event_stream(request, _one(request, id), lambda: tokens.authenticate(token))
+    session = _one(request, id)
+    viewer = Viewer(request.auth.pk, session.volume.project_id, token_of(request))
+    return session_events.event_stream(request, session, viewer)
 
 
 @router.post("/sessions/{id}/extend", response=SessionOut, openapi_extra=idempotency.DOCUMENTED)
 def extend_session(request: Request, id: str, body: Extension) -> Session:
-    """Adds time, and waits a few seconds for the host to confirm the new `deadline`."""
+    """Add time, and wait a few seconds for the host to confirm the new `deadline`."""
     session = _one(request, id)
     idempotency.once(request, lambda: extensions.extend(session, body.seconds, actor=request.auth).id)
     before_a_long_wait()
@@ -74,7 +76,7 @@ def extend_session(request: Request, id: str, body: Extension) -> Session:
 
 @router.post("/sessions/{id}/stop", response=SessionOut)
 def stop_session(request: Request, id: str) -> Session:
-    """Stops this session alone, where a workspace has two."""
+    """Stop this session alone, where a workspace has two."""
     sessions.stop_session(_one(request, id), actor=request.auth)
     return _one(request, id)
 

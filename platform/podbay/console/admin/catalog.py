@@ -59,6 +59,7 @@ class GalleryForm(forms.Form):
 
 @require_safe
 def index(request: Request) -> HttpResponse:
+    """List the machine types, the images and the gallery."""
     page = page_of(request, MachineType.objects.all())
     return show(
         request,
@@ -71,6 +72,8 @@ def index(request: Request) -> HttpResponse:
 
 
 def create_machine_type(request: Request) -> HttpResponse:
+    """Ask for a new machine type, and add it."""
+
     def act(**fields: Any) -> HttpResponse:
         return _saved(request, catalog.create_machine_type(actor=request.user, **fields))
 
@@ -80,6 +83,7 @@ def create_machine_type(request: Request) -> HttpResponse:
 
 
 def change_machine_type(request: Request, name: str) -> HttpResponse:
+    """Show a machine type's form, and save it."""
     machine_type = get_object_or_404(MachineType, name=name)
 
     def act(**fields: Any) -> HttpResponse:
@@ -92,6 +96,7 @@ def change_machine_type(request: Request, name: str) -> HttpResponse:
 
 
 def change_image(request: Request, name: str) -> HttpResponse:
+    """Show an image's form, and save it."""
     image = get_object_or_404(Image.objects.listed(), name=name)
 
     def act(**fields: Any) -> HttpResponse:
@@ -103,6 +108,8 @@ def change_image(request: Request, name: str) -> HttpResponse:
 
 
 def add_to_gallery(request: Request) -> HttpResponse:
+    """Ask for a repository, and add it to the gallery."""
+
     def act(**fields: Any) -> HttpResponse:
         messages.success(request, f"Added {gallery.add(actor=request.user, **fields).title} to the gallery.")
         return redirect("admin:catalog")
@@ -114,6 +121,7 @@ def add_to_gallery(request: Request) -> HttpResponse:
 
 @require_POST
 def remove_from_gallery(request: Request, slug: str) -> HttpResponse:
+    """Take a repository out of the gallery."""
     entry = get_object_or_404(GalleryEntry, slug=slug)
     gallery.remove(entry, actor=request.user)
     messages.success(request, f"Removed {entry.title} from the gallery.")

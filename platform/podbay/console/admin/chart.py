@@ -25,6 +25,7 @@ class Chart:
 
 
 def draw(days: list[Row]) -> Chart:
+    """Lay out a bar for each day, under round grid lines."""
     peak = max(day.ipu_hours for day in days) or 1
     step = _round_up(peak / GRID_LINES)
     lines = math.ceil(peak / step)

@@ -1,4 +1,4 @@
-"""Fields that several of the administrators' forms have. They collect; the engine judges."""
+"""Fields that several of the administrators' forms have. They collect; the actions check."""
 
 from collections.abc import Iterable
 from typing import Any

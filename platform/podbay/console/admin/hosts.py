@@ -24,6 +24,7 @@ class HostForm(forms.Form):
 
 @require_safe
 def index(request: Request) -> HttpResponse:
+    """Show every host's IPUs, and who holds them."""
     page = page_of(request, listings.hosts())
     pods = [(host, listings.ipus_of(host)) for host in page]
     context = {"page": page, "pods": pods, "waiting": Session.objects.waiting().count()}
@@ -34,6 +35,7 @@ def index(request: Request) -> HttpResponse:
 
 @require_safe
 def detail(request: Request, name: str) -> HttpResponse:
+    """Show one host."""
     host = _find(name)
     context = {"host": host, "ipus": listings.ipus_of(host)}
     if request.htmx:
@@ -42,6 +44,8 @@ def detail(request: Request, name: str) -> HttpResponse:
 
 
 def add(request: Request) -> HttpResponse:
+    """Ask for a name, add the host, and show the command that joins it."""
+
     def act(name: str) -> HttpResponse:
         return _how_to_join(request, *hosts.add(name, actor=request.user))
 
@@ -53,6 +57,7 @@ def add(request: Request) -> HttpResponse:
 
 @require_POST
 def cordon(request: Request, name: str) -> HttpResponse:
+    """Keep new sessions off a host."""
     with refusals_as_messages(request):
         hosts.cordon(_find(name), actor=request.user)
         messages.success(request, f"{name} takes no new sessions. Those it has run on.")
@@ -61,6 +66,7 @@ def cordon(request: Request, name: str) -> HttpResponse:
 
 @require_POST
 def uncordon(request: Request, name: str) -> HttpResponse:
+    """Let a host take sessions again."""
     with refusals_as_messages(request):
         hosts.uncordon(_find(name), actor=request.user)
         messages.success(request, f"{name} may take sessions again.")
@@ -68,6 +74,7 @@ def uncordon(request: Request, name: str) -> HttpResponse:
 
 
 def drain(request: Request, name: str) -> HttpResponse:
+    """Ask for a reason, and stop a host's sessions."""
     host = _find(name)
 
     def act(reason: str) -> HttpResponse:
@@ -79,6 +86,7 @@ def drain(request: Request, name: str) -> HttpResponse:
 
 
 def replace_token(request: Request, name: str) -> HttpResponse:
+    """Ask first, and then give a host a new token."""
     host = _find(name)
 
     def act() -> HttpResponse:
@@ -89,6 +97,7 @@ def replace_token(request: Request, name: str) -> HttpResponse:
 
 
 def revoke_token(request: Request, name: str) -> HttpResponse:
+    """Ask first, and then shut a host out."""
     host = _find(name)
 
     def act() -> HttpResponse:
@@ -100,6 +109,7 @@ def revoke_token(request: Request, name: str) -> HttpResponse:
 
 
 def remove(request: Request, name: str) -> HttpResponse:
+    """Ask first, and then take a host out of the fleet."""
     host = _find(name)
 
     def act() -> HttpResponse:

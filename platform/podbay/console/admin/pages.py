@@ -29,6 +29,8 @@ TABS = {
 
 
 def admin_only(view: View) -> View:
+    """Decorate a view that only administrators may see."""
+
     @signed_in
     @wraps(view)
     def checked(request: Request, **arguments: Any) -> HttpResponseBase:
@@ -40,6 +42,7 @@ def admin_only(view: View) -> View:
 
 
 def show(request: Request, tab: str, template: str, **context: Any) -> HttpResponse:
+    """Render an administrator's page under its tab."""
     tabs = [(reverse(f"admin:{name}"), title, name == tab) for name, title in TABS.items()]
     refused = "form" in context and context["form"].errors
     context = {"tabs": tabs, "title": TABS[tab], **context}
@@ -49,7 +52,7 @@ def show(request: Request, tab: str, template: str, **context: Any) -> HttpRespo
 def ask(
     request: Request, tab: str, form: forms.Form, act: Callable[..., HttpResponse], **context: Any
 ) -> HttpResponse:
-    """A page that is one form. `act` gets its fields, and what it refuses appears beside them."""
+    """Serve a page that is one form. `act` gets its fields, and what it refuses appears beside them."""
     if form.is_valid():
         with refusals_beside_fields(form):
             return act(**form.cleaned_data)
@@ -57,6 +60,6 @@ def ask(
 
 
 def chosen(filters: forms.Form) -> dict[str, Any]:
-    """The filters that were filled in properly. The others show their errors."""
+    """Give the filters that were filled in properly. The others show their errors."""
     filters.is_valid()
     return {name: value for name, value in filters.cleaned_data.items() if value}

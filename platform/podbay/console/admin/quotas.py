@@ -33,6 +33,7 @@ class QuotaForm(forms.Form):
 
 @require_safe
 def index(request: Request) -> HttpResponse:
+    """List the projects, with their quotas."""
     filters = Filters(request.GET)
     page = page_of(request, listings.projects(**chosen(filters)))
     rows = [(project, listings.own_quota(project)) for project in page]

@@ -28,6 +28,7 @@ class EventFilters(forms.Form):
 
 @require_safe
 def usage(request: Request) -> HttpResponse:
+    """Show IPU-hours by day and by person, or send them as CSV."""
     filters = UsageFilters(request.GET)
     if filters.is_valid():
         with refusals_beside_fields(filters):
@@ -43,6 +44,7 @@ def usage(request: Request) -> HttpResponse:
 
 @require_safe
 def events(request: Request) -> HttpResponse:
+    """List the audit log."""
     filters = EventFilters(request.GET)
     page = page_of(request, listings.events(**chosen(filters)))
     rows = [(event, {name: value for name, value in event.data.items() if value != ""}) for event in page]

@@ -23,6 +23,7 @@ class Filters(forms.Form):
 
 @require_safe
 def index(request: Request) -> HttpResponse:
+    """List everybody's sessions."""
     filters = Filters(request.GET)
     page = page_of(request, listings.sessions(**chosen(filters)))
     if request.htmx:
@@ -31,6 +32,7 @@ def index(request: Request) -> HttpResponse:
 
 
 def stop(request: Request, id: UUID) -> HttpResponse:
+    """Ask for a reason, and stop somebody's session."""
     session = get_object_or_404(listings.sessions(), pk=id)
 
     def act(reason: str) -> HttpResponse:
@@ -42,7 +44,7 @@ def stop(request: Request, id: UUID) -> HttpResponse:
         "sessions",
         ReasonForm(posted(request)),
         act,
-        title=f"Stop {session.workspace}?",
+        title=f"Stop {session.volume}?",
         intro=f"{session.user} loses what its kernels hold in memory. Files and packages are kept.",
         button="Stop the session",
         danger=True,

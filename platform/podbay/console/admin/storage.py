@@ -27,11 +27,12 @@ class Filters(forms.Form):
 
 @require_safe
 def index(request: Request) -> HttpResponse:
+    """List everybody's workspaces, the recent moves, and the largest in the trash."""
     filters = Filters(request.GET)
     deleted = listings.trash(user=chosen(filters).get("user", ""))
     context = {
         "page": page_of(request, listings.workspaces(**chosen(filters))),
-        "moves": Move.objects.select_related("workspace")[:RECENT_MOVES],
+        "moves": Move.objects.select_related("volume")[:RECENT_MOVES],
         "trash": deleted[:LARGEST_IN_TRASH],
         "trash_bytes": deleted.total_bytes(),
         "pools": listings.storage_pools(),
@@ -42,6 +43,7 @@ def index(request: Request) -> HttpResponse:
 
 
 def move(request: Request, id: UUID) -> HttpResponse:
+    """Ask for a storage pool, and move a workspace there."""
     workspace = get_object_or_404(listings.workspaces(), pk=id)
 
     def act(storage_pool: str) -> HttpResponse:

@@ -1,3 +1,5 @@
+"""The addresses of the administrators' pages."""
+
 from functools import partial
 
 from django.shortcuts import redirect

@@ -33,6 +33,7 @@ class UserForm(forms.Form):
 
 @require_safe
 def index(request: Request) -> HttpResponse:
+    """List the accounts."""
     filters = Filters(request.GET)
     return show(
         request, "users", "users", page=page_of(request, listings.users(**chosen(filters))), filters=filters
@@ -45,6 +46,8 @@ def detail(request: Request, id: int) -> HttpResponse:
 
 
 def create(request: Request) -> HttpResponse:
+    """Ask for a name, make the account, and show its sign-in link."""
+
     def act(username: str, email: str) -> HttpResponse:
         person = management.create(username, email, actor=request.user)
         return _page(request, person, link=management.issue_sign_in_link(person, actor=request.user))
@@ -73,12 +76,14 @@ def promote(request: Request, id: int) -> HttpResponse:
 
 @require_POST
 def demote(request: Request, id: int) -> HttpResponse:
+    """Make somebody no longer an administrator."""
     return _change(
         request, id, partial(management.set_admin, is_admin=False), "is no longer an administrator"
     )
 
 
 def suspend(request: Request, id: int) -> HttpResponse:
+    """Ask for a reason, and suspend an account."""
     person = _find(id)
 
     def act(reason: str) -> HttpResponse:
@@ -100,6 +105,7 @@ def suspend(request: Request, id: int) -> HttpResponse:
 
 @require_POST
 def sign_in_link(request: Request, id: int) -> HttpResponse:
+    """Show a new link that signs somebody in once."""
     person = _find(id)
     with refusals_as_messages(request):
         return _page(request, person, link=management.issue_sign_in_link(person, actor=request.user))

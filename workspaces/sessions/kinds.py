@@ -1,0 +1,61 @@
+"""The kinds of session, and how each is treated. Code asks a session's `rules`, not which kind it is."""
+
+from dataclasses import dataclass
+
+from django.db import models
+
+
+class Kind(models.TextChoices):
+    NOTEBOOK = "notebook"  # Jupyter, on the machine type that was asked for
+    FILES = "files"  # Jupyter without IPUs, to reach the files
+    JOB = "job"  # one run of a job's worker
+
+
+@dataclass(frozen=True)
+class Rules:
+    waits_for_a_turn: bool  # or else it starts at once, or not at all
+    must_be_claimed: bool  # a turn that nobody takes up goes to the next person
+    counts_toward_quotas: bool  # or else only toward the few that a person may have open
+    books_cores: bool
+    may_be_shortened: bool  # when its slow set-up would delay somebody who asked earlier
+    installs_packages: bool
+    can_idle: bool  # so it is stopped when nobody uses it
+    is_sampled: bool  # for the plots on a workspace's page
+    serves_jupyter: bool  # or else it runs a command
+
+
+RULES = {
+    Kind.NOTEBOOK: Rules(
+        waits_for_a_turn=True,
+        must_be_claimed=True,
+        counts_toward_quotas=True,
+        books_cores=True,
+        may_be_shortened=True,
+        installs_packages=True,
+        can_idle=True,
+        is_sampled=True,
+        serves_jupyter=True,
+    ),
+    Kind.FILES: Rules(
+        waits_for_a_turn=False,
+        must_be_claimed=True,
+        counts_toward_quotas=False,  # so that somebody over their disk quota can still delete files
+        books_cores=False,  # so that CPU machines do not keep people from their files
+        may_be_shortened=False,
+        installs_packages=False,
+        can_idle=True,
+        is_sampled=True,
+        serves_jupyter=True,
+    ),
+    Kind.JOB: Rules(
+        waits_for_a_turn=True,
+        must_be_claimed=False,
+        counts_toward_quotas=True,
+        books_cores=True,
+        may_be_shortened=False,  # it cannot do its work in less time
+        installs_packages=True,
+        can_idle=False,
+        is_sampled=False,
+        serves_jupyter=False,
+    ),
+}
