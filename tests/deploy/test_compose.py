@@ -118,6 +118,13 @@ def test_all_are_healthy_and_the_administrator_gets_in(fleet):
 
 
 @pytest.mark.full
+def test_the_image_serves_the_manual(fleet):
+    with httpx.Client(base_url=f"{fleet.api.url}/help/", trust_env=False, timeout=120) as manual:
+        assert "PODBAY_SIGNUP" in manual.get("reference/settings.html").raise_for_status().text
+        assert manual.get("pictures/trained.png").headers["Content-Type"] == "image/png"
+
+
+@pytest.mark.full
 def test_a_host_is_given_no_secret_but_its_token(fleet):
     urls = fleet(
         "exec", "-T", "web", "sh", "-c", "cat /run/podbay/PODBAY_DATABASE_URL /run/podbay/PODBAY_REDIS_URL"
