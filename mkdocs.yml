@@ -28,6 +28,7 @@ nav:
       - simulator/poptorch.md
       - simulator/lightning.md
       - simulator/tensorflow.md
+      - simulator/tensorflow-1.md
       - simulator/serving.md
       - simulator/popart.md
       - simulator/geometric.md

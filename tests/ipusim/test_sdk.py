@@ -201,14 +201,14 @@ def test_poptorch_has_a_version_where_only_ipusim_is_installed():
 
 def test_a_missing_part_of_the_sdk_says_so(image):
     program = """
-for statement in ("import poprt", "import popxl", "from popdist import tensorflow"):
+for statement in ("import poprt", "import popxl", "from popdist import popart"):
     try:
         exec(statement)
     except ImportError as error:
         print(error)
 """
     said = image.run("python", "-c", program).stdout
-    assert all(f"{name} is not simulated." in said for name in ("poprt", "popxl", "popdist.tensorflow"))
+    assert all(f"{name} is not simulated." in said for name in ("poprt", "popxl", "popdist.popart"))
 
 
 def test_pip_finds_nothing_broken_in_the_image():

@@ -23,6 +23,11 @@ def test_pip_leaves_the_framework_alone(image):
     assert result.stderr.count("WARNING: ipusim: ") == 3
 
 
+def test_a_numpy_from_before_this_python_gives_way(image):
+    result = image.run("python", "-m", "pip", "install", "--dry-run", "--no-index", "numpy==1.18.5")
+    assert "1.23.5" in result.stderr
+
+
 def test_the_sdks_wheel_gives_a_fresh_environment_the_image(image, tmp_path):
     script = f"""
         set -e
@@ -82,6 +87,46 @@ def test_keras_pipelining(execute):
     assert text.count("Estimated memory in MiB") == 2
 
 
+def test_tensorflow_1(execute):
+    text = execute("tensorflow-1", IPUSIM_TENSORFLOW_VERSION="1")
+    looped, pipelined = text.split("shape (96, 2)", 1)
+    assert "shape (48, 4)" in looped
+    assert min(accuracy(looped), accuracy(pipelined)) > 90
+    assert text.count("1330MHz") == 4
+
+
 def test_pip_finds_nothing_broken_in_the_image():
     check = subprocess.run([f"{sys.base_prefix}/bin/python", "-m", "pip", "check"], capture_output=True)
     assert check.stdout == b"No broken requirements found.\n"
+
+
+VERSION_1 = """
+import tensorflow as tf
+from tensorflow.keras import layers
+from tensorflow.nn import xw_plus_b
+from tensorflow.python import ipu
+
+assert not tf.executing_eagerly() and tf.train.AdamOptimizer and tf.compat.v2.train.Checkpoint
+assert layers.BatchNormalization is tf.compat.v1.keras.layers.BatchNormalization
+assert tf.estimator.inputs.numpy_input_fn and not hasattr(tf, "contrib")
+x = tf.placeholder(tf.float32, [1, 2])
+with ipu.scopes.ipu_scope("/device:IPU:0"):
+    y = ipu.ipu_compiler.compile(lambda x: tf.layers.dense(x, 1, kernel_initializer="ones"), [x])
+config = ipu.config.IPUConfig()
+config.auto_select_ipus = 1
+config.configure_ipu_system()
+with tf.Session() as session:
+    session.run(tf.global_variables_initializer())
+    print(session.run(y, {x: [[1, 2]]})[0].item())
+for statement in ("tf.contrib.layers", "import tensorflow.contrib.slim", "from tensorflow import contrib"):
+    try:
+        exec(statement)
+    except (AttributeError, ImportError) as error:
+        print(error)
+"""
+
+
+def test_a_session_that_asks_for_version_1_gets_it_from_a_plain_import(image):
+    result, *errors = image.run("python", "-c", VERSION_1, IPUSIM_TENSORFLOW_VERSION="1").stdout.splitlines()
+    assert result == "3.0"
+    assert ["runs on TensorFlow 2.6 here" in error for error in errors] == [True] * 3

@@ -145,3 +145,18 @@ def test_a_saved_model_loads_on_the_cpu_and_on_the_ipu(tmp_path, name):
     np.testing.assert_allclose(
         on_cpu.predict(x[:7], batch_size=2), model.predict(x, batch_size=2)[:7], atol=1e-6
     )
+
+
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_an_optimizer_of_tensorflow_1_computes_its_own_gradients(replicas):
+    class Halving(tf.compat.v1.train.GradientDescentOptimizer):
+        def compute_gradients(self, *args):
+            return [(gradient / 2, variable) for gradient, variable in super().compute_gradients(*args)]
+
+    with on_ipus(replicas):
+        model = regression(optimizer=Halving(0.2))
+    plain = regression(optimizer=keras.optimizers.SGD(0.1 * replicas))
+    plain.set_weights(model.get_weights())
+    model.fit(*data(16), batch_size=2, shuffle=False, verbose=0)
+    plain.fit(*data(16), batch_size=2 * replicas, shuffle=False, verbose=0)
+    assert_same_weights(model, plain)

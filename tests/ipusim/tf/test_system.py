@@ -13,10 +13,12 @@ from tensorflow.python import ipu
 from throwaway_image import ROOT
 
 import ipusim
+from ipu_tensorflow_addons import keras as addons
 from ipusim import devices
 from ipusim.memory import Usage
 from ipusim_tensorflow import flags
-from ipusim_tensorflow.models import methods, options
+from ipusim_tensorflow.models import methods
+from ipusim_tensorflow.sessions import stages
 
 
 def fit(model):
@@ -157,22 +159,23 @@ def test_a_queue_in_a_replicated_model_gains_a_dimension():
 
     class Watch(keras.layers.Layer):
         def call(self, x):
-            queue.enqueue(x)
+            if not queue.enqueued:
+                queue.enqueue(x)
             return x
 
     x = data(12)[0]
     with on_ipus(2):
-        keras.Sequential([Watch()]).predict(x, batch_size=2)
+        keras.Sequential([keras.Input(4), Watch()]).predict(x, batch_size=2)
     np.testing.assert_array_equal(queue.dequeue(), x.reshape(3, 2, 2, 4))
 
 
 @pytest.mark.parametrize(
     "statement",
     [
-        "from tensorflow.python.ipu import ipu_compiler",
-        "from tensorflow.python.ipu.scopes import ipu_scope",
-        "import ipu_tensorflow_addons",
-        "import popdist.tensorflow",
+        "from tensorflow.python.ipu import cross_replica_ops",
+        "ipu.ipu_compiler.compile(lambda: 1)",
+        "import ipu_tensorflow_addons.v1",
+        "ipu.distributed.popdist_strategy.PopDistStrategy().run(print)",
         "ipu.custom_ops",
         "keras.ipu.layers",
         "ipu.config.IPUConfig().experimental",
@@ -188,19 +191,18 @@ def test_a_missing_part_says_so(statement):
         exec(statement)
 
 
-def test_the_page_lists_every_public_name():
-    listed = {
-        name.rpartition(".")[2]
-        for name in re.findall(
-            r"`([\w.-]+)`", (ROOT / "docs/simulator/tensorflow.md").read_text().split("## Names")[1]
-        )
-    }
-    modules = [getattr(ipu, name) for name in ipu.__all__]
+def test_the_pages_list_every_public_name():
+    pages = [(ROOT / f"docs/simulator/{name}.md").read_text() for name in ("tensorflow", "tensorflow-1")]
+    names = (name for page in pages for name in re.findall(r"`([\w.-]+)`", page.split("## Names")[1]))
+    listed = {name.rpartition(".")[2] for name in names}
+    modules = [*(getattr(ipu, name) for name in ipu.__all__), addons.layers, addons.optimizers]
     public = {
         *(name for module in modules for name in module.__all__),
         *(name.rpartition(".")[2] for name in ipu.config._DEFAULTS),
         *(method.__name__ for method in methods.ALL),
-        *options.WITHOUT_EFFECT,
+        *stages.WITHOUT_EFFECT,
+        *addons.layers.WITHOUT_EFFECT,
+        *addons.optimizers.WITHOUT_EFFECT,
         *(f"--{name}" for name in flags.WITHOUT_EFFECT),
     }
     assert public - listed == {"pipelining_ops"} - listed

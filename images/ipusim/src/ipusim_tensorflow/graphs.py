@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import tensorflow as tf
+import tensorflow.compat.v2 as tf
 from tensorflow.python.ops.resource_variable_ops import get_eager_safe_handle_data
 
 from ipusim.memory import live_bytes
@@ -28,7 +28,12 @@ PRODUCTS = {
 
 def elements(tensor: Any) -> int:
     """A dimension that is not known counts as 1."""
-    return math.prod(1 if size is None else size for size in tensor.shape) if tensor.shape.rank else 1
+    return math.prod(1 if size is None else size for size in _sizes(tensor))
+
+
+def _sizes(tensor: Any) -> list[int | None]:
+    # Under TensorFlow 1's behaviour, a shape's own items are not numbers.
+    return tensor.shape.as_list() if tensor.shape.rank else []
 
 
 def size(tensor: Any) -> int:
@@ -63,10 +68,10 @@ def peak_bytes(operations: list[Any]) -> int:
 def multiply_adds(operation: Any) -> int:
     inputs = operation.inputs
     if operation.type in PRODUCTS and inputs[0].shape.rank:
-        inner = inputs[0].shape[-2 if operation.get_attr(PRODUCTS[operation.type]) else -1]
+        inner = _sizes(inputs[0])[-2 if operation.get_attr(PRODUCTS[operation.type]) else -1]
         return elements(operation.outputs[0]) * (inner or 1)
     if operation.type in CONVOLUTIONS and operation.outputs[0].shape.rank:
-        channels = operation.outputs[0].shape[
+        channels = _sizes(operation.outputs[0])[
             1 if operation.get_attr("data_format").startswith(b"NC") else -1
         ]
         return elements(operation.outputs[0]) * elements(inputs[1]) // (channels or 1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ipusim import schedules
 from ipusim_tensorflow import placement
 from ipusim_tensorflow.models.options import is_index
 
@@ -21,6 +22,13 @@ def stage_ipus(stages: Sequence[Any], device_mapping: Sequence[int] | None) -> t
     return tuple(device_mapping)
 
 
+def filling_count(kind: str, stages: int, *, training: bool) -> int:
+    """The batches that fill a schedule. Training takes a multiple of them, and inference at least as many."""
+    if kind == schedules.SEQUENTIAL or stages == 1:
+        return 1
+    return 2 * stages if training and kind == schedules.GROUPED else stages
+
+
 def as_list(values: Any) -> list[Any]:
     """What a stage or a loop's body returned, as the arguments of the next."""
     if values is None:
@@ -28,10 +36,16 @@ def as_list(values: Any) -> list[Any]:
     return list(values) if isinstance(values, (list, tuple)) else [values]
 
 
+def call(function: Callable[..., Any], results: Any) -> Any:
+    """Call a function with a stage's results. A dictionary of them is passed by name."""
+    return function(**results) if isinstance(results, dict) else function(*as_list(results))
+
+
 def through(stages: Sequence[Callable[..., Any]], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """Call each stage with the results of the one before. A dictionary of them is passed by name."""
-    for position, stage in enumerate(stages):
+    """Call each stage with the results of the one before."""
+    with placement.in_stage(0):
+        results = stages[0](*args, **kwargs)
+    for position, stage in enumerate(stages[1:], start=1):
         with placement.in_stage(position):
-            results = stage(*args, **kwargs)
-        args, kwargs = ([], results) if isinstance(results, dict) else (as_list(results), {})
+            results = call(stage, results)
     return results

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
-import tensorflow as tf
+import tensorflow.compat.v2 as tf
 
 from ipusim_tensorflow import graphs
 
@@ -18,8 +18,10 @@ OWN = -1
 BACKWARD = re.compile(r"(^|/)(gradients|gradient_tape)(_\d+)?/")
 
 
-def in_stage(stage: int) -> AbstractContextManager[None]:
-    return tf.compat.v1.get_default_graph()._attr_scope({STAGE: tf.compat.v1.AttrValue(i=stage)})
+def in_stage(stage: int | None) -> AbstractContextManager[None]:
+    """With None, operations get no mark."""
+    mark = None if stage is None else tf.compat.v1.AttrValue(i=stage)
+    return tf.compat.v1.get_default_graph()._attr_scope({STAGE: mark})
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NoReturn
 
-_FIRST_VERSION = ("ipu_compiler", "ipu_infeed_queue", "loops", "scopes", "pipeline", "sharding")
-_ESTIMATORS = ("ipu_estimator", "ipu_pipeline_estimator", "ipu_run_config")
 ADVICE = {
-    **dict.fromkeys(
-        (*_FIRST_VERSION, *_ESTIMATORS, "move_variable_initialization_to_cpu"),
-        "It belongs to TensorFlow 1's style: use Keras, or IPUStrategy.run.",
-    ),
-    **dict.fromkeys(("distributed", "horovod"), "Keras replicates within one process: select more IPUs."),
+    "cross_replica_ops": "Replicas take turns, and share only what a CrossReplicaOptimizer applies.",
     **dict.fromkeys(("train_on_batch", "test_on_batch", "predict_on_batch"), "Use fit, evaluate or predict."),
     "custom_ops": "It needs compiled Poplar code.",
-    "layers": "Use the layers of Keras itself.",
+    "layers": "Use those of Keras itself, or of ipu_tensorflow_addons.keras.layers.",
     "optimizers": "Use the optimizers of Keras itself, and set_gradient_accumulation_options.",
 }
 

@@ -10,6 +10,7 @@ from typing import TypeVar
 Value = TypeVar("Value")
 
 in_strategy: ContextVar[bool] = ContextVar("in_strategy", default=False)
+in_popdist_strategy: ContextVar[bool] = ContextVar("in_popdist_strategy", default=False)
 stage: ContextVar[int | None] = ContextVar("stage", default=None)
 # Of the model that is being traced.
 replicas: ContextVar[int] = ContextVar("replicas", default=1)

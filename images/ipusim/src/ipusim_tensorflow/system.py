@@ -7,11 +7,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-import tensorflow as tf
+import tensorflow.compat.v2 as tf
 
 from ipusim import devices, memory, profiles
 from ipusim.errors import DoesNotFitError, SimulatorError
 from ipusim.executables import Archive, CacheEntry
+from ipusim.instances import Instance
 from ipusim.text import say, warn
 from ipusim_tensorflow.enums import DeviceConnectionType
 from ipusim_tensorflow.flags import Flags
@@ -35,6 +36,12 @@ class System:
     connection: DeviceConnectionType
     recompute: bool
     flags: Flags
+    # This process's place in a poprun run, if its replicas train with the other instances'.
+    instance: Instance | None = None
+
+    @property
+    def has_peers(self) -> bool:
+        return self.instance is not None and self.instance.count > 1
 
     def __post_init__(self) -> None:
         self._lease: devices.Lease | None = None
@@ -72,8 +79,11 @@ class System:
     @contextlib.contextmanager
     def running(self, profile: profiles.Profile) -> Iterator[None]:
         if self.connection is DeviceConnectionType.NEVER:
-            raise tf.errors.FailedPreconditionError(
-                None, None, "The model is compiled, but with DeviceConnectionType.NEVER it cannot run."
+            raise tf.errors.InvalidArgumentError(
+                None,
+                None,
+                "The model is compiled, but cannot run: with DeviceConnectionType.NEVER, the device is "
+                "configured for compilation only.",
             )
         if not self.flags.use_ipu_model:
             self._load(profile)

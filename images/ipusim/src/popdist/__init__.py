@@ -96,4 +96,6 @@ def execute_on_instances(
 
 
 def __getattr__(name: str) -> object:
-    raise AttributeError(f"popdist.{name} is not simulated. These are: {', '.join(__all__)}, and poptorch.")
+    raise AttributeError(
+        f"popdist.{name} is not simulated. These are: {', '.join(__all__)}, poptorch and tensorflow."
+    )

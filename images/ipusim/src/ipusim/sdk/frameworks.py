@@ -68,6 +68,8 @@ FRAMEWORKS = {
             "transformers": "<4.45",
         },
         limits={"numpy": "<1.24", "protobuf": "<3.21", "werkzeug": "<2.1", "wrapt": "<1.15"},
+        # TensorFlow 1's programs pin 1.18, which has no build for this Python.
+        floors={"numpy": Floor(oldest="1.19.3", instead="1.23.5")},
         waived={"tensorflow_cpu": ("clang", "numpy", "six", "termcolor", "typing-extensions", "wrapt")},
     ),
 }

@@ -24,14 +24,14 @@ FOLDERS = {**TENSORFLOW_PACKAGES, **STAND_INS}
 MISSING = {
     "horovod.keras": "Horovod works with PopTorch, as horovod.torch.",
     "horovod.tensorflow": "Horovod works with PopTorch, as horovod.torch.",
-    "ipu_tensorflow_addons": "Use the layers and optimizers of Keras itself.",
     "libpvti": "There is no IPU timing to trace.",
-    "popdist.popart": "PopDist works with PopTorch.",
-    "popdist.tensorflow": "PopDist works with PopTorch. Keras replicates within one process.",
+    "popdist.popart": "PopDist works with PopTorch and Keras.",
     "poprt": "Use popart.InferenceSession.",
     "poptorch_geometric.neighbor_loader": "Pad each sample with FixedSizeCollater.",
     "popxl": "Use PopTorch.",
     "pva": "Open the profile's HTML report.",
+    "tensorflow.contrib": "TensorFlow 1's API runs on TensorFlow 2.6 here, which has no tf.contrib. "
+    "Use what took its place in tf.keras, tf.nn or tf.data.",
 }
 
 
@@ -51,7 +51,9 @@ class _Finder:
         # The errors have no `name`, so that `from package import x` shows them and not Python's own.
         if name in MISSING:
             raise ModuleNotFoundError(f"{name} is not simulated. {MISSING[name]}")
-        if name.startswith(tuple(f"{package}." for package in TENSORFLOW_PACKAGES)):
+        if name.startswith(
+            tuple(f"{package}." for package in (*TENSORFLOW_PACKAGES, "ipu_tensorflow_addons"))
+        ):
             from ipusim_tensorflow.refusals import missing
 
             raise ModuleNotFoundError(missing(name))

@@ -60,6 +60,11 @@ def install(folder: Path, framework_name: str | None) -> None:
         site_packages / "ipusim-imports.pth",
         "import ipusim.sdk.import_hook; ipusim.sdk.import_hook.install()\n",
     )
+    if framework_name == "tensorflow":
+        _write(
+            site_packages / "ipusim-tensorflow-1.pth",
+            "import ipusim_tensorflow.version_1; ipusim_tensorflow.version_1.install()\n",
+        )
     for name, version in framework.provided.items():
         _write(site_packages / _dist_info(name, version) / "METADATA", metadata(name, version))
     for name, needs in framework.waived.items():

@@ -108,7 +108,8 @@ class IPUConfig(_Category):
             count = sizes[device_id]
         if count not in settings.PARTITION_SIZES[1:]:
             raise ValueError(f"auto_select_ipus is {count}, but IPUs come in powers of two, up to 64.")
-        system.replace(system.System(count, device_id, connection, bool(self.allow_recompute), flags.read()))
+        recompute, instance = bool(self.allow_recompute), vars(self).get("_instance")
+        system.replace(system.System(count, device_id, connection, recompute, flags.read(), instance))
 
     def _single(self, name: str) -> int | None:
         value = self._values[name]

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-import tensorflow as tf
+import tensorflow.compat.v2 as tf
 
 from ipusim_tensorflow import functions, scopes
 from ipusim_tensorflow.refusals import missing, other_names

@@ -7,15 +7,16 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-import tensorflow as tf
+import tensorflow.compat.v2 as tf
 from keras.optimizer_v2.optimizer_v2 import OptimizerV2
 
+from ipusim_tensorflow.models import peers
 from ipusim_tensorflow.patching import wrapped
 
 
 class Accumulator:
-    def __init__(self, divisor: int) -> None:
-        self._divisor = divisor
+    def __init__(self, divisor: int, *, with_peers: bool) -> None:
+        self._divisor, self._with_peers = divisor, with_peers
         self._totals: dict[Any, dict[Any, tf.Variable]] = {}
 
     @contextlib.contextmanager
@@ -50,7 +51,8 @@ class Accumulator:
 
     def apply(self) -> None:
         for optimizer, totals in self._totals.items():
-            optimizer.apply_gradients(
-                (total / self._divisor if self._divisor > 1 else total.value(), variable.deref())
-                for variable, total in totals.items()
-            )
+            sums = [
+                total / self._divisor if self._divisor > 1 else total.value() for total in totals.values()
+            ]
+            gradients = peers.summed(sums) if self._with_peers else sums
+            optimizer.apply_gradients([(one, variable.deref()) for one, variable in zip(gradients, totals)])

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from keras.optimizer_v1 import TFOptimizer
+
 from ipusim.memory import Estimate, Usage
 from ipusim.profiles.counts import Operation
 from ipusim.schedules import Schedule
@@ -27,7 +29,8 @@ class Estimator:
         offloaded = layout.accumulation.offload_optimizer and (
             layout.pipelined or layout.accumulation_steps > 1
         )
-        self._slots = len(model.optimizer.get_slot_names()) if schedule.training and not offloaded else 0
+        optimizer = model.optimizer.optimizer if isinstance(model.optimizer, TFOptimizer) else model.optimizer
+        self._slots = len(optimizer.get_slot_names()) if schedule.training and not offloaded else 0
 
     def _weights_read(self) -> Iterator[tuple[Placed, list[Any]]]:
         """Each operation, with the variables that it is the first on its IPU to read."""

@@ -36,7 +36,7 @@ class _Method:
 def _make_model(make: Callable[..., None], model: Any, *args: Any, **kwargs: Any) -> None:
     make(model, *args, **kwargs)
     if scopes.in_strategy.get():
-        options.by_model[model] = options.ModelOptions()
+        options.by_model[model] = options.ModelOptions(scopes.in_popdist_strategy.get())
 
 
 def _make_handler(make: Callable[..., Any], **arguments: Any) -> Any:

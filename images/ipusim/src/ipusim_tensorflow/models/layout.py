@@ -8,9 +8,10 @@ from typing import Any
 from keras.engine import data_adapter
 from keras.engine.training import Model
 
+import popdist
 from ipusim import hardware, schedules
 from ipusim.text import warn
-from ipusim_tensorflow import system
+from ipusim_tensorflow import pipelines, system
 from ipusim_tensorflow.models import options, stages, tracing
 from ipusim_tensorflow.models.options import Accumulation
 
@@ -37,9 +38,8 @@ class Layout:
             len(self.stage_ipus),
             self.accumulation_steps,
         )
-        overlapped = self.pipelined and kind != schedules.SEQUENTIAL
-        unit = 2 * count if kind == schedules.GROUPED else count
-        if training and overlapped and steps % unit:
+        unit = pipelines.filling_count(kind, count, training=training)
+        if training and steps % unit:
             raise ValueError(
                 f"gradient_accumulation_steps_per_replica is {self.accumulation.steps}, but the {kind} "
                 f"schedule of {count} pipeline stages needs a multiple of {unit}. "
@@ -51,7 +51,7 @@ class Layout:
                 f"gradient_accumulation_steps_per_replica ({steps}), so that each execution ends with a "
                 "weight update. Pass such a steps_per_execution to compile, and enough data for it."
             )
-        if overlapped and steps_per_execution < count:
+        if steps_per_execution < unit:
             raise ValueError(
                 f"steps_per_execution is {steps_per_execution}, but must be at least the number of pipeline "
                 f"stages ({count}). Pass such a steps_per_execution to compile, and enough data for it."
@@ -75,6 +75,15 @@ def layout_of(model: Any, spec: Any) -> Layout:
         raise ValueError(
             f"The model's {count} pipeline stages need {needed} IPUs, and {configured.ipus} are configured. "
             "Raise auto_select_ipus, or put stages together with device_mapping."
+        )
+    if chosen.in_popdist_strategy and popdist.isPopdistEnvSet() and not configured.instance:
+        raise ValueError(
+            "Pass the IPUConfig to popdist.tensorflow.set_ipu_config before configuring with it."
+        )
+    if configured.instance and needed != configured.instance.ipus_per_replica:
+        raise ValueError(
+            f"The model needs {needed} IPU(s) for a replica, and poprun gave it "
+            f"{configured.instance.ipus_per_replica}. Pass --ipus-per-replica {needed} to poprun."
         )
     return Layout(configured, stage_ipus, configured.ipus // needed, accumulation)
 

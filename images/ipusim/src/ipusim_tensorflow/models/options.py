@@ -32,6 +32,7 @@ class Accumulation:
 
 @dataclass
 class ModelOptions:
+    in_popdist_strategy: bool = False
     accumulation: Accumulation | None = None
     pipelining: Accumulation | None = None
     assignments: list[Any] | None = None
@@ -48,16 +49,24 @@ def is_index(value: Any) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= 0
 
 
-def accumulation(steps: Any, method: Any, others: dict[str, Any], **pipelining: Any) -> Accumulation:
-    if steps is not None and not (is_index(steps) and steps > 0):
-        raise ValueError(
-            f"gradient_accumulation_steps_per_replica must be a positive integer, not {steps!r}."
-        )
+def positive(name: str, value: Any) -> int:
+    if not (is_index(value) and value > 0):
+        raise ValueError(f"{name} must be a positive integer, not {value!r}.")
+    return int(value)
+
+
+def is_mean(method: Any) -> bool:
     name = str(getattr(method, "name", method)).upper()
     if name not in GradientAccumulationReductionMethod.__members__:
         raise ValueError(f"The reduction method must be 'sum', 'mean' or 'running_mean', not {method!r}.")
+    return name != "SUM"
+
+
+def accumulation(steps: Any, method: Any, others: dict[str, Any], **pipelining: Any) -> Accumulation:
+    if steps is not None:
+        steps = positive("gradient_accumulation_steps_per_replica", steps)
     offload = others.pop("offload_weight_update_variables", None)
     for key in others:
         if key not in WITHOUT_EFFECT:
             refuse(f"The option {key}")
-    return Accumulation(steps and int(steps), name != "SUM", offload is not False, **pipelining)
+    return Accumulation(steps, is_mean(method), offload is not False, **pipelining)

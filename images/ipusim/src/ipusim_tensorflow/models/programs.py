@@ -6,16 +6,18 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf
+import tensorflow.compat.v2 as tf
 from keras.engine import training
 from keras.layers.normalization.batch_normalization import BatchNormalizationBase
+from keras.optimizer_v1 import TFOptimizer
 
 from ipusim.profiles.counts import Profile
 from ipusim_tensorflow import graphs, scopes
-from ipusim_tensorflow.models import tracing
+from ipusim_tensorflow.models import options, peers, tracing
 from ipusim_tensorflow.models.accumulation import Accumulator
 from ipusim_tensorflow.models.estimates import Estimator
 from ipusim_tensorflow.models.feeding import Feed
+from ipusim_tensorflow.patching import wrapped
 
 # Keras's word for each mode, and the folder of its profile.
 MODES = {"train": "training", "test": "evaluation", "predict": "inference"}
@@ -49,12 +51,21 @@ class Program:
         self._model, self._mode, self._spec, self._replicas = model, mode, feed.spec, layout.replicas
         self._batches = feed.steps_per_call * layout.replicas
         self._per_update = layout.accumulation_steps * layout.replicas if trains else 1
-        self._accumulator = Accumulator(layout.accumulation_steps if layout.accumulation.mean else 1)
+        with_peers, instance = trains and layout.configured.has_peers, layout.configured.instance
+        self._accumulates = self._per_update > 1 or with_peers
+        divisor = layout.accumulation_steps if layout.accumulation.mean else 1
+        self._accumulator = Accumulator(divisor, with_peers=with_peers)
+        in_sync = instance.total_replicas if instance and options.by_model[model].in_popdist_strategy else 1
 
         with scopes.inside(scopes.replicas, layout.replicas), contextlib.ExitStack() as stack:
-            if self._per_update > 1:
+            stack.enter_context(wrapped(TFOptimizer, "minimize", _minimize))
+            if in_sync > 1:
+                stack.enter_context(peers.dividing_the_loss(in_sync))
+            if self._accumulates:
                 stack.enter_context(self._accumulator.intercepting(model.optimizer))
             trace = tracing.trace(model, getattr(model, f"{mode}_step"), feed.spec)
+        if with_peers and in_sync > 1:
+            peers.start_alike(model)
         self._step = trace.function
         self._apply = tf.function(self._accumulator.apply, autograph=False).get_concrete_function()
         loop = tf.function(self._predict if mode == "predict" else self._loop, autograph=False)
@@ -110,7 +121,7 @@ class Program:
             return logs
 
         nothing = tf.nest.map_structure(_zeros, self._step.structured_outputs)
-        logs = _repeat(self._batches // self._per_update, update if self._per_update > 1 else batch, nothing)
+        logs = _repeat(self._batches // self._per_update, update if self._accumulates else batch, nothing)
         training.write_scalar_summaries(logs, step=self._count())
         return logs
 
@@ -138,6 +149,11 @@ class Program:
             for array, one in zip(arrays, tf.nest.flatten(outputs))
         ]
         return tf.nest.pack_sequence_as(outputs, joined)
+
+
+def _minimize(original: Any, wrapper: TFOptimizer, loss: Any, var_list: Any, **tape: Any) -> None:
+    """Keras itself would go round the compute_gradients of one of TensorFlow 1's optimizers."""
+    wrapper.apply_gradients(wrapper.optimizer.compute_gradients(loss, var_list))
 
 
 def _zeros(like: tf.Tensor) -> tf.Tensor:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
-import tensorflow as tf
+import tensorflow.compat.v2 as tf
 from keras.engine import base_layer
 from tensorflow.python.autograph.core import ag_ctx
 

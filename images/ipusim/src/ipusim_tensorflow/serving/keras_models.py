@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf
+import tensorflow.compat.v2 as tf
 
 from ipusim_tensorflow.models import layout, options, tracing
 from ipusim_tensorflow.serving import export
