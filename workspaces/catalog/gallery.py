@@ -11,6 +11,7 @@ from workspaces.changes.locks import installation_locked
 from workspaces.errors import Invalid
 from workspaces.models import GalleryEntry
 from workspaces.policy import policy
+from workspaces.recipes.images import name_in_recipes
 from workspaces.recipes.repository import Reach, read_repository
 from workspaces.recipes.templates import Template, all_templates
 from workspaces.recipes.text import read_line
@@ -55,6 +56,7 @@ def add(
         raise Invalid(
             "invalid_title", "The title is empty.", "Type what the gallery should show.", field="title"
         )
+    chosen, alias = choose_image(image or policy.default_image)
     stem, taken = slugify(title)[:90] or "repository", offered()
     slugs = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
     entry = GalleryEntry.objects.create(
@@ -63,7 +65,7 @@ def add(
         summary=read_line(summary, field="summary", limit=300),
         repository=repository.strip(),
         ref=source.ref,
-        image=choose_image(image or policy.default_image)[0].name,
+        image=name_in_recipes(chosen.name, alias),
         machine_type=choose_machine_type(machine_type or policy.default_machine_type).name,
     )
     record("gallery.added", actor=actor, slug=entry.slug, repository=source.address)

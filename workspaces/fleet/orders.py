@@ -22,6 +22,7 @@ from workspaces.models import (
 from workspaces.policy import policy
 from workspaces.projects import secrets
 from workspaces.quotas.disk_shares import disk_shares
+from workspaces.recipes.images import image_variables
 from workspaces.sessions.kinds import RULES, Kind
 from workspaces.storage import storage_tasks
 
@@ -128,10 +129,15 @@ def _spec(row: Row) -> protocol.SessionSpec:
         partition=protocol.Partition(first=row.allocation__first_ipu, count=session.ipu_count),
         cores=session.cores,
         memory_bytes=session.memory_limit_bytes,
+        environment=image_variables(volume.image_id, _image_alias(session)),
         secrets=hidden.variables,
         git_credentials=hidden.git_credentials,
         author=protocol.Author(name=session.user.get_username(), email=session.user.email),
     )
+
+
+def _image_alias(session: Session) -> str:
+    return session.worker.job.plan.image_alias if session.worker else session.workspace.image_alias
 
 
 def _workload(session: Session) -> protocol.Workload:

@@ -67,6 +67,7 @@ def run(
         memory_bytes=Host.objects.most_usable().of_memory(machine.memory_bytes),
         time_limit_seconds=seconds,
         image=choose_image(workspace.image_id)[0].name,
+        image_alias=workspace.image_alias,
         command=command,
     )
     with locked(users=[actor.pk], projects=[workspace.project_id]):
@@ -107,6 +108,7 @@ def _create_from(file: JobFile, project: Project, actor: User) -> Job:
             (*CONTAINER, "image"), refusal.detail, refusal.remedy, refusal.code
         ) from None
     plan = file.plan(image=image.name, share=_share(file), longest_seconds=policy.job_limit_seconds)
+    plan = plan.model_copy(update={"image_alias": alias})
     if not (plan.command.command or plan.command.args or image.custom):
         raise file.document.refusal(CONTAINER, "the container has no command.", "Add command, or a launcher.")
     warnings = [*([stand_in_note(alias, image.name)] if alias else []), *file.warnings]

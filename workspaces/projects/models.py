@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from workspaces.access.sealing import unseal
 from workspaces.access.users import User
-from workspaces.recipes.images import stand_in_note
+from workspaces.recipes.images import name_in_recipes, stand_in_note
 from workspaces.sessions.kinds import Kind
 from workspaces.sessions.models import Session, State
 from workspaces.storage.models import StorageTask, Volume, VolumeQuerySet
@@ -141,6 +141,11 @@ class Workspace(Volume):
     @property
     def image_note(self) -> str:
         return stand_in_note(self.image_alias, self.image_id) if self.image_alias else ""
+
+    @property
+    def recipe_image(self) -> str:
+        """The image's name as a form, a launch link or the API gives it."""
+        return name_in_recipes(self.image_id, self.image_alias)
 
     @property
     def storage_note(self) -> str:

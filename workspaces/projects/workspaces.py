@@ -113,7 +113,7 @@ def _apply(workspace: Workspace, recipe: Recipe, reach: Reach, actor: User) -> N
         workspace.repository, workspace.ref = repository.address, repository.ref
         if repository.credential:
             secrets.store_pasted(workspace.project, repository.address, repository.credential, actor=actor)
-    if "image" in recipe and (is_new or recipe["image"] != workspace.image_id):
+    if "image" in recipe and (is_new or recipe["image"] != workspace.recipe_image):
         image, workspace.image_alias = choose_image(recipe["image"])
         if image.name != workspace.image_id:
             workspace.image, workspace.image_version, workspace.newer_image = image, "", False

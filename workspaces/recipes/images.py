@@ -9,6 +9,7 @@ from workspaces.recipes.text import read_line
 
 MAX_NAME_LENGTH = 230
 DEFAULT_REGISTRY = "docker.io"
+TENSORFLOW_1 = "graphcore/tensorflow:1"
 
 _STAND_INS = {"pytorch": "pytorch", "tensorflow": "tensorflow"} | dict.fromkeys(
     ("poplar", "popart", "tools"), "poplar"
@@ -55,6 +56,16 @@ def read_image(text: str, own: list[str]) -> ImageName:
     return ImageName(f"{registry}/{path}{found['version'] or ':latest'}")
 
 
+def name_in_recipes(name: str, alias: str) -> str:
+    """Give the name that asks for this image again. Of Graphcore's names, only TensorFlow 1's is kept."""
+    return TENSORFLOW_1 if name == "tensorflow" and re.search(r"^[^@]*:1(?!\d)", alias) else name
+
+
+def image_variables(name: str, alias: str) -> dict[str, str]:
+    """Give the variables that make one of Podbay's images behave as the Graphcore image asked for."""
+    return {"IPUSIM_TENSORFLOW_VERSION": "1"} if name_in_recipes(name, alias) == TENSORFLOW_1 else {}
+
+
 def is_allowed(name: str, patterns: str) -> bool:
     """Say whether one of the operator's patterns matches an image.
 
@@ -69,6 +80,6 @@ def is_allowed(name: str, patterns: str) -> bool:
 
 def stand_in_note(alias: str, name: str) -> str:
     """Tell a user that one of Podbay's images stands in for Graphcore's."""
-    return (
-        f"The IPUs here are simulated, so {alias} means Podbay's own {name} image, with SDK 3.3's behaviour."
-    )
+    first_version = name_in_recipes(name, alias) == TENSORFLOW_1
+    behaviour = "TensorFlow 1's API on TensorFlow 2" if first_version else "SDK 3.3's behaviour"
+    return f"The IPUs here are simulated, so {alias} means Podbay's own {name} image, with {behaviour}."

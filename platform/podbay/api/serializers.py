@@ -76,7 +76,7 @@ class AdminSessionOut(SessionOut, admin.AdminSessionOut):
 
 
 class WorkspaceOut(Schema, workspaces.WorkspaceOut):
-    model_config = read_from(project="project_id", image="image_id", machine_type="machine_type_id")
+    model_config = read_from(project="project_id", image="recipe_image", machine_type="machine_type_id")
 
     interface: Workspace.Interface
     session: SessionOut | None = Field(description="The live session, or else the latest.")

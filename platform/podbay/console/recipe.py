@@ -137,7 +137,7 @@ def edit(request: Request, id: UUID) -> HttpResponse:
     initial = {
         **{name: getattr(workspace, name) for name in same},
         "machine_type": workspace.machine_type_id,
-        "image": workspace.image_id,
+        "image": workspace.recipe_image,
         "pip_packages": "\n".join(workspace.pip_packages),
     }
     form = RecipeForm(posted(request), initial)

@@ -54,7 +54,7 @@ def launch_url(workspace: Workspace) -> str:
     recipe = {
         **({"template": workspace.template} if workspace.template in all_templates() else source),
         "machine_type": workspace.machine_type_id,
-        "image": workspace.image_id,
+        "image": workspace.recipe_image,
         "requirements_file": workspace.requirements_file,
         "pip_packages": "\n".join(workspace.pip_packages),
         "interface": "" if workspace.interface == Workspace.Interface.LAB else workspace.interface,

@@ -3,9 +3,10 @@
 import pytest
 from django.core import serializers
 
-from tests.support.jobs import ipujob, submit
+from tests.support.jobs import CLUSTER_STYLE, ipujob, submit
 from tests.support.world import GIB, fresh
 from workspaces.errors import Conflict, Forbidden, Invalid, OverQuota
+from workspaces.jobs import actions as jobs
 from workspaces.models import Event, Role, Secret, Workspace
 from workspaces.policy import policy
 from workspaces.projects import actions as projects
@@ -251,6 +252,38 @@ def test_a_download_passes_to_a_host_that_answers_and_is_not_served_stale(world,
     )
     world.pass_time(clock, minutes=1)
     assert downloads.request(workspace, "notebooks", "x", actor=user).id != first.id
+
+
+@pytest.mark.parametrize(
+    ("image", "first_version"),
+    [
+        ("graphcore/tensorflow:1", True),
+        ("docker.io/graphcore/tensorflow-jupyter:1-amd-2.4.0-ubuntu-18.04", True),
+        ("graphcore/tensorflow:2-amd-3.1.0", False),
+        (f"graphcore/tensorflow@sha256:1a{'0' * 62}", False),
+        ("graphcore/pytorch:1", False),
+    ],
+)
+def test_only_tensorflow_1s_image_asks_for_that_version(world, host, image, first_version):
+    world.workspace(image=image)
+    submit(CLUSTER_STYLE.replace("graphcore/pytorch:3.3.0", image).encode(), actor=world.user())
+    variables = [order.spec.environment for order in host.sync().sessions if order.spec]
+    assert variables == [{"IPUSIM_TENSORFLOW_VERSION": "1"} if first_version else {}] * 2
+
+
+def test_a_file_run_from_a_tensorflow_1_workspace_gets_that_version(world, host):
+    jobs.run(world.workspace(image="graphcore/tensorflow:1", start=False), "train.py", actor=world.user())
+    (order,) = host.sync().sessions
+    assert order.spec.environment == {"IPUSIM_TENSORFLOW_VERSION": "1"}
+
+
+def test_tensorflow_1_stays_in_a_recipe_until_another_image_is_chosen(world, host):
+    user, workspace = world.user(), world.workspace(image="graphcore/tensorflow:1-intel", start=False)
+    shown = world.api(user)("GET", f"/workspaces/{workspace.id}")
+    assert shown["image"] == "graphcore/tensorflow:1" and "tensorflow%3A1" in shown["launch_url"]
+    for image in (shown["image"], "tensorflow"):
+        workspaces.change(workspace, {"image": image}, actor=user, reach=Reach())
+        assert fresh(workspace).recipe_image == image
 
 
 def test_a_workspace_keeps_its_image_until_it_is_upgraded_or_changed(world, host, monkeypatch):

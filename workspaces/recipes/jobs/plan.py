@@ -33,6 +33,7 @@ class Plan(BaseModel, frozen=True):
     memory_bytes: int
     time_limit_seconds: int  # for each worker, its restarts included
     image: str
+    image_alias: str = ""  # Graphcore's name, if that was given
     command: Command
     has_launcher: bool = False
     restarts: Restarts = Restarts()
