@@ -1,6 +1,6 @@
 """The cost of an epoch of Lightning on the simulator, against the same Trainer on the CPU.
 
-Run it on the pytorch image's Python, with pytorch-lightning installed. It measures the CPU, and no IPU.
+Run it on the pytorch image's Python, with pytorch-lightning installed. It measures CPU time, and no IPU.
 """
 
 import logging
@@ -34,10 +34,10 @@ class Timed(pl.LightningModule):
         return torch.optim.SGD(self.parameters(), lr=0.05)
 
     def on_train_epoch_start(self):
-        self.started = time.perf_counter()
+        self.started = time.process_time()
 
     def on_train_epoch_end(self):
-        self.seconds = time.perf_counter() - self.started
+        self.seconds = time.process_time() - self.started
 
 
 def epoch_seconds(accelerator, devices, accumulation):

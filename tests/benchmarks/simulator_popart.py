@@ -1,6 +1,6 @@
 """The cost of a PopART training step on the simulator, against a plain PyTorch loop over the same batches.
 
-Run it on the pytorch image's Python. It measures the CPU, and no IPU.
+Run it on the pytorch image's Python. It measures CPU time, and no IPU.
 """
 
 import io
@@ -63,9 +63,9 @@ def simulated_step(network, images, labels, size, updates, replicas, accumulatio
 
 
 def seconds(step):
-    started = time.perf_counter()
+    started = time.process_time()
     step()
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
 def main():

@@ -4,6 +4,7 @@ Usage, in a workspace: python with_data.py DATA_SET PROGRAM [ARGUMENTS]
 """
 
 import gzip
+import importlib
 import os
 import random
 import runpy
@@ -28,13 +29,44 @@ def keras_mnist():
     mnist.get_file = lambda *args, **kwargs: RAW / "keras.npz"
 
 
+def as_cifar(images):
+    return np.pad(images, [(0, 0), (2, 2), (2, 2)])[..., None].repeat(3, axis=3)
+
+
+def keras_loader(name, load):
+    """Each of Keras's public modules has its own reference to a loader."""
+    import tensorflow as tf
+
+    for keras in (tf.compat.v1.keras, tf.compat.v2.keras, importlib.import_module("tensorflow.keras")):
+        getattr(keras.datasets, name).load_data = load
+    importlib.import_module(f"keras.datasets.{name}").load_data = load
+
+
+def keras_fashion():
+    keras_loader("fashion_mnist", lambda: (fashion("train"), fashion("t10k")))
+
+
+def keras_cifar_10():
+    splits = [fashion("train"), fashion("t10k")]
+    keras_loader("cifar10", lambda: [(as_cifar(images), labels[:, None]) for images, labels in splits])
+
+
+def keras_imdb():
+    """Reviews of 80 words, of which a good one has more from the second hundred."""
+    chance = np.random.default_rng(0)
+    labels = chance.integers(2, size=2048)
+    later = chance.random((len(labels), 80)) < 0.4 + 0.2 * labels[:, None]
+    reviews = chance.integers(1, 101, later.shape) + 100 * later
+    keras_loader("imdb", lambda num_words: [(reviews, labels)] * 2)
+
+
 def cifar_10():
     from torchvision import datasets
 
     def load(self, root, train=True, transform=None, download=False):
         datasets.VisionDataset.__init__(self, root, transform=transform)
         images, labels = fashion("train" if train else "t10k")
-        self.data = np.pad(images, [(0, 0), (2, 2), (2, 2)])[..., None].repeat(3, axis=3)
+        self.data = as_cifar(images)
         self.targets = labels.tolist()
 
     datasets.CIFAR10.__init__ = load
@@ -153,6 +185,9 @@ DATA_SETS = {
     "deberta": deberta,
     "fashion-here": fashion_here,
     "fb15k": fb15k,
+    "keras-cifar-10": keras_cifar_10,
+    "keras-fashion": keras_fashion,
+    "keras-imdb": keras_imdb,
     "keras-mnist": keras_mnist,
     "mutag": mutag,
     "reddit": reddit,
