@@ -3,16 +3,21 @@
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 import pytorch_lightning as pl
 import torch
 from models import Regression, assert_same_weights, batch
-from pytorch_lightning.strategies import IPUStrategy
 from torch.utils.data import DataLoader, TensorDataset
 
 import poptorch
 from ipusim import devices
+
+if find_spec("lightning_graphcore"):
+    from lightning_graphcore import IPUStrategy
+else:
+    from pytorch_lightning.strategies import IPUStrategy
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
 QUIET = {
@@ -153,6 +158,7 @@ def test_autoreport_writes_a_profile(data, tmp_path, monkeypatch):
         "pytorch-lightning==1.7.7 torchmetrics<0.12",
         "pytorch-lightning==1.8.6",
         "pytorch-lightning==1.9.5",
+        "pytorch-lightning==2.0.9 lightning-graphcore==0.1.0",
     ],
 )
 def test_other_releases_pass_the_same_tests(image_with, requirements):
