@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from checks import WITH_DATA, Program, falls, number, prints
+from tensorflow_programs import tensorflow_programs
 
 SAME_CHECKPOINTS = (
     "python -c \"import torch; a, b = (torch.load(f'checkpoint-instance-{n}.pt') for n in (0, 1)); "
@@ -24,39 +25,20 @@ def find_root(checkout: Path) -> Path | None:
 
 def programs(root: Path) -> list[Program]:
     sdk_2 = (root / "tutorials/pytorch/tut1_basics").is_dir()
-    others = [*_popart_programs(), *([] if sdk_2 else [*_keras_programs(), *_other_programs()])]
+    others = [*_popart_programs(), *tensorflow_programs(sdk_2), *([] if sdk_2 else _other_programs())]
     present = [one for one in others if (root / one.folder / one.needs).is_dir()]
     return [*_pytorch_programs(sdk_2), *present]
-
-
-def _keras_programs() -> list[Program]:
-    run = f"{WITH_DATA} keras-mnist"
-    learns = (falls("loss: ", 0.9), number("accuracy:", 0.3), prints("Program ran successfully"))
-    demos = "tutorials/tensorflow2/keras/completed_demos"
-    return [
-        *(
-            Program(demos, f"{run} completed_demo_{name}.py", learns, train, 1024, image="tensorflow")
-            # The pipeline makes one update from 1,024 images, so it needs more of them.
-            for name, train in {"ipu": 4096, "faster": 4096, "replicated": 4096, "pipelining": 8192}.items()
-        ),
-        Program(
-            "simple_applications/tensorflow2/mnist",
-            f"{run} mnist_code_only.py",
-            (falls("loss: ", 0.5), prints("Epoch 4/4.*2000/2000")),
-            train=4096,
-            test=32,
-            image="tensorflow",
-        ),
-    ]
 
 
 def _popart_programs() -> list[Program]:
     folder, run = "simple_applications/popart/mnist", "ln -sfn ~/.torch/datasets/MNIST/raw data && python"
     learns = (falls("Loss=", 0.9), number("Accuracy=", 55))
     pipelined = "--num-ipus 4 --replication-factor 2 --pipeline"
+    # With late gradients, the loss jumps about after the first epoch. NumPy gives that epoch's as 31.11.
+    learns_late = (prints(r"Epoch #1\s+Loss=31\.1"), number("Accuracy=", 55))
     return [
         Program(folder, f"{run} popart_mnist.py --epochs 5", learns, 9600, 3200),
-        Program(folder, f"{run} popart_mnist.py --epochs 5 {pipelined}", learns, 9600, 3200),
+        Program(folder, f"{run} popart_mnist.py --epochs 5 {pipelined}", learns_late, 9600, 3200),
         Program(folder, f"{run} popart_mnist_conv.py --epochs 3", learns, 3200, 3200),
     ]
 

@@ -1,8 +1,9 @@
 """Runs a program unchanged, on a stand-in for a data set that it would download or whose hash it checks.
 
-Usage, in a workspace: python with_data.py DATA_SET PROGRAM [ARGUMENTS]
+Usage, in a workspace: python with_data.py [--score VARIABLE] [--estimator-log] DATA_SET PROGRAM [ARGUMENTS]
 """
 
+import argparse
 import gzip
 import importlib
 import os
@@ -194,8 +195,30 @@ DATA_SETS = {
     "verse": verse,
 }
 
-if __name__ == "__main__":
-    DATA_SETS[sys.argv[1]]()
-    del sys.argv[:2]
+
+def score(model):
+    """Print a Keras model's accuracy on the test images, for a program that reports nothing it learned."""
+    images, labels = fashion("t10k")
+    guesses = model(images[..., None].astype("float32") / 255).numpy().argmax(1)
+    print(f"Held-out accuracy: {(guesses == labels).mean():.3f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--score", metavar="VARIABLE", help="the program's Keras model, to score at the end")
+    parser.add_argument("--estimator-log", action="store_true", help="show the losses that an estimator logs")
+    parser.add_argument("data_set", choices=DATA_SETS)
+    parser.add_argument("command", nargs=argparse.REMAINDER)
+    arguments = parser.parse_args()
+    DATA_SETS[arguments.data_set]()
+    if arguments.estimator_log:
+        importlib.import_module("tensorflow").get_logger().setLevel("INFO")
+    sys.argv = arguments.command
     sys.path[0] = str(Path(sys.argv[0]).parent.resolve())
-    runpy.run_path(sys.argv[0], run_name="__main__")
+    variables = runpy.run_path(sys.argv[0], run_name="__main__")
+    if arguments.score:
+        score(variables[arguments.score])
+
+
+if __name__ == "__main__":
+    main()
