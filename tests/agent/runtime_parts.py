@@ -109,7 +109,9 @@ def open_parts(mode):
     root = open_folder()
     parts = Parts(mode, root)
     try:
-        yield parts
+        # As an agent does. Without it, another would take this one's Docker network for abandoned.
+        with HostFolder(parts.config.host_dir).locked():
+            yield parts
     finally:
         parts.close()
         remove_tree(root)
