@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 from django.db import transaction
-from hypothesis import settings
+from hypothesis import seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     Bundle,
@@ -236,9 +236,11 @@ class HealthyFleet(Fleet):
                 del self.promised[session]
 
 
-@pytest.mark.parametrize("examples", [8, pytest.param(120, marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    ("batch", "examples"), [(0, 8), *(pytest.param(n, 30, marks=pytest.mark.full) for n in range(1, 5))]
+)
 @pytest.mark.parametrize("machine", [TroubledFleet, HealthyFleet])
-def test_the_invariants_hold(world, clock, machine, examples):
+def test_the_invariants_hold(world, clock, machine, batch, examples):
     run_state_machine_as_test(
-        lambda: machine(clock), settings=settings(max_examples=examples, stateful_step_count=30)
+        seed(batch)(lambda: machine(clock)), settings=settings(max_examples=examples, stateful_step_count=30)
     )
