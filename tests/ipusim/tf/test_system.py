@@ -154,6 +154,14 @@ def test_a_compiled_loop_reads_an_iterator_and_fills_a_queue():
         strategy.run(add_up, args=[numbers, every, total])
 
 
+def test_a_strategy_without_iterators_runs_a_step_for_each_batch_of_the_host():
+    on_ipus(1)
+    strategy = ipu.ipu_strategy.IPUStrategyV1(enable_dataset_iterators=False)
+    double = tf.function(lambda x: 2 * x)
+    with strategy.scope():
+        assert [strategy.run(double, [one]).numpy() for one in tf.data.Dataset.range(3)] == [0, 2, 4]
+
+
 def test_a_queue_in_a_replicated_model_gains_a_dimension():
     queue = ipu.ipu_outfeed_queue.IPUOutfeedQueue()
 
@@ -175,6 +183,7 @@ def test_a_queue_in_a_replicated_model_gains_a_dimension():
         "from tensorflow.python.ipu import cross_replica_ops",
         "ipu.ipu_compiler.compile(lambda: 1)",
         "import ipu_tensorflow_addons.v1",
+        "ipu.ipu_strategy.IPUStrategy(enable_keras_extensions=False)",
         "ipu.distributed.popdist_strategy.PopDistStrategy().run(print)",
         "ipu.custom_ops",
         "keras.ipu.layers",
@@ -205,5 +214,5 @@ def test_the_pages_list_every_public_name():
         *addons.optimizers.WITHOUT_EFFECT,
         *(f"--{name}" for name in flags.WITHOUT_EFFECT),
     }
-    assert public - listed == {"pipelining_ops"} - listed
+    assert public - listed == set()
     assert importlib.import_module("tensorflow.keras").ipu is ipu.keras

@@ -9,15 +9,21 @@ from typing import Any
 import tensorflow.compat.v2 as tf
 
 from ipusim_tensorflow import functions, scopes
-from ipusim_tensorflow.refusals import missing, other_names
+from ipusim_tensorflow.refusals import missing, other_names, refuse
 
-__all__ = ["IPUStrategy"]
+__all__ = ["IPUStrategy", "IPUStrategyV1"]
 __getattr__ = other_names(__name__)
 
 
 class IPUStrategy:
     # As on the SDK, replicas are hidden from Keras, so it does not scale the loss.
     num_replicas_in_sync = 1
+
+    def __init__(
+        self, *, enable_dataset_iterators: bool = True, enable_keras_extensions: bool = True
+    ) -> None:
+        if not enable_keras_extensions:
+            refuse("enable_keras_extensions=False")
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[IPUStrategy]:
@@ -37,3 +43,6 @@ class IPUStrategy:
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(missing(f"IPUStrategy.{name}"))
+
+
+IPUStrategyV1 = IPUStrategy
