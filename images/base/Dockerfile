@@ -19,16 +19,23 @@ RUN if [ -d /bootstrap ]; then \
         rm -r /bootstrap /tmp/log; \
     fi
 
-# Users cannot run apt, so a compiler is here for packages that have no wheel. The agent runs iptables from here.
-COPY base/installer.txt ca-bundle.cr[t] /opt/podbay-build/
+# The commands, libraries, fonts and locale that notebooks take for granted. The agent runs iptables from here.
+COPY base/installer.txt base/open_root.sh ca-bundle.cr[t] /opt/podbay-build/
 RUN apt="apt-get -q -o Acquire::Retries=3 -o Acquire::https::CaInfo=$CA_BUNDLE -o Dpkg::Use-Pty=0" \
     && $apt update --error-on=any \
     && $apt install -y --no-install-recommends \
-        ca-certificates curl g++ iptables less make nano openssh-client procps python3-venv unzip wget xz-utils \
-    && apt-get clean && rm -r /var/lib/apt/lists/*
+        ca-certificates fakeroot iptables python3-venv \
+        bzip2 curl file g++ gnupg graphviz less lsb-release make nano openssh-client patch pkg-config procps \
+        rsync tree unzip wget xz-utils zip \
+        libegl1 libgl1 libglib2.0-0 libsm6 libsndfile1 libxext6 libxrender1 \
+        fontconfig fonts-dejavu-core fonts-liberation locales netbase tzdata \
+    && localedef -i en_US -f UTF-8 en_US.UTF-8 && echo 'en_US.UTF-8 UTF-8' >> /etc/locale.gen \
+    && apt-get clean && rm -r /var/lib/apt/lists/* \
+    && sh /opt/podbay-build/open_root.sh
 
 # What images/install.py needs.
 RUN python3 -m venv /opt/podbay-build/installer \
     && /opt/podbay-build/installer/bin/pip install --cert "$CA_BUNDLE" --no-cache-dir --require-hashes \
         -r /opt/podbay-build/installer.txt
 ENV LANG=C.UTF-8
+LABEL podbay.apt=1
