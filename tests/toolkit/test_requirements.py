@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from podbay_toolkit.setup import requirements
+from podbay_toolkit.environment_files import requirements, text
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 LINES = st.lists(st.from_regex(r"[a-z]{1,8}(==1\.[0-9])?(  # für später)?", fullmatch=True), min_size=1)
@@ -12,7 +12,7 @@ LINES = st.lists(st.from_regex(r"[a-z]{1,8}(==1\.[0-9])?(  # für später)?", fu
 @given(LINES, st.sampled_from(ENCODINGS), st.sampled_from(["\n", "\r\n", "\r"]), st.booleans())
 def test_a_file_reads_the_same_however_it_was_saved(lines, encoding, newline, ends_in_newline):
     content = (newline.join(lines) + newline * ends_in_newline).encode(encoding)
-    assert requirements.decode(content) == "".join(f"{line}\n" for line in lines)
+    assert text.decode(content) == "".join(f"{line}\n" for line in lines)
 
 
 def test_included_files_count_and_may_include_each_other(tmp_path):
