@@ -17,9 +17,19 @@ MAX_PASSES = 50  # of one person to one session; each time that they open it mak
 
 def issue_ticket(request: HttpRequest, user: User, session: Session) -> str:
     """Make a ticket that lets this browser into one session, once and within a minute."""
+    return _issue(user, session, _sign_in_digest(request))
+
+
+def pass_on(cookies: Collection[str], session: Session) -> str | None:
+    """Make a ticket for a browser that is in this session already, to take to an app's origin."""
+    held = GatewayPass.objects.filter(session=session, cookie_digest__in=map(digest, cookies)).first()
+    return _issue(held.user, session, held.sign_in_digest) if held else None
+
+
+def _issue(user: User, session: Session, sign_in_digest: str) -> str:
     ticket = new_token("")
     GatewayPass.objects.create(
-        user=user, session=session, sign_in_digest=_sign_in_digest(request), ticket_digest=digest(ticket)
+        user=user, session=session, sign_in_digest=sign_in_digest, ticket_digest=digest(ticket)
     )
     theirs = GatewayPass.objects.filter(user=user, session=session)
     GatewayPass.objects.filter(

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from django.db import DatabaseError, InterfaceError
+from django.db.models import Q
 
 from podbay.accounts import gateway_tickets, tokens
 from podbay.accounts.models import User
@@ -16,7 +17,7 @@ from podbay.web import problems
 from podbay.web.database import query
 from workspaces.access import permissions
 from workspaces.errors import NotFound, Refusal
-from workspaces.models import Endpoint, Membership, Role, Session
+from workspaces.models import Endpoint, Membership, Role, Session, State
 from workspaces.sessions.actions import claim
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ class Ended(Refusal):
 
 @dataclass(frozen=True)
 class Caller:
-    sandbox: str
+    place: str | UUID  # a sandbox's id; or for an app, a workspace's
     token: str = ""
     cookies: tuple[str, ...] = ()
 
@@ -53,10 +54,7 @@ Decisions = dict[Caller, Grant | Refusal]
 
 def decide(callers: Collection[Caller]) -> Decisions:
     """Grant or refuse each caller, in the same few queries however many there are."""
-    wanted = Session.objects.filter(sandbox__in={caller.sandbox for caller in callers}).order_by()
-    sessions = {
-        each.sandbox: each for each in wanted.select_related("volume", "user").prefetch_related("endpoints")
-    }
+    sessions = sessions_at({caller.place for caller in callers})
     users = _authenticate(callers, sessions)
     memberships = Membership.objects.filter(
         user__in={user.pk for user in users.values()},
@@ -69,18 +67,28 @@ def decide(callers: Collection[Caller]) -> Decisions:
     decisions: Decisions = {}
     for caller in callers:
         try:
-            decisions[caller] = _grant(users.get(caller), sessions.get(caller.sandbox), roles)
+            decisions[caller] = _grant(users.get(caller), sessions.get(caller.place), roles)
         except Refusal as refusal:
             decisions[caller] = refusal
     return decisions
 
 
-def _authenticate(callers: Collection[Caller], sessions: dict[str | None, Session]) -> dict[Caller, User]:
+def sessions_at(places: Collection[str | UUID]) -> dict[str | UUID, Session]:
+    """Find the session of each sandbox, and the running one of each workspace."""
+    sandboxes = [place for place in places if isinstance(place, str)]
+    workspaces = [place for place in places if isinstance(place, UUID)]
+    wanted = Session.objects.filter(Q(sandbox__in=sandboxes) | Q(volume__in=workspaces, state=State.RUNNING))
+    found = list(wanted.order_by().select_related("volume", "user").prefetch_related("endpoints"))
+    sessions: dict[str | UUID, Session] = {each.sandbox: each for each in found if each.sandbox}
+    return sessions | {each.volume_id: each for each in found if each.state == State.RUNNING}
+
+
+def _authenticate(callers: Collection[Caller], sessions: dict[str | UUID, Session]) -> dict[Caller, User]:
     by_token = tokens.authenticate_all({caller.token for caller in callers if caller.token})
     by_cookie = gateway_tickets.authenticate_all({cookie for caller in callers for cookie in caller.cookies})
     users = {caller: by_token[caller.token] for caller in callers if caller.token in by_token}
     for caller in callers:
-        session = sessions.get(caller.sandbox)
+        session = sessions.get(caller.place)
         for cookie in caller.cookies:
             if session and (cookie, session.id) in by_cookie:
                 users[caller] = by_cookie[cookie, session.id]

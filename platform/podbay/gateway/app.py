@@ -1,26 +1,20 @@
-"""The gateway's one handler: find the sandbox in the path, admit the caller, and relay."""
+"""The gateway's one handler: find the sandbox or the app, admit the caller, and relay."""
 
-import asyncio
 import re
-from collections.abc import AsyncIterator
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 import uvloop
-from aiohttp import ClientSession, web
-from yarl import URL
+from aiohttp import web
+from aiohttp.typedefs import Handler
 
-from podbay.gateway import browsers, controls, headers, static_files, tls
-from podbay.gateway.admission import Admission, Caller, Ended
-from podbay.gateway.relay import new_client, relay
+from podbay.gateway import apps, browsers, controls, headers, resources, static_files
+from podbay.gateway.admission import Caller, Ended
+from podbay.gateway.relay import relay
+from podbay.gateway.resources import ADMISSION, CLIENT, CONNECTIONS
 from podbay.settings.config import config
 from podbay.web import links, problems
-from podbay.web.connections import ConnectionLimit
 from workspaces.errors import NotFound, Refusal
 from workspaces.models import Endpoint
-
-ADMISSION = web.AppKey("admission", Admission)
-CONNECTIONS = web.AppKey("connections", ConnectionLimit)
-CLIENT = web.AppKey("client", ClientSession)
 
 _SANDBOX_PATH = re.compile(r"/s/(?P<sandbox>[0-9a-f]{32})(?:/(?P<page>.*))?")
 _OWN_ROUTES = f"{links.GATEWAY_ROUTES}/"
@@ -47,24 +41,22 @@ def make_app() -> web.Application:
     app = web.Application(
         handler_args={"auto_decompress": False, "max_line_size": 2**16, "max_field_size": 2**16}
     )
-    app.cleanup_ctx.append(_resources)
+    app.cleanup_ctx.append(resources.hold)
+    app.middlewares.append(_apps_first)
     app.router.add_get("/healthz", _healthz)
     app.router.add_get(static_files.ROUTE, static_files.handle)
     app.router.add_route("*", "/{path:(?s:.*)}", _handle)
     return app
 
 
-async def _resources(app: web.Application) -> AsyncIterator[None]:
-    app[ADMISSION] = Admission()
-    app[CONNECTIONS] = ConnectionLimit(files_each=2)  # one to the caller, and one to the sandbox
-    watch = asyncio.create_task(app[ADMISSION].keep_watch())
-    async with new_client() as app[CLIENT]:
-        yield
-    watch.cancel()
-
-
 async def _healthz(request: web.Request) -> web.Response:
     return web.Response(text="alive\n")
+
+
+@web.middleware
+async def _apps_first(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Leave every path of an app's origin to the app, even /healthz."""
+    return await (_handle if links.App.at(request.host) else handler)(request)
 
 
 async def _handle(request: web.Request) -> web.StreamResponse:
@@ -88,6 +80,8 @@ async def _route(request: web.Request) -> web.StreamResponse:
     path = request.raw_path.partition("?")[0]
     if {".", ".."} & set(re.split(r"[/\\]", unquote(path))):
         raise Refusal("invalid_request", "The path holds a . or .. segment.", "Write it without.")
+    if app := links.App.at(request.host):
+        return await apps.handle(request, app)
     if path == "/":
         raise web.HTTPFound(config().console_url)
     if not (match := _SANDBOX_PATH.fullmatch(path)):
@@ -97,34 +91,32 @@ async def _route(request: web.Request) -> web.StreamResponse:
     token = headers.token_in(request)
     caller = Caller(sandbox, token) if token else Caller(sandbox, cookies=headers.cookies_in(request))
     in_browser = browsers.is_navigation(request)
+    is_entrance = page == f"{_OWN_ROUTES}enter"
     try:
-        if page == f"{_OWN_ROUTES}enter":
+        if is_entrance:
             return await browsers.enter(request, sandbox)
         if in_browser and headers.has_token_in_address(request):  # a page must load on its own origin
             raise problems.Unauthenticated
         grant = await request.app[ADMISSION].admit(caller)
         if not token:
-            browsers.check_origin(request, grant.session)
+            browsers.check_origin(request, links.browser_origin(grant.session.volume_id))
     except (problems.Unauthenticated, Ended):
         if not in_browser:
             raise
         wanted = headers.inward_target(request).removeprefix(f"/s/{sandbox}").removeprefix("/")
-        return browsers.to_console(
-            sandbox, request.query.get("page", "") if page.startswith(_OWN_ROUTES) else wanted
-        )
+        return browsers.to_console(sandbox, request.query.get("page", "") if is_entrance else wanted)
 
     with request.app[CONNECTIONS].counted(f"account {grant.user.pk}"):
         if page.startswith(_OWN_ROUTES):
-            return await controls.handle(request, page.removeprefix(_OWN_ROUTES), grant)
+            if to_app := apps.ROUTE.fullmatch(route := page.removeprefix(_OWN_ROUTES)):
+                return await apps.lead_to_app(request, to_app, grant)
+            return await controls.handle(request, route, grant)
         with request.app[ADMISSION].watched(caller):
             return await _to_sandbox(request, grant.jupyter)
 
 
 async def _to_sandbox(request: web.Request, jupyter: Endpoint) -> web.StreamResponse:
-    pinned = tls.trusting_only(jupyter.certificate) if jupyter.certificate else None
-    sandbox_origin = URL.build(scheme="https" if pinned else "http", host=jupyter.address, port=jupyter.port)
-    url = URL(f"{sandbox_origin}{headers.inward_target(request)}", encoded=True)
-    inward = headers.inward(request, jupyter.token, urlsplit(config().gateway_url).scheme)
+    inward = headers.inward(request, jupyter.token)
     if browsers.is_navigation(request):
         inward.update(static_files.offer())
-    return await relay(request.app[CLIENT], request, url, inward, pinned)
+    return await relay(request.app[CLIENT], request, jupyter, headers.inward_target(request), inward)

@@ -28,19 +28,22 @@ def to_console(sandbox: str, page: str) -> web.Response:
     """Redirect to the console, which signs the person in and sends them back with a ticket, or on to the
     workspace's page.
     """
-    return _redirect(f"{config().console_url}/enter/{sandbox}/?{urlencode({'page': page})}")
+    return redirect(f"{config().console_url}/enter/{sandbox}/?{urlencode({'page': page})}")
 
 
 async def enter(request: web.Request, sandbox: str) -> web.Response:
     """Exchange a ticket for the session's cookie, and redirect into Jupyter."""
     session = await query(Session.objects.filter(sandbox=sandbox).first)
-    cookie = None
-    if session and _on_own_host(request, session):
-        cookie = await query(gateway_tickets.redeem, request.query.get("ticket", ""), session)
-    if not session or not cookie:
+    if not session or not _is_at(request, links.browser_origin(session.volume_id)):
         raise problems.Unauthenticated
-    base = links.base_path(session)
-    response = _redirect(base + request.query.get("page", ""))
+    return await redeem(request, session, "", links.base_path(session))
+
+
+async def redeem(request: web.Request, session: Session, origin: str, base: str) -> web.Response:
+    """Exchange the request's ticket for a cookie for the paths below `base`, and redirect to its page."""
+    if not (cookie := await query(gateway_tickets.redeem, request.query.get("ticket", ""), session)):
+        raise problems.Unauthenticated
+    response = redirect(origin + base + request.query.get("page", ""))
     secure = config().gateway_url.startswith("https:")
     response.set_cookie(
         COOKIE, cookie, path=base, max_age=COOKIE_SECONDS, httponly=True, samesite="Lax", secure=secure
@@ -48,12 +51,12 @@ async def enter(request: web.Request, sandbox: str) -> web.Response:
     return response
 
 
-def check_origin(request: web.Request, session: Session) -> None:
-    """Refuse a request with a cookie unless the workspace's own page made it.
+def check_origin(request: web.Request, own_origin: str) -> None:
+    """Refuse a request with a cookie unless a page of the origin that it is for made it.
 
     A cookie is sent by whichever page asks.
     """
-    if not _on_own_host(request, session):
+    if not _is_at(request, own_origin):
         raise problems.Unauthenticated
     origin = request.headers.get("Origin")
     only_reads = request.method in ("GET", "HEAD") and "Upgrade" not in request.headers
@@ -63,7 +66,7 @@ def check_origin(request: web.Request, session: Session) -> None:
             "none",
         )
     else:
-        allowed = origin == links.browser_origin(session.volume_id)
+        allowed = origin == own_origin
     if not allowed:
         raise Forbidden(
             "cross_origin",
@@ -72,10 +75,10 @@ def check_origin(request: web.Request, session: Session) -> None:
         )
 
 
-def _on_own_host(request: web.Request, session: Session) -> bool:
-    return request.host.lower() == urlsplit(links.browser_origin(session.volume_id)).netloc
+def _is_at(request: web.Request, origin: str) -> bool:
+    return request.host.lower() == urlsplit(origin).netloc
 
 
-def _redirect(location: str) -> web.Response:
+def redirect(location: str) -> web.Response:
     printable = "".join(character for character in location if character.isprintable())
     return web.Response(status=302, headers={"Location": printable, "Cache-Control": "no-store"})

@@ -1,12 +1,13 @@
 """What may cross the gateway. Podbay's credentials never go in, and a sandbox cannot set Podbay's cookies."""
 
 import re
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from aiohttp import web
 from multidict import CIMultiDict, CIMultiDictProxy
 
 from podbay.accounts import tokens
+from podbay.settings.config import config
 
 COOKIE = "podbay_gateway"
 MAX_PASS_LENGTH = 64  # what a caller offers is remembered for a while
@@ -44,7 +45,7 @@ def inward_target(request: web.Request) -> str:
     return f"{path}?{kept}" if kept else path
 
 
-def inward(request: web.Request, jupyter_token: str, scheme: str) -> CIMultiDict[str]:
+def inward(request: web.Request, jupyter_token: str) -> CIMultiDict[str]:
     """Give the headers for the sandbox: without Podbay's credentials, and with Jupyter's own token."""
     headers = CIMultiDict(
         (name, value)
@@ -56,7 +57,7 @@ def inward(request: web.Request, jupyter_token: str, scheme: str) -> CIMultiDict
     if cookies := [cookie for cookie in _cookies(request) if not _PODBAY_COOKIE.match(cookie)]:
         headers["Cookie"] = "; ".join(cookies)
     headers["Authorization"] = f"token {jupyter_token}"
-    headers["X-Forwarded-Proto"] = scheme
+    headers["X-Forwarded-Proto"] = urlsplit(config().gateway_url).scheme
     return headers
 
 

@@ -1,6 +1,6 @@
 """Stream a request, or a WebSocket, to a sandbox and back."""
 
-from ssl import SSLContext
+from collections.abc import Callable
 
 import aiohttp
 from aiohttp import web
@@ -8,8 +8,10 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from podbay.gateway.headers import outward
+from podbay.gateway.tls import trusting_only
 from podbay.gateway.tunnel import tunnel
 from workspaces.errors import Refusal
+from workspaces.models import Endpoint
 
 
 class Unreachable(Refusal):
@@ -23,10 +25,10 @@ class Unreachable(Refusal):
         )
 
 
-def new_client() -> aiohttp.ClientSession:
+def new_client(*, reuses_connections: bool) -> aiohttp.ClientSession:
     """Make a client that changes nothing, remembers nothing and never gives up on a slow answer."""
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),
+        connector=aiohttp.TCPConnector(limit=0, force_close=not reuses_connections),
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=5),
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
@@ -40,11 +42,15 @@ def new_client() -> aiohttp.ClientSession:
 async def relay(
     client: aiohttp.ClientSession,
     request: web.Request,
-    url: URL,
+    jupyter: Endpoint,
+    target: str,
     headers: CIMultiDict[str],
-    tls: SSLContext | None,
+    amend_answer: Callable[[CIMultiDict[str]], None] = lambda headers: None,
 ) -> web.StreamResponse:
-    """Pass the request on, and its answer back. `tls` goes with an https `url`."""
+    """Pass the request on to `target`, a path and a query of Jupyter's, and its answer back."""
+    tls = trusting_only(jupyter.certificate) if jupyter.certificate else None
+    origin = URL.build(scheme="https" if tls else "http", host=jupyter.address, port=jupyter.port)
+    url = URL(f"{origin}{target}", encoded=True)
     try:
         if request.method == "GET" and request.headers.get("Upgrade", "").lower() == "websocket":
             return await tunnel(request, url, headers, tls)
@@ -55,9 +61,8 @@ async def relay(
     except (aiohttp.ClientError, OSError):
         raise Unreachable from None
     async with answer:
-        response = web.StreamResponse(
-            status=answer.status, reason=answer.reason, headers=outward(request, answer.headers)
-        )
+        amend_answer(answer_headers := outward(request, answer.headers))
+        response = web.StreamResponse(status=answer.status, reason=answer.reason, headers=answer_headers)
         try:
             await response.prepare(request)
             async for chunk in answer.content.iter_any():

@@ -1,5 +1,7 @@
 """Addresses that lead between the console and the gateway."""
 
+import re
+from typing import NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
 from uuid import UUID
 
@@ -8,6 +10,8 @@ from workspaces.models import Session, State, Workspace
 from workspaces.recipes.templates import all_templates
 
 GATEWAY_ROUTES = "podbay-gateway"
+
+_APP_HOST = re.compile(r"(?P<port>[0-9]{1,5})[.-](?P<workspace>[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})\.")
 
 
 def workspace_page(workspace_id: UUID) -> str:
@@ -26,9 +30,37 @@ def browser_origin(workspace_id: UUID) -> str:
     """Give the origin at which a browser reaches a workspace's Jupyter."""
     if not config().origin_per_workspace:
         return config().gateway_url
+    return _below_workspace_domain(str(workspace_id))
+
+
+class App(NamedTuple):
+    """The web app on one port of a workspace, in whichever of its sessions is running."""
+
+    workspace_id: UUID
+    port: int
+
+    @property
+    def origin(self) -> str:
+        """Give its own origin, which must be of one site with Jupyter's for a frame to keep its cookies.
+
+        Each name directly below localhost is a site of its own; a fleet's certificate covers no deeper name.
+        """
+        separator = "." if config().workspace_domain == "localhost" else "-"
+        return _below_workspace_domain(f"{self.port}{separator}{self.workspace_id}")
+
+    @classmethod
+    def at(cls, host: str) -> "App | None":
+        """Find the app that a Host header names, if it does."""
+        if not (found := _APP_HOST.match(host := host.lower())) or not config().origin_per_workspace:
+            return None
+        app = cls(UUID(found["workspace"]), int(found["port"]))
+        return app if urlsplit(app.origin).netloc == host else None
+
+
+def _below_workspace_domain(name: str) -> str:
     gateway = urlsplit(config().gateway_url)
     port = f":{gateway.port}" if gateway.port else ""
-    return f"{gateway.scheme}://{workspace_id}.{config().workspace_domain}{port}"
+    return f"{gateway.scheme}://{name}.{config().workspace_domain}{port}"
 
 
 def first_page(workspace: Workspace) -> str:

@@ -10,6 +10,7 @@ from tornado import web
 from tornado.websocket import WebSocketHandler
 
 from podbay_toolkit import control
+from podbay_toolkit.server.apps import AppHandler
 from podbay_toolkit.server.commands import CommandSocket
 from podbay_toolkit.server.copies import CopyHandler
 from podbay_toolkit.server.ipus import FreeIpuHandler, IpusHandler
@@ -71,6 +72,7 @@ class TabSocket(WebSocketMixin, WebSocketHandler, JupyterHandler):
 
 ROUTES = {
     "/?": HomeHandler,
+    "/podbay/apps/([0-9]{1,5})/.*": AppHandler,
     "/podbay/status": StatusHandler,
     "/podbay/activity": ActivityHandler,
     "/podbay/tab": TabSocket,
