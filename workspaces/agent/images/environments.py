@@ -5,6 +5,7 @@ Each is a large conda environment, rebuilt only when its lock changes, and a thi
 
 import os
 import platform
+import re
 import sys
 import tempfile
 import tomllib
@@ -90,6 +91,7 @@ def toolkit_folder(log: Log) -> Path:
         copy_source(definition / "podbay_toolkit", site_packages / "podbay_toolkit")
         copy_source(_ARCHIVES, site_packages / "workspaces/archives")
         copy_source(definition / "overlay", prefix)
+        _choose_exporters(site_packages)
         (prefix / "etc/podbay/name").write_text(prefix.name)  # by which a gateway knows its own copy
         (prefix / "etc/podbay/name").chmod(0o644)
         for manifest in definition.glob("labextension/*/package.json"):
@@ -101,6 +103,15 @@ def toolkit_folder(log: Log) -> Path:
 
     version = fingerprint(environment.name, definition, _ARCHIVES)
     return built_folder("toolkit", version, build, log, [environment])
+
+
+def _choose_exporters(site_packages: Path) -> None:
+    """Give nbconvert Podbay's PDF exporter, and take off its list those that need a browser or a template."""
+    [listing] = site_packages.glob("nbconvert-*.dist-info/entry_points.txt")
+    text = re.sub(r"(?m)^(custom|qtpdf|qtpng|webpdf) = .*\n", "", listing.read_text())
+    listing.unlink()  # it is a hard link into the layer below
+    listing.write_text(re.sub(r"(?m)^pdf = .*", "pdf = podbay_toolkit.pdf:PdfExporter", text))
+    listing.chmod(0o644)
 
 
 def image_folder(name: str, log: Log) -> Path:

@@ -8,8 +8,10 @@ from jupyter_server.serverapp import ServerApp
 from traitlets.config import Config
 
 from podbay_toolkit import control, enter
+from podbay_toolkit.server import installed_extensions
 
 MAX_MESSAGE_BYTES = 256 * 2**20
+NOT_LISTED = [".git", ".ipynb_checkpoints", ".podbay-*", ".DS_Store", "__pycache__", "*.py[co]", "*~"]
 KERNEL_STOP_SECONDS = 8  # half of it to exit by itself, which flushes its open files, then SIGTERM
 
 
@@ -31,7 +33,8 @@ def configuration() -> Config:
         # jupyterlab-git compares notebooks by itself, without nbdime's own pages.
         jpserver_extensions={"podbay_toolkit.server.extension": True, "nbdime": False},
         kernel_websocket_connection_class="podbay_toolkit.server.outputs.connection.WatchedConnection",
-        kernel_manager_class="podbay_toolkit.server.outputs.backlog.BoundedKernels",
+        kernel_manager_class="podbay_toolkit.server.kernels.SessionKernels",
+        kernel_spec_manager_class="podbay_toolkit.server.kernels.WorkspaceKernelSpecs",
         contents_manager_class="podbay_toolkit.server.contents.WorkspaceContents",
         tornado_settings={"websocket_max_message_size": MAX_MESSAGE_BYTES},
         terminado_settings={
@@ -42,6 +45,8 @@ def configuration() -> Config:
         config.ServerApp.update(certfile=str(key.with_suffix(".crt")), keyfile=str(key))
     config.IdentityProvider.token = sandbox["token"]
     config.FileContentsManager.update(delete_to_trash=False, always_delete_dir=True)  # deleting frees space
+    config.ContentsManager.update(allow_hidden=True, hide_globs=NOT_LISTED)
+    config.FileContentsManager.files_handler_class = "podbay_toolkit.server.files.FileHandler"
     config.MappingKernelManager.kernel_manager_class = "podbay_toolkit.server.kernels.SessionKernelManager"
     # Sockets in the sandbox's own folder: ports could be reached by neighbours that share the network.
     config.KernelManager.update(transport="ipc", shutdown_wait_time=KERNEL_STOP_SECONDS)
@@ -53,8 +58,8 @@ def configuration() -> Config:
             "launcher_entry": {"title": "TensorBoard", "category": "Other"},
         }
     }
-    # The toolkit's win. The workspace's are for packages that bring their own widgets.
-    extensions = [str(prefix / "share/jupyter/labextensions") for prefix in (toolkit, control.path("venv"))]
+    prefixes = [toolkit, *installed_extensions.workspace_prefixes()]  # of two with one name, the first wins
+    extensions = [str(prefix / installed_extensions.FOLDER) for prefix in prefixes]
     for front_end in (config.LabApp, config.JupyterNotebookApp):
         front_end.labextensions_path = extensions
     config.LabApp.update(

@@ -8,6 +8,8 @@ from typing import Any
 
 from jupyter_core.paths import jupyter_data_dir
 
+from podbay_toolkit.server import places
+from podbay_toolkit.server.errors import ShownError
 from podbay_toolkit.server.outputs.connection import note_save
 from podbay_toolkit.server.saving import AtomicContents
 
@@ -15,7 +17,7 @@ MAX_LINES_APART = 10_000
 
 
 class WorkspaceContents(AtomicContents):
-    """Adds what notebooks need: recorded outputs, and signatures whose failure costs no save."""
+    """Adds the other places, recorded outputs, and signatures whose failure costs no save."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -49,8 +51,18 @@ class WorkspaceContents(AtomicContents):
         require_hash: bool = False,
     ) -> Any:
         model = super().get(path, content, type, format, require_hash)
+        if content and not path.strip("/"):
+            model["content"] += [self.get(name, content=False) for name in places.places()]
         now, before = self._rewritten.get(path.strip("/"), ("", ""))
         return model | {"hash": before} if model.get("hash") == now else model
+
+    def delete(self, path: str) -> None:
+        _refuse_place(path)
+        super().delete(path)
+
+    def rename(self, old_path: str, new_path: str) -> None:
+        _refuse_place(old_path)
+        super().rename(old_path, new_path)
 
     def check_and_sign(self, *args: Any, **kwargs: Any) -> None:
         with self._signatures():
@@ -74,3 +86,8 @@ class WorkspaceContents(AtomicContents):
             yield
         except (OSError, sqlite3.Error) as error:
             self.log.warning("Notebook signatures cannot be used: %s", error)
+
+
+def _refuse_place(path: str) -> None:
+    if (name := path.strip("/")) in places.places():
+        raise ShownError(403, f"{name} cannot be removed or renamed. Open it, and choose the files in it.")

@@ -7,8 +7,10 @@ from typing import Any
 
 from jupyter_server.serverapp import ServerApp
 from tornado.ioloop import PeriodicCallback
+from tornado.web import RequestHandler
 
 from podbay_toolkit import control
+from podbay_toolkit.server import installed_extensions
 from podbay_toolkit.server.activity import Activity
 from podbay_toolkit.server.copies import Copies
 from podbay_toolkit.server.handlers import ROUTES
@@ -30,7 +32,7 @@ def _load_jupyter_server_extension(server: ServerApp) -> None:
     activity = Activity(server)
     server.web_app.settings["podbay_tabs"] = tabs = Tabs(activity)
     server.web_app.settings["podbay_copies"] = Copies()
-    server.web_app.settings["page_config_hook"] = use_gateway_copy
+    server.web_app.settings["page_config_hook"] = _configure_page
     base = server.base_url.rstrip("/")
     server.web_app.add_handlers(".*$", [(base + path, handler) for path, handler in ROUTES.items()])
     save_settings_atomically()
@@ -60,6 +62,13 @@ def _load_jupyter_server_extension(server: ServerApp) -> None:
     server.io_loop.add_callback(begin)
     if not control.session():  # an unused sandbox has time for what Lab's first page would wait for
         importlib.import_module("nbconvert.exporters")
+
+
+def _configure_page(handler: RequestHandler, page_config: dict[str, Any]) -> dict[str, Any]:
+    left_out = installed_extensions.left_out()
+    extensions = [each for each in page_config["federated_extensions"] if each["name"] not in left_out]
+    noted = {"federated_extensions": extensions, "podbayExtensions": installed_extensions.usable()}
+    return use_gateway_copy(handler, page_config | noted)
 
 
 def _count_edits(server: ServerApp, activity: Activity) -> None:

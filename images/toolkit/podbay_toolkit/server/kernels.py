@@ -3,15 +3,18 @@
 import os
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import zmq
 from jupyter_client.connect import KernelConnectionInfo
+from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.provisioning import KernelProvisionerBase, LocalProvisioner
 from jupyter_server.services.kernels.kernelmanager import ServerKernelManager
 
 from podbay_toolkit import enter
-from podbay_toolkit.server import spare_process
+from podbay_toolkit.server import installed_extensions, places, spare_process
+from podbay_toolkit.server.outputs.backlog import BoundedKernels
 from podbay_toolkit.server.outputs.connection import recorders
 
 RECONNECT_MILLISECONDS = 10  # ZeroMQ's own 100 would be waited out at every kernel's start
@@ -56,3 +59,19 @@ class SessionKernelManager(ServerKernelManager):
         if recorder := recorders.get(self.kernel_id):
             recorder.end_all()
         await super().restart_kernel(*args, **kwargs)
+
+
+class SessionKernels(BoundedKernels):
+    """Starts a notebook's kernel in its folder, in whichever place that is."""
+
+    def cwd_for_path(self, path: str, **kwargs: Any) -> str:
+        file = Path(places.locate(path))
+        return str(next(folder for folder in (file, *file.parents) if folder.is_dir()))
+
+
+class WorkspaceKernelSpecs(KernelSpecManager):
+    """Also finds the kernels that the workspace has installed, such as R's. `python3` stays the toolkit's."""
+
+    def _kernel_dirs_default(self) -> list[str]:
+        own = [str(prefix / "share/jupyter/kernels") for prefix in installed_extensions.workspace_prefixes()]
+        return [*super()._kernel_dirs_default(), *own]

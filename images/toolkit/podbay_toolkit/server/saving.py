@@ -16,6 +16,7 @@ from jupyter_server.services.contents.filemanager import FileContentsManager
 from jupyterlab_server import settings_handler
 
 from podbay_toolkit.drafts import Draft, draft_name, replace_content
+from podbay_toolkit.server import places
 from podbay_toolkit.server.errors import ShownError
 from podbay_toolkit.server.uploads import LAST_CHUNK, Uploads
 
@@ -27,7 +28,9 @@ def _writing_to(file: str) -> Iterator[None]:
     """Refuse a read-only file, which a rename would replace all the same, and say why a write failed."""
     name = os.path.basename(file)
     try:
-        if os.path.exists(file) and not os.access(file, os.W_OK):
+        if any(
+            os.path.exists(each) and not os.access(each, os.W_OK) for each in (file, os.path.dirname(file))
+        ):
             raise PermissionError
         yield
     except PermissionError as error:
@@ -41,6 +44,14 @@ def _writing_to(file: str) -> Iterator[None]:
 
 class AtomicCheckpoints(FileCheckpoints):
     """Makes and restores Jupyter's checkpoints in one step."""
+
+    def _get_os_path(self, path: str) -> str:
+        return places.locate(path)
+
+    def list_checkpoints(self, path: str) -> Any:
+        """List none in a read-only folder, where Jupyter would fail to make the folder for them."""
+        is_writable = os.access(os.path.dirname(places.locate(path)), os.W_OK)
+        return super().list_checkpoints(path) if is_writable else []
 
     def _copy(self, src: str, dest: str) -> None:
         """Make a checkpoint, which is as private as its file; or restore one."""
@@ -59,6 +70,9 @@ class AtomicContents(FileContentsManager):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(checkpoints_class=AtomicCheckpoints, **kwargs)
         self._uploads = Uploads()
+
+    def _get_os_path(self, path: str) -> str:
+        return places.locate(path)
 
     @contextmanager
     def atomic_writing(self, os_path: str, text: bool = True, encoding: str = "utf-8") -> Iterator[IO[Any]]:

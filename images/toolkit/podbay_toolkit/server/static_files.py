@@ -11,7 +11,7 @@ EXTENSIONS = "share/jupyter/labextensions"
 
 
 def use_gateway_copy(handler: RequestHandler, page_config: dict[str, Any]) -> dict[str, Any]:
-    """Change a page's addresses if the gateway has this very toolkit. It is Jupyter's `page_config_hook`."""
+    """Change a page's addresses if the gateway has this very toolkit."""
     toolkit = control.path("toolkit")
     name = (toolkit / "etc/podbay/name").read_text()
     if name not in handler.request.headers.get(TOOLKITS_HEADER, "").split():

@@ -8,6 +8,7 @@ from contextlib import suppress
 from tornado.websocket import WebSocketClosedError, WebSocketHandler
 
 from podbay_toolkit import control
+from podbay_toolkit.server import installed_extensions
 from podbay_toolkit.server.activity import Activity
 
 SAVE_SECONDS = 5
@@ -47,7 +48,12 @@ class Tabs:
             "memory_limit_bytes": session.get("memory_limit_bytes"),
             "ipu_count": session.get("ipu_count"),
             "files_only": session.get("workload") == "files",
-            "warnings": [*status.get("warnings", []), *control.published("open-files").get("warnings", [])],
+            "extensions": installed_extensions.usable(),
+            "warnings": [
+                *status.get("warnings", []),
+                *control.published("open-files").get("warnings", []),
+                *installed_extensions.warnings(),
+            ],
         }
 
     def join(self, tab: WebSocketHandler) -> None:

@@ -4,6 +4,7 @@ const { shared } = window._JUPYTERLAB.podbay;
 
 export const { IConnectionLost } = await shared("@jupyterlab/application");
 export const { Dialog, ICommandPalette, Notification, showDialog } = await shared("@jupyterlab/apputils");
+export const { PageConfig } = await shared("@jupyterlab/coreutils");
 export const { IDocumentManager, IDocumentWidgetOpener } = await shared("@jupyterlab/docmanager");
 export const { IConnectionStatus, ServerConnection } = await shared("@jupyterlab/services");
 export const { LabIcon } = await shared("@jupyterlab/ui-components");

@@ -1,9 +1,11 @@
 // Podbay inside JupyterLab and Notebook. docs/researchers/jupyter.md describes what a person sees.
 
 import { reportActivity, warnBeforeIdleStop } from "./activity.js";
+import { redirectLocalAddresses } from "./apps.js";
 import { Bar } from "./bar.js";
 import { Documents } from "./documents.js";
 import { explainEnd } from "./ending.js";
+import { offerNewExtensions } from "./extensions.js";
 import { IpuPanel } from "./ipu-panel.js";
 import {
   ICommandPalette,
@@ -17,6 +19,7 @@ import { offerTurn, takeTurn } from "./queue.js";
 import { Session } from "./session.js";
 import { extend, saveBeforeDeadline, warnBeforeDeadline } from "./time-limit.js";
 import { announceWarnings, showWarnings } from "./warnings.js";
+import { widgets7Plugin } from "./widgets-7.js";
 
 const session = new Session();
 
@@ -58,6 +61,7 @@ const sessionPlugin = {
 
     followEarlierRuns(opener);
     reportActivity();
+    redirectLocalAddresses(session);
     saveBeforeDeadline(session, documents);
     session.start(() => documents.saveAll());
     session.ended.then(() => {
@@ -70,6 +74,7 @@ const sessionPlugin = {
       warnBeforeDeadline(session);
       warnBeforeIdleStop(session);
       announceWarnings(session);
+      offerNewExtensions(session, documents);
       offerTurn(session, actions.takeTurn);
       session.ended.then((reason) => explainEnd(session, documents, reason));
     });
@@ -83,4 +88,4 @@ const connectionLostPlugin = {
   activate: () => () => session.refresh(),
 };
 
-export default [sessionPlugin, connectionLostPlugin];
+export default [sessionPlugin, connectionLostPlugin, widgets7Plugin];
