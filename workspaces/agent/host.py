@@ -33,7 +33,7 @@ class Host:
         self.builds = BuildQueue(self.images, request_sync)
         self.project_meters = ProjectMeters(self.volumes)
         # Before the pool is named, as this makes room on a full disk.
-        self.free_space = FreeSpaceMonitor(config, self.volumes)
+        self.free_space = FreeSpaceMonitor(config, self.volumes, self.runtime.traits.roots_folder)
         self.pool_name = self.volumes.pool_name()
 
     def build_default_image(self) -> Build:

@@ -28,7 +28,7 @@ _OF_THE_SESSION = (
 )
 _OF_THE_VOLUME = (
     "project_id storage_pool disk_bytes purged_at filled commit link ref open_path "
-    "image_id image_version newer_image warnings"
+    "image_id image_version newer_image environment_files warnings"
 )
 _JOINED: dict[str, Any] = {
     **{name: F(f"volume__{name}") for name in _OF_THE_VOLUME.split()},
@@ -179,6 +179,8 @@ def _volume_changes(stored: Stored, seen: SessionReport) -> Fields:
     # Only as it starts, and for the recipe's image: a later report must not undo an upgrade or a change.
     if seen.image == stored.image_id and stored.state == State.STARTING:
         fields |= {"image_version": seen.image_version, "newer_image": seen.newer_image}
+    if seen.environment_files is not None:
+        fields["environment_files"] = seen.environment_files
     if seen.warnings or (seen.phase is Phase.READY and RULES[stored.kind].installs_packages):
         fields["warnings"] = seen.warnings
     return _differing(stored, fields)

@@ -107,7 +107,7 @@ class SessionSpec(Message):
     image_version: str = ""  # as an earlier session reported it; blank for the newest
     environment_epoch: int = 0  # when it grows, the installed packages are removed
     source: Source = Source()
-    requirements_file: str = ""  # blank: requirements.txt, if there is one
+    requirements_file: str = ""  # blank: whichever files the repository has
     pip_packages: list[str] = []
     partition: Partition
     cores: float

@@ -87,6 +87,7 @@ class SessionReport(Message):
     step: Step | None = None
     log: LogChunk | None = None
     warnings: list[Sentence] = Field([], max_length=50)  # about this start's set-up
+    environment_files: list[Sentence] | None = Field(None, max_length=20)  # that the set-up used
     commit: str = Field("", pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})?$")
     filled: bool = False  # the workspace's folder holds its source, so the source is not needed again
     ref: Sentence = ""  # what the source's link turned out to name

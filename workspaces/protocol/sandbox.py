@@ -16,6 +16,7 @@ from workspaces.protocol.orders import Author, GitCredential, Interface
 
 SPEC_VERSION = 1
 USER = "podbay"
+ENVIRONMENT_CACHE = Path("/opt/podbay/environment-cache")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class SandboxPaths:
     outputs: Path = Path("/outputs")
     storage: Path = Path("/storage")
     executables: Path = Path("/opt/podbay/executables")
+    environment_cache: Path | None = ENVIRONMENT_CACHE
     datasets: Path | None = None
     precompiled: Path | None = None
 
@@ -54,6 +56,7 @@ class SandboxSpec(Message):
     listen_address: str
     listen_port: int  # 0 lets Jupyter choose
     has_cgroup: bool  # otherwise the sandbox keeps its memory limit itself
+    has_apt: bool = False  # its user may change Debian's files
     paths: SandboxPaths
 
 
@@ -87,7 +90,9 @@ class SessionAssignment(Message):
     source_problem: str  # why it could not be staged, which only a "files" session survives
     requirements_file: str
     pip_packages: list[str]
+    image_version: str = ""
     environment_epoch: int
+    disk_quota_bytes: int | None = None
     ipu_count: int
     memory_limit_bytes: int
     process_limit: int | None  # for the sandbox to set, where the runtime does not
@@ -129,6 +134,7 @@ class SetupProgress(Message):
 
     step: Step | None = None
     warnings: list[Sentence] = []
+    environment_files: list[Sentence] | None = None  # of the repository, once they are known
     filled: bool = False
     commit: str = ""
     ref: Sentence = ""

@@ -15,7 +15,7 @@ from workspaces.storage import storage_tasks
 _FORK = " (fork)"
 _SOURCE = ("repository", "ref", "link", "open_path", "template", "commit")
 _ENVIRONMENT = ("image_id", "image_version", "newer_image", "environment_epoch")
-_PACKAGES = ("requirements_file", "pip_packages")
+_PACKAGES = ("requirements_file", "pip_packages", "environment_files")
 _FILES = ("storage_pool", "filled", "disk_bytes")
 _OF_A_WORKSPACE = ("machine_type_id", "time_limit_seconds", "interface", "image_alias")
 

@@ -83,6 +83,7 @@ class Volume(models.Model):
     environment_epoch = models.PositiveIntegerField(default=0)
     requirements_file = models.CharField(max_length=500, default="")
     pip_packages = models.JSONField(default=list)
+    environment_files = models.JSONField(default=list)  # of its repository, that the last set-up used
     warnings = models.JSONField(default=list)
 
     # If release 0.1.0 made it, with one home for all members: who gets that, and whether others used it.

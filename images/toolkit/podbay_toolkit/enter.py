@@ -13,7 +13,7 @@ import resource
 import signal
 import sys
 
-SERVER_ONLY = ("JUPYTER_CONFIG_DIR", "JUPYTER_PREFER_ENV_PATH", "PODBAY_CONTROL")
+SERVER_ONLY = ("JUPYTER_CONFIG_DIR", "JUPYTER_PREFER_ENV_PATH", "PODBAY_CONTROL", "PODBAY_EXPORTS")
 
 
 def prefix() -> list[str]:
@@ -42,7 +42,15 @@ def enter_session(variables: dict[str, str]) -> dict[str, str]:
         resource.setrlimit(resource.RLIMIT_NPROC, (limit, limit))
     if os.getcwd() == "/":  # the server's own, so no folder was asked for
         os.chdir(session["environment"]["PODBAY_NOTEBOOKS"])
-    return {**inheritable(variables), **session["environment"]}
+    return {**inheritable(variables), **session["environment"], **_exports(variables["PODBAY_EXPORTS"])}
+
+
+def _exports(path: str) -> dict[str, str]:
+    """Read the variables that conda's packages and the repository's scripts have set, if any."""
+    if not os.path.exists(path):
+        return {}
+    with open(path, "rb") as file:
+        return dict(json.load(file))
 
 
 def execute(command: list[str], variables: dict[str, str]) -> None:

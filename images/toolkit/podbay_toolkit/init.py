@@ -17,6 +17,7 @@ from contextlib import suppress
 import psutil
 
 from podbay_toolkit import control, memory, messages, open_files, usage
+from podbay_toolkit.system.account import add_account
 
 # The agent stops a session at its deadline. This process steps in only if that has not happened.
 DEADLINE_GRACE_SECONDS = 3
@@ -115,6 +116,9 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     open_files.raise_limit()
+    if control.sandbox()["has_apt"]:  # otherwise the agent's own files are mounted there
+        with suppress(OSError):  # a full disk must not keep out an owner who wants to delete files
+            add_account()
     # Without a time zone database, which slim images lack, glibc takes any TZ for UTC and says nothing.
     os.environ.setdefault("TZDIR", str(control.path("toolkit") / "share/zoneinfo"))
     init = Init()

@@ -4,8 +4,33 @@ import json
 import os
 import shutil
 import subprocess
+from contextlib import suppress
 
 OLDEST_PYTHON = [3, 8]
+MOST_FOLDERS = 500  # each is opened at every start
+LOCAL_FOLDERS = (
+    "/usr/src",
+    "/usr/local",
+    *(f"/usr/local/{name}" for name in ("bin", "include", "lib", "src")),
+)
+SYSTEM_FOLDERS = (
+    *(
+        "/bin",
+        "/boot",
+        "/dev",
+        "/etc",
+        "/lib",
+        "/lib32",
+        "/lib64",
+        "/proc",
+        "/run",
+        "/sbin",
+        "/sys",
+        "/usr",
+        "/var",
+    ),
+    *("/datasets", "/home/podbay", "/localdata", "/notebooks", "/opt/podbay", "/outputs", "/storage", "/tmp"),
+)
 QUESTION = """
 import importlib.util, json, os, site, sys
 print(json.dumps({
@@ -35,7 +60,26 @@ def inspect() -> dict[str, object]:
         }
     if not facts["has_pip"]:
         return {"problem": "its Python has no pip"}
-    return facts | {"search_path": os.environ["PATH"]}
+    return facts | {"search_path": os.environ["PATH"], "folders": working_folders(facts["site_packages"])}
+
+
+def working_folders(site_packages: list[str]) -> list[str]:
+    """List the folders that a job may want to write in, top down, but for the system's and Python's."""
+    prefixes = {folder.partition("/lib/python")[0] for folder in site_packages}
+    found, level = [each for each in LOCAL_FOLDERS if os.path.isdir(each) and not os.path.islink(each)], ["/"]
+    while level and len(found) < MOST_FOLDERS:
+        below = [path for folder in level for path in _folders_in(folder)]
+        level = [path for path in below if path not in (*SYSTEM_FOLDERS, *prefixes)]
+        found += level
+    return found[:MOST_FOLDERS]
+
+
+def _folders_in(folder: str) -> list[str]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return sorted(
+            each.path for each in entries if each.is_dir(follow_symlinks=False) and each.name.isprintable()
+        )
+    return []
 
 
 if __name__ == "__main__":

@@ -83,9 +83,7 @@ def run(session: SessionAssignment, log: Log, stopped: threading.Event) -> int:
             process_group=0,
         )
     except OSError as error:
-        log.say(
-            f"The command cannot start in {folder}: {error.strerror}. Use a workingDir in /notebooks or /tmp."
-        )
+        log.say(f"The command cannot start in {folder}: {error.strerror}. Choose another workingDir.")
         return CANNOT_RUN
 
     def pass_on(number: int, frame: object) -> None:

@@ -19,6 +19,7 @@ class SandboxSpec(TypedDict):
     listen_address: str
     listen_port: int
     has_cgroup: bool
+    has_apt: bool
     paths: dict[str, str]
 
 
@@ -52,7 +53,9 @@ class SessionAssignment(TypedDict, total=False):
     source_problem: str
     requirements_file: str
     pip_packages: list[str]
+    image_version: str
     environment_epoch: int
+    disk_quota_bytes: int | None
     ipu_count: int
     memory_limit_bytes: int
     process_limit: int | None

@@ -43,7 +43,7 @@ class RecipeForm(forms.Form):
     image = forms.ChoiceField(widget=Cards, required=False)
     other_image = code_field("Other image", placeholder="graphcore/pytorch:3.3.0")
     requirements_file = code_field(
-        "Requirements file", "A path in the repository.", "requirements.txt, if there is one"
+        "Requirements file", "A path in the repository.", "Found by itself, as on Binder"
     )
     pip_packages = code_area("Extra pip packages", "One a line, such as pandas==2.2.", rows=2)
     interface = forms.ChoiceField(

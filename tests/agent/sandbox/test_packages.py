@@ -11,19 +11,8 @@ import pytest
 
 from tests.agent.control_plane import eventually
 from tests.agent.harness import BUBBLEWRAP, PLAIN, running_host
+from tests.agent.sandbox.recipes import installed, recipe
 from tests.agent.services import commit, wheel
-from workspaces.protocol import Source
-
-
-def recipe(services, files, **more):
-    commit(services.root / "project", files)
-    source = Source(kind="folder", location=str(services.root / "project"))
-    return {"source": source, "environment": services.index, **more}
-
-
-def installed(session):
-    site = session.files.parent.glob("state/environments/*/lib/*/site-packages/*.dist-info")
-    return sorted(folder.name.split("-")[0] for folder in site)
 
 
 def test_requirements_install_once_and_again_when_they_change(host, services):

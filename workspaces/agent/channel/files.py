@@ -73,6 +73,16 @@ class SandboxFolder:
     def localdata(self) -> Path:
         return self.root / "localdata"
 
+    @property
+    def top(self) -> Path:
+        """The sandbox's /, under a runtime that has none of its own."""
+        return self.root / "top"
+
+    @property
+    def scratch(self) -> list[Path]:
+        """All that the sandbox can write to."""
+        return [self.run, self.tmp, self.localdata, self.top]
+
 
 class FileChannel(SandboxChannel):
     """Replaces a whole file for each message, so that neither side ever reads half of one."""
@@ -89,7 +99,7 @@ class FileChannel(SandboxChannel):
         folder = self.folder(spec.id)
         make_private_folder(folder.root, self._owner)
         make_folder(folder.control, 0o755)
-        for writable in (folder.run, folder.run / "outbox", folder.tmp, folder.localdata):
+        for writable in (*folder.scratch, folder.run / "outbox", folder.top / "opt"):
             make_folder(writable, 0o700, self._owner)
         with suppress(FileExistsError):
             os.mkfifo(folder.control / WAKE_PIPE)
@@ -154,8 +164,7 @@ class FileChannel(SandboxChannel):
         return read_untrusted(self.folder(sandbox_id).control, "tls.crt").decode()
 
     def measure_scratch(self, sandbox_id: str) -> DiskUsage:
-        folder = self.folder(sandbox_id)
-        return disk_usage(folder.run, folder.tmp, folder.localdata)
+        return disk_usage(*self.folder(sandbox_id).scratch)
 
     def sandbox_ids(self) -> set[str]:
         return set(os.listdir(self._root))

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from workspaces.agent.images.cache import Log
 
@@ -19,6 +19,7 @@ class CustomImageDetails(BaseModel, frozen=True):
     python: Path
     site_packages: list[str]
     search_path: str
+    folders: list[str] = Field([], max_length=1000)  # outside the system's, in which a job may want to write
     entrypoint: list[str] = []
     command: list[str] = []
 
@@ -34,6 +35,7 @@ class Image:
     prefix: Path  # of its Python, as seen inside
     sdk: Path | None
     custom: CustomImageDetails | None = None
+    has_apt: bool = False  # a sandbox's user may change Debian's files
 
     @property
     def python(self) -> Path:

@@ -6,7 +6,6 @@ in `ftp_proxy`, as a script that the shell of each RUN step evaluates first.
 """
 
 import json
-import os
 import re
 import shlex
 from pathlib import Path
@@ -25,8 +24,6 @@ _CLEAN_RECORDS = (
 def for_dockerfile(dockerfile: Path, debian_mirror: str) -> dict[str, str]:
     """Give the arguments to build it with. If there are credentials, add the shell that reads them to it."""
     arguments = operator_settings.build_variables()
-    if channel := os.environ.get("PODBAY_CONDA_CHANNEL"):
-        arguments["PODBAY_CONDA_CHANNEL"] = channel
     script = _apt_sign_in(debian_mirror)
     for name in ("PIP_INDEX_URL", "PODBAY_CONDA_CHANNEL"):
         if (address := arguments.get(name, "")) != public_address(address):

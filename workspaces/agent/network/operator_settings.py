@@ -12,7 +12,7 @@ import certifi
 from workspaces.agent.network.credentials import public_address
 
 PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy")
-SERVICES = (*PROXIES, "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "HF_ENDPOINT")
+SERVICES = (*PROXIES, "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PODBAY_CONDA_CHANNEL", "HF_ENDPOINT")
 OPTIONS = (
     "NO_PROXY",
     "no_proxy",

@@ -14,6 +14,7 @@ from workspaces.agent.runtimes.capacity import Capacity
 from workspaces.agent.runtimes.write_meter import Writes
 from workspaces.agent.volumes.base import SessionVolumes
 from workspaces.agent.volumes.public_folders import PublicFolders
+from workspaces.filesystem import DiskUsage
 from workspaces.protocol.sandbox import SandboxPaths
 
 PROCESS_LIMIT = 2048  # of one sandbox, with threads
@@ -90,6 +91,7 @@ class RuntimeTraits:
     can_mount: bool = True
     can_claim: bool = False  # `claim` is worth a try
     process_limit: int | None = None  # for a sandbox to set for itself
+    roots_folder: Path | None = None  # on the disk that `measure_root` counts
 
 
 class Runtime(ABC):
@@ -145,6 +147,10 @@ class Runtime(ABC):
     def measure_writes(self, sandbox_id: str) -> Writes | None:
         """Say what a sandbox's processes have written, or None if they cannot be seen."""
         return None
+
+    def measure_root(self, sandbox_id: str) -> DiskUsage:
+        """Measure what a sandbox has written outside its volumes and its channel's scratch space."""
+        return DiskUsage(0, 0)
 
     def placeholder_volumes(self, sandbox_id: str) -> SessionVolumes:
         """Name the empty folders that a warm sandbox has until it is claimed. Needed with `can_claim`."""

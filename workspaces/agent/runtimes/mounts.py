@@ -6,7 +6,7 @@ from workspaces.agent.channel.files import SandboxFolder
 from workspaces.agent.runtimes.base import Mount, Sandbox
 from workspaces.agent.volumes import homes
 from workspaces.agent.volumes.base import SessionVolumes
-from workspaces.protocol.sandbox import USER, SandboxPaths
+from workspaces.protocol.sandbox import ENVIRONMENT_CACHE, USER, SandboxPaths
 
 
 def mounted_paths(sandbox: Sandbox) -> SandboxPaths:
@@ -22,11 +22,11 @@ def sandbox_mounts(sandbox: Sandbox, folder: SandboxFolder) -> list[Mount]:
     """List all that a sandbox mounts, but for its image."""
     inside = mounted_paths(sandbox)
     public = [(sandbox.public.datasets, inside.datasets), (sandbox.public.precompiled, inside.precompiled)]
+    accounts = () if sandbox.image.has_apt else ("passwd", "group")  # packages must be able to add theirs
     return [
         Mount(sandbox.toolkit, inside.toolkit),
         Mount(folder.control, inside.control),
-        Mount(folder.control / "passwd", Path("/etc/passwd")),
-        Mount(folder.control / "group", Path("/etc/group")),
+        *(Mount(folder.control / name, Path("/etc", name)) for name in accounts),
         Mount(folder.run, inside.run, writable=True),
         Mount(folder.tmp, inside.tmp, writable=True),
         Mount(folder.tmp, Path("/var/tmp"), writable=True),
@@ -47,6 +47,7 @@ def volume_mounts(volumes: SessionVolumes) -> list[Mount]:
         (workspace.state, SandboxPaths.state),
         (project.storage, SandboxPaths.storage),
         (project.executables, SandboxPaths.executables),
+        (project.environment_cache, ENVIRONMENT_CACHE),
     ]
     if volumes.has_outputs:
         places.append((workspace.outputs, SandboxPaths.outputs))

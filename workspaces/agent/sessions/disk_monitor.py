@@ -2,9 +2,11 @@
 
 import time
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from dataclasses import dataclass
 
 from workspaces.agent.background import in_background
+from workspaces.agent.errors import RuntimeUnavailable
 from workspaces.agent.sessions.disk_rules import Footprint, check_floor
 from workspaces.agent.sessions.state import SessionEnded, SessionState
 from workspaces.agent.volumes.free_space import DiskResource
@@ -36,6 +38,7 @@ class DiskMonitor:
         self._measuring: Future[Measurement] | None = None
         self._next_due = 0.0  # monotonic
         self._last_ended_at = 0.0  # Unix seconds
+        self._root = DiskUsage(0, 0)
         self._baselines: dict[DiskResource, Footprint] = {}
         self._warnings = [each for each in state.record.report.warnings if _is_about_disk(each)]
 
@@ -88,10 +91,13 @@ class DiskMonitor:
         host, sandbox_id, began = self._host, self._state.sandbox_id, time.monotonic()
         workspace, project = self._measure_volumes(since)
         scratch = host.channel.measure_scratch(sandbox_id)
+        # A look at its root or its processes would slow a warm start, before which it has written nothing.
+        is_first = not self._baselines
+        if not is_first:
+            with suppress(RuntimeUnavailable):  # the last reading stands
+                self._root = host.runtime.measure_root(sandbox_id)
         # After the folders, or a baseline could hold what then filled the disk.
         disks = host.free_space.measure()
-        # Looking for its processes would slow a warm start, before which they have written nothing.
-        is_first = not self._baselines
         writes = None if is_first else host.runtime.measure_writes(sandbox_id)
 
         footprints = {}
@@ -101,6 +107,8 @@ class DiskMonitor:
                 own, shared = getattr(workspace, resource.unit), getattr(project, resource.unit)
             if resource.disk == disks.scratch.disk:
                 own += getattr(scratch, resource.unit)
+            if resource.disk == disks.roots.disk:
+                own += getattr(self._root, resource.unit)
             if writes and resource.unit == "bytes":
                 own += writes.unlinked_on(resource.disk.device)
                 written = writes.total_bytes

@@ -3,7 +3,6 @@
 import secrets
 from dataclasses import replace
 from typing import Literal
-from uuid import UUID
 
 from workspaces import plaintext
 from workspaces.agent.background import in_background
@@ -17,7 +16,7 @@ from workspaces.agent.runtimes.base import Sandbox, toolkit_command
 from workspaces.agent.sessions import sources, variables
 from workspaces.agent.volumes.public_folders import PublicFolders
 from workspaces.paths import bundled
-from workspaces.protocol import WORKING_FOLDERS, Command, SessionSpec, Source
+from workspaces.protocol import WORKING_FOLDERS, Command, SessionOrder, SessionSpec, Source
 from workspaces.protocol.sandbox import GitSettings, JobCommand, SandboxSpec, SessionAssignment, StagedSource
 
 BARE_MEMORY_BYTES = 512 * 2**20
@@ -79,13 +78,14 @@ def create_channel(
         listen_address=traits.listen_address,
         listen_port=traits.listen_port,
         has_cgroup=traits.has_cgroup,
+        has_apt=image.has_apt,
         paths=paths,
     )
     host.channel.create(spec, deadline=deadline, tls=not plaintext.is_loopback(host.config.host_address))
 
 
 def assign_session(
-    host: Host, sandbox: Sandbox, session_id: UUID, spec: SessionSpec, ipus: Allocation, *, is_warm: bool
+    host: Host, sandbox: Sandbox, order: SessionOrder, spec: SessionSpec, ipus: Allocation, *, is_warm: bool
 ) -> None:
     """Give a sandbox its session: before it is launched, or with `is_warm` while it runs."""
     assert sandbox.volumes
@@ -96,7 +96,7 @@ def assign_session(
     if sandbox.image.custom:  # which has no simulator of its own
         with host.channel.attachment(sandbox.id, "ipusim") as path:
             copy_source(bundled("images") / "ipusim", path)
-    assignment = _assignment(host, sandbox, session_id, spec, ipus)
+    assignment = _assignment(host, sandbox, order, spec, ipus)
     toolkit = host.runtime.paths(sandbox).toolkit
     git = GitSettings(toolkit=toolkit, author=spec.author, credentials=spec.git_credentials)
     if claiming:
@@ -122,7 +122,7 @@ def launch(host: Host, sandbox: Sandbox) -> None:
 
 
 def _assignment(
-    host: Host, sandbox: Sandbox, session_id: UUID, spec: SessionSpec, ipus: Allocation
+    host: Host, sandbox: Sandbox, order: SessionOrder, spec: SessionSpec, ipus: Allocation
 ) -> SessionAssignment:
     paths, workload = host.runtime.paths(sandbox), spec.workload
     source, source_problem = StagedSource(), ""
@@ -137,7 +137,7 @@ def _assignment(
     if workload.kind == "job":
         folders.append(paths.outputs / "checkpoints")
     return SessionAssignment(
-        id=str(session_id),
+        id=str(order.id),
         workload=workload.kind,
         interface=None if workload.kind == "job" else workload.interface,
         job=_job_command(workload.command, sandbox.image) if workload.kind == "job" else None,
@@ -145,7 +145,9 @@ def _assignment(
         source_problem=source_problem,
         requirements_file=spec.requirements_file,
         pip_packages=spec.pip_packages,
+        image_version=sandbox.image.version,
         environment_epoch=spec.environment_epoch,
+        disk_quota_bytes=order.disk_quota_bytes,
         ipu_count=spec.partition.count,
         memory_limit_bytes=spec.memory_bytes,
         process_limit=host.runtime.traits.process_limit,

@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# The clone and pip have shorter limits of their own, inside the sandbox, with better messages.
+# The clone and the packages have shorter limits of their own, inside the sandbox, with better messages.
 STEP_SECONDS = {Step.IMAGE: 3600, Step.SANDBOX: 660, Step.CLONE: 660, Step.PACKAGES: 1320, Step.JUPYTER: 180}
 SETUP_SECONDS = sum(STEP_SECONDS.values()) - STEP_SECONDS[Step.IMAGE]
 LAUNCH_ATTEMPTS = 3
@@ -180,10 +180,10 @@ class Startup:
         state.update_record(launched=True)
 
     def _assign(self, sandbox: Sandbox, *, is_warm: bool) -> None:
-        session_id = self._state.record.order.id
+        order = self._state.record.order
         self._call(
             lambda: sandboxes.assign_session(
-                self._host, sandbox, session_id, self._spec, self._ipus, is_warm=is_warm
+                self._host, sandbox, order, self._spec, self._ipus, is_warm=is_warm
             )
         )
 
@@ -246,7 +246,12 @@ class Startup:
             [*self._warnings, *map(state.log.masked, setup.warnings[:40])]
         )
         if state.update_report(
-            filled=setup.filled, commit=commit, ref=setup.ref, path=setup.path, warnings=warnings
+            filled=setup.filled,
+            commit=commit,
+            ref=setup.ref,
+            path=setup.path,
+            warnings=warnings,
+            environment_files=setup.environment_files and setup.environment_files[:20],
         ):
             self._report_soon()
         return setup

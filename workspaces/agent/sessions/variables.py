@@ -38,6 +38,7 @@ def server_variables(sandbox_id: str, paths: SandboxPaths) -> dict[str, str]:
         "TMPDIR": str(paths.tmp),
         "PODBAY_SANDBOX": sandbox_id,
         "PODBAY_CONTROL": str(paths.control),
+        "PODBAY_EXPORTS": str(paths.run / "exports.json"),
         "JUPYTER_CONFIG_DIR": str(paths.run / "jupyter-config"),
         "JUPYTER_PREFER_ENV_PATH": "1",
         "JUPYTER_RUNTIME_DIR": str(paths.run / "jupyter"),
@@ -99,6 +100,7 @@ def user_variables(paths: SandboxPaths, image: Image, config: HostConfig) -> dic
         "POPTORCH_LOG_LEVEL": "ERR",
         "OMP_WAIT_POLICY": "PASSIVE",  # sessions share cores, and threads that spin starve each other
         "RDMAV_FORK_SAFE": "1",
+        "BOKEH_ALLOW_WS_ORIGIN": "*",  # the gateway checks the origin, which Bokeh expects to be localhost
         "TF_POPLAR_FLAGS": f"--executable_cache_path={folders['POPLAR_EXECUTABLE_CACHE_DIR']}",
     }
 

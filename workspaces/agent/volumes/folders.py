@@ -37,7 +37,7 @@ class WorkspaceFolder:
 
     @property
     def state(self) -> Path:
-        """Holds the mark `filled`, and in `environments/` a virtual environment for each image."""
+        """Holds the mark `filled`, apt's files in `system/`, and in `environments/` one for each image."""
         return self.root / "state"
 
     @property
@@ -77,9 +77,13 @@ class ProjectFolder:
     def executables(self) -> Path:
         return self.root / "executables"
 
+    @property
+    def environment_cache(self) -> Path:
+        return self.root / "environment-cache"
+
     def create(self, owner: Owner) -> None:
         """Make the folders that are missing, and give them to `owner`."""
-        _create(self.root, [self.storage, self.executables], owner)
+        _create(self.root, [self.storage, self.executables, self.environment_cache], owner)
 
 
 def _create(root: Path, folders: list[Path], owner: Owner) -> None:

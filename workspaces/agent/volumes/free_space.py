@@ -33,11 +33,12 @@ class HostDisks:
 
     storage: FreeSpace
     scratch: FreeSpace
+    roots: FreeSpace  # of sandboxes
 
     def rooms(self) -> dict[DiskResource, disks.Room]:
         """Give what is left of each resource."""
         rooms = {}
-        for space in (self.storage, self.scratch):
+        for space in (self.storage, self.scratch, self.roots):
             rooms[DiskResource(space.disk, "bytes")] = space.bytes
             rooms[DiskResource(space.disk, "inodes")] = space.inodes
         return rooms
@@ -52,9 +53,10 @@ def free_space_at(folder: Path, config: HostConfig) -> FreeSpace:
 class FreeSpaceMonitor:
     """Polls from a thread of its own, since a network disk may hang whoever asks."""
 
-    def __init__(self, config: HostConfig, volumes: VolumeStore) -> None:
+    def __init__(self, config: HostConfig, volumes: VolumeStore, roots_folder: Path | None) -> None:
         self._config = config
         self._volumes = volumes
+        self._roots_folder = roots_folder or config.host_dir
         self._reserve = disks.Reserve(config.host_dir)
         self._latest: dict[DiskResource, disks.Room] = {}
         if config.host_dir.is_dir() and disks.is_full(config.host_dir):
@@ -71,10 +73,12 @@ class FreeSpaceMonitor:
 
     def measure(self) -> HostDisks:
         """Ask the disks now what they have left."""
-        storage = self._volumes.free_space()
-        scratch = free_space_at(self._config.host_dir, self._config)
-        is_one_disk = storage.disk.device == scratch.disk.device
-        return HostDisks(storage, storage if is_one_disk else scratch)
+        spaces = [self._volumes.free_space()]
+        spaces += [
+            free_space_at(folder, self._config) for folder in (self._config.host_dir, self._roots_folder)
+        ]
+        first_on_device = {space.disk.device: space for space in reversed(spaces)}
+        return HostDisks(*(first_on_device[space.disk.device] for space in spaces))
 
     def notices(self) -> list[str]:
         """Tell the operator of each disk that is below its floor."""

@@ -1,4 +1,4 @@
-"""The virtual environment that keeps a workspace's packages, on top of its image's.
+"""The virtual environment that keeps a workspace's packages, on top of its image's or conda's.
 
 It is laid out here as PEP 405 describes, since running `python -m venv` would double a warm start.
 """
@@ -9,6 +9,7 @@ import shlex
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from podbay_toolkit.drafts import ensure_content, replace_content
 
@@ -25,7 +26,7 @@ def reset_if_due(epoch: int, state: Path, home: Path) -> bool:
     marker = state / "environment-epoch"
     if not epoch or (marker.exists() and marker.read_bytes() == b"%d" % epoch):
         return False
-    for folder in [state / "environments", *home.glob(".local/lib/python*")]:
+    for folder in [state / "environments", state / "system", *home.glob(".local/lib/python*")]:
         if folder.is_symlink():
             folder.unlink()
         elif folder.exists():
@@ -55,10 +56,10 @@ def link_executables(precompiled: Path, cache: Path) -> None:
 
 def site_packages(venv: Path) -> Path:
     """Give the folder of an environment's packages."""
-    return venv / "lib" / _library_name((venv / "bin/python").resolve()) / "site-packages"
+    return venv / "lib" / library_name((venv / "bin/python").resolve()) / "site-packages"
 
 
-def _library_name(real_python: Path) -> str:
+def library_name(real_python: Path) -> str:
     """Name Python's folder in lib/, such as python3.9. A custom image's program may be called just python."""
     if re.fullmatch(r"python3\.\d+", real_python.name):
         return real_python.name
@@ -67,9 +68,25 @@ def _library_name(real_python: Path) -> str:
     )
 
 
-def prepare(venv: Path, image_python: Path) -> None:
+def has_packages(venv: Path) -> bool:
+    return any(venv.glob("lib/*/site-packages/*.*-info"))
+
+
+def foundation_of(venv: Path) -> str | None:
+    """Say whose Python an environment is meant to have. None means that it reads only a requirements file."""
+    marker = venv / "podbay-foundation"
+    return marker.read_text(errors="replace") if marker.exists() else None
+
+
+def set_foundation(venv: Path, foundation: Literal["image", "conda"]) -> None:
+    ensure_content(venv / "podbay-foundation", foundation.encode())
+
+
+def prepare(venv: Path, base_python: Path) -> None:
     """Make the environment, or mend it if the image was rebuilt or the workspace moved. Packages stay."""
-    real_python, programs = image_python.resolve(), venv / "bin"
+    real_python, programs = base_python.resolve(), venv / "bin"
+    if not programs.exists():
+        set_foundation(venv, "image")
     last_place, settings = venv / "podbay-location", venv / "pyvenv.cfg"
     was_at = last_place.read_text(errors="replace") if last_place.exists() else None
     if was_at == str(venv):
@@ -77,7 +94,7 @@ def prepare(venv: Path, image_python: Path) -> None:
             return
         last_place.unlink()  # it is written last, and says that the rest is there
     programs.mkdir(parents=True, exist_ok=True)
-    library = _library_name(real_python)
+    library = library_name(real_python)
     (venv / "lib" / library / "site-packages").mkdir(parents=True, exist_ok=True)
     version = library.removeprefix("python")
     settings.write_text(

@@ -9,8 +9,8 @@ from pathlib import Path
 from podbay_toolkit import control, pip_journal
 from podbay_toolkit.drafts import ensure_content
 from podbay_toolkit.setup.environment import site_packages
-from podbay_toolkit.setup.packages import INSTALL_SECONDS, forget_receipts
-from podbay_toolkit.setup.steps import Progress
+from podbay_toolkit.setup.packages import forget_receipts
+from podbay_toolkit.setup.steps import INSTALL_SECONDS, Progress
 
 MODULE = "_podbay_pip_journal"
 # Every Python of the workspace runs this line, so it imports nothing unless the command may be pip's.

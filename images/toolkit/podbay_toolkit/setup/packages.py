@@ -1,122 +1,101 @@
-"""Installs a workspace's requirements. A line that fails is a warning, and the next start tries it."""
+"""Installs lines with pip. One that fails is a warning, and the next start tries it again."""
 
-import hashlib
-import json
-import os
 import re
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 
 from podbay_toolkit import control
 from podbay_toolkit.drafts import replace_content
-from podbay_toolkit.setup import requirements
-from podbay_toolkit.setup.requirements import Line
-from podbay_toolkit.setup.steps import Outcome, Progress, duration
+from podbay_toolkit.environment_files.plan import Plan
+from podbay_toolkit.environment_files.requirements import Line
+from podbay_toolkit.setup import failures
+from podbay_toolkit.setup.failures import EXTRA, GivenUp
+from podbay_toolkit.setup.receipts import Receipt
+from podbay_toolkit.setup.steps import INSTALL_SECONDS, Outcome, Progress, duration
 
-INSTALL_SECONDS = 1200
-MAX_WARNINGS = 10
 SIMULATOR_WARNING = "WARNING: ipusim: "
-EXTRA = Path("the extra packages")
+NEWER_PYTHON = (
+    "it needs a newer Python. Name one in a runtime.txt, such as python-3.12, and reset the environment"
+)
 
 _NO_ANSWER = re.compile(r"Retrying \(Retry\(total=0.*(/simple/|/[\w.-]+/$)", re.MULTILINE)
 _GIT_CREDENTIALS = re.compile(rb"(?m)^(\s*url = https?://)[^/]*@")
 
 
-class GivenUp(Exception):
-    """Trying fewer lines would not help."""
-
-
 class Installer:
-    """Runs pip for one start, under one time limit. A receipt spares the next start what has worked."""
+    """Runs pip for one start, until a monotonic time.
 
-    def __init__(self, venv: Path, progress: Progress) -> None:
-        self.venv = venv
-        self.progress = progress
-        self.until = time.monotonic() + INSTALL_SECONDS
+    With `is_copied`, the environment came from another workspace, whose own files it must not stand for.
+    """
+
+    def __init__(self, venv: Path, progress: Progress, until: float, *, is_copied: bool = False) -> None:
+        self._venv = venv
+        self._progress = progress
+        self._until = until
+        self._is_copied = is_copied
         self._remarks: list[str] = []  # the simulator's, on pins that it kept from replacing the framework
 
-    def install_file(self, name: str) -> None:
-        """Install a requirements file. A blank name means requirements.txt, if there is one."""
-        file = control.path("notebooks") / (shown := name or "requirements.txt").lstrip("/")
-        if not file.is_file():
-            if name:
-                self.progress.warn(
-                    f"The requirements file {name} is not in the workspace, so nothing was installed "
-                    "from it. Correct its path in the workspace's settings."
-                )
-        elif file.stat().st_size > requirements.MAX_BYTES:
-            self.progress.warn(f"{shown} is over 1 MiB, so it was not read. Is it a requirements file?")
-        else:
-            lines = requirements.read(file)
-            if foreign := [line for line in lines if line.is_for_another_machine]:
-                self.progress.warn(
-                    f"What only made sense on the machine that wrote it was skipped: {_places(foreign)}."
-                )
-            self._install("requirements", shown, [line for line in lines if line not in foreign])
+    def install_plan(self, plan: Plan) -> bool:
+        """Install what the repository's files list, and say whether all of it is there."""
+        if foreign := [line for line in plan.pip if line.is_for_another_machine]:
+            places = failures.places(foreign)
+            self._progress.warn(f"What only made sense on the machine that wrote it was skipped: {places}.")
+        lines = [line for line in plan.pip if line not in foreign]
+        names = [plan.name_of(file) for file in plan.files if any(line.file == file for line in lines)]
+        what = " and ".join(names) or "the requirements"
+        return self._install("requirements", what, lines, plan.package_definition)
 
-    def install_packages(self, packages: list[str]) -> None:
-        """Install the recipe's extra packages."""
-        self._install("packages", str(EXTRA), [Line(EXTRA, 0, package) for package in packages])
+    def install_packages(self, packages: list[str]) -> bool:
+        """Install the recipe's extra packages, and say whether all are there."""
+        return self._install("packages", str(EXTRA), [Line(EXTRA, 0, package) for package in packages])
 
-    def _install(self, kind: str, what: str, lines: list[Line]) -> None:
+    def _install(self, kind: str, what: str, lines: list[Line], package_definition: str = "") -> bool:
         if not lines:
-            return
-        receipt = self.venv / f"podbay-{kind}.json"
-        # Another Python version has a site-packages of its own.
-        facts = [
-            (self.venv / "bin/python").resolve().name,
-            [(line.text, line.is_constraint) for line in lines],
-        ]
-        digest = hashlib.sha256(json.dumps(facts).encode()).hexdigest()
-        left, self._remarks = _read_receipt(receipt, digest) or (list(range(len(lines))), [])
-        done = [line for n, line in enumerate(lines) if n not in left]
-        wanted = [line for n, line in enumerate(lines) if n in left]
+            return True
+        python = (self._venv / "bin/python").resolve().name  # another version has a site-packages of its own
+        facts = [python, [(line.text, line.is_constraint) for line in lines]]
+        facts += [package_definition] if package_definition else []
+        receipt = Receipt(self._venv / f"podbay-{kind}.json", facts)
+        noted = receipt.read() or {}
+        self._remarks = noted.get("remarks", [])
+        left = noted.get("left", range(len(lines)))
+        wanted = [line for n, line in enumerate(lines) if n in left or (self._is_copied and line.is_local)]
+        is_complete = not wanted
         if wanted:
-            self.progress.log(f"Installing {what}")
-            receipt.unlink(missing_ok=True)
+            self._progress.log(f"Installing {what}")
+            receipt.forget()
             try:
-                failed = self._install_by_bisection(done, sorted(wanted, key=lambda line: not line.is_option))
+                failed = self._install_what_can_be(lines, wanted)
             except GivenUp as cause:
-                self.progress.warn(f"pip could not install {what}: {cause}. See the log, then start again.")
+                self._progress.warn(f"pip could not install {what}: {cause}. See the log, then start again.")
             else:
-                left = [n for n, line in enumerate(lines) if line in failed]
-                receipt.write_text(json.dumps({"digest": digest, "left": left, "remarks": self._remarks}))
-                self._warn_of(failed)
+                receipt.write(
+                    left=[n for n, line in enumerate(lines) if line in failed], remarks=self._remarks
+                )
+                self._progress.warn(*failures.warnings_for(failed, "pip", "the next start tries it again"))
+                is_complete = not failed
         else:
-            self.progress.log(f"No change in {what}")
-        for remark in self._remarks:
-            self.progress.warn(remark)
+            self._progress.log(f"No change in {what}")
+        self._progress.warn(*self._remarks)
+        return is_complete
 
-    def _install_by_bisection(
-        self, done: list[Line], wanted: list[Line], *, is_part: bool = False
-    ) -> dict[Line, str]:
-        """Install all the lines that can be installed, and return each bad line with its cause.
+    def _install_what_can_be(self, lines: list[Line], wanted: list[Line]) -> failures.Failures:
+        def attempt(part: list[Line]) -> str | None:
+            outcome = self._pip(part, is_part=len(part) < len(lines))
+            if outcome.ok:
+                return None
+            if outcome.timed_out:
+                raise GivenUp(f"the set-up took over {duration(INSTALL_SECONDS)}")
+            if _NO_ANSWER.search(outcome.output) and not any(line.is_option for line in part):
+                raise GivenUp("a package index does not answer")
+            if _needs_newer_python(part[-1], outcome.output):
+                return NEWER_PYTHON
+            return outcome.last_line("ERROR: ", "error: ", "pip: error: ", "__main__.py: error: ")
 
-        What fails is halved until the bad lines stand alone. `done` grows, and is asked for again each time,
-        so that a later line cannot undo an earlier one.
-        """
-        outcome = self._pip([*done, *wanted], is_part or bool(done))
-        if outcome.ok:
-            done += wanted
-            return {}
-        if outcome.timed_out:
-            raise GivenUp(f"it took over {duration(INSTALL_SECONDS)}")
-        if _NO_ANSWER.search(outcome.output) and not any(line.is_option for line in done + wanted):
-            raise GivenUp("a package index does not answer")
-        if len(wanted) == 1:
-            return {
-                wanted[0]: outcome.last_line("ERROR: ", "error: ", "pip: error: ", "__main__.py: error: ")
-            }
-        halves = wanted[: len(wanted) // 2], wanted[len(wanted) // 2 :]
-        return {
-            line: cause
-            for half in halves
-            for line, cause in self._install_by_bisection(done, half, is_part=True).items()
-        }
+        done = [line for line in lines if line not in wanted]
+        return failures.bisect(sorted(wanted, key=lambda line: not line.is_option), attempt, done)
 
-    def _pip(self, lines: list[Line], is_part: bool) -> Outcome:
+    def _pip(self, lines: list[Line], *, is_part: bool) -> Outcome:
         with tempfile.TemporaryDirectory() as folder:
             # Switch: an editable checkout whose address has changed keeps its files.
             options = ["--no-input", "--progress-bar=off", "--exists-action=s"]
@@ -129,50 +108,26 @@ class Installer:
             if is_part and any("--hash" in line.text for line in lines):
                 options.append("--no-deps")  # what they need is in lines that this part may lack
             # -I: a file of the repository that is called like a module of pip's must not replace it.
-            pip: list[str | Path] = [self.venv / "bin/python", "-I", "-m", "pip", "install", *options]
-            outcome = self.progress.run(pip, until=self.until, cwd=control.path("notebooks"))
-        for settings in self.venv.glob("src/*/.git/config"):  # a fork gets these, and must get no secret
+            pip: list[str | Path] = [self._venv / "bin/python", "-I", "-m", "pip", "install", *options]
+            outcome = self._progress.run(pip, until=self._until, cwd=control.path("notebooks"))
+        for settings in self._venv.glob("src/*/.git/config"):  # a fork gets these, and must get no secret
             replace_content(settings, _GIT_CREDENTIALS.sub(rb"\1", settings.read_bytes()))
         for said in map(str.strip, outcome.output.splitlines()):
-            if (
-                said.startswith(SIMULATOR_WARNING)
-                and (remark := said.removeprefix(SIMULATOR_WARNING)) not in self._remarks
-            ):
+            remark = said.removeprefix(SIMULATOR_WARNING)
+            if remark != said and remark not in self._remarks:
                 self._remarks.append(remark)
         return outcome
 
-    def _warn_of(self, failed: dict[Line, str]) -> None:
-        for line, cause in list(failed.items())[:MAX_WARNINGS]:
-            shown = re.sub(r"(?<=://)[^/]*@", "", line.text)[:100]
-            self.progress.warn(
-                f"pip could not install {shown} ({_places([line])}): {cause}. "
-                "The other lines were not affected. See the log; the next start tries it again."
-            )
-        if rest := list(failed)[MAX_WARNINGS:]:
-            self.progress.warn(f"{_places(rest)} could not be installed either. See the log.")
+
+def _needs_newer_python(line: Line, output: str) -> bool:
+    """Say whether pip passed over the very version that a line names, for the Python that it requires."""
+    version = re.search(r"[=>~]=\s*([\d.]+)", line.text)
+    return bool(
+        version and re.search(rf"[:;] {re.escape(version[1])}[\d.]* Requires-Python [<\d.,]*>", output)
+    )
 
 
 def forget_receipts(venv: Path) -> None:
     """Have pip look at the recipe's packages again, though their text is unchanged."""
     for receipt in venv.glob("podbay-*.json"):
         receipt.unlink()
-
-
-def _places(lines: list[Line]) -> str:
-    """Say where lines are, such as `requirements.txt, lines 1, 4`."""
-    places = []
-    for file in dict.fromkeys(line.file for line in lines):
-        numbers = [str(line.number) for line in lines if line.file == file]
-        shown = ", ".join(numbers[:50]) + (" and more" if numbers[50:] else "")
-        name = os.path.relpath(file, control.path("notebooks"))
-        places.append(str(EXTRA) if file == EXTRA else f"{name}, line{'s' if numbers[1:] else ''} {shown}")
-    return "; ".join(places)
-
-
-def _read_receipt(receipt: Path, digest: str) -> tuple[list[int], list[str]] | None:
-    """Read which lines the last install of this very text left out, and the simulator's remarks on it."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        recorded = json.loads(receipt.read_text())
-        if recorded["digest"] == digest:
-            return [int(n) for n in recorded["left"]], [str(remark) for remark in recorded["remarks"]]
-    return None

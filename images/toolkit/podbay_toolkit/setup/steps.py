@@ -6,13 +6,15 @@ import subprocess
 import textwrap
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from podbay_toolkit import control, enter
+
+INSTALL_SECONDS = 1200  # for all of a start's packages and scripts
 
 
 class Failed(Exception):
@@ -64,11 +66,27 @@ class Progress:
         """Add a line to the session's log."""
         control.log(line)
 
-    def warn(self, sentence: str) -> None:
-        """Log a warning, and have it shown to the user once."""
-        self.log(f"Warning: {sentence}")
-        if sentence not in self._facts["warnings"]:
-            self.update(warnings=[*self._facts["warnings"], sentence])
+    def warn(self, *sentences: str) -> None:
+        """Log warnings, and have each shown to the user once."""
+        for sentence in sentences:
+            self.log(f"Warning: {sentence}")
+            if sentence not in self._facts["warnings"]:
+                self.update(warnings=[*self._facts["warnings"], sentence])
+
+    @contextmanager
+    def attempt(self, *, vital: bool = False) -> Iterator[None]:
+        """Let a failure end the set-up if the step is vital, and else make it a warning."""
+        try:
+            yield
+        except (Failed, OSError) as error:
+            problem = str(error)
+            if isinstance(error, OSError):
+                problem = (
+                    f"The workspace could not be set up: {error}. Open it without IPUs to mend its files."
+                )
+            if vital:
+                raise Failed(problem) from error
+            self.warn(problem)
 
     def run(
         self,

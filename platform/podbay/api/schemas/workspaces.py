@@ -24,7 +24,8 @@ class WorkspaceOut(Answer):
     )
     newer_image: bool = Field(description="Its host has a newer build of the image.")
     machine_type: str
-    requirements_file: str = Field(description="Blank: requirements.txt, if there is one.")
+    requirements_file: str = Field(description="Blank: whichever files the repository has.")
+    environment_files: list[str] = Field(description="The repository's files that its last set-up used.")
     pip_packages: list[str]
     interface: str
     time_limit_seconds: int
@@ -55,7 +56,7 @@ class WorkspaceChange(Body):
     image: str | None = Field(None, description="By default the operator's choice, at first `pytorch`.")
     machine_type: str | None = Field(None, description="By default the operator's choice, at first `IPUx4`.")
     requirements_file: str | None = Field(
-        None, description="A path in the repository; by default `requirements.txt`, if there is one."
+        None, description="A path in the repository, to install in place of the lists that Podbay would find."
     )
     pip_packages: list[str] | None = Field(
         None, description="Up to 100 requirements, addresses, or paths that start with `./`."

@@ -12,6 +12,7 @@ from docker.types import Mount as DockerMount
 from workspaces.agent.config import HostConfig
 from workspaces.agent.runtimes import capacity
 from workspaces.agent.runtimes.base import PROCESS_LIMIT, Mount
+from workspaces.agent.runtimes.docker import writable_root
 from workspaces.agent.runtimes.docker.engine import Engine
 from workspaces.paths import cache_dir
 
@@ -57,7 +58,7 @@ class ContainerOptions:
                 for each in mounts
                 if each not in labelled
             ],
-            "read_only": True,  # what can be written is on the host, where the quota counts it
+            "read_only": True,
             "cap_drop": ["ALL"],
             "security_opt": ["no-new-privileges"],
             "cgroup_parent": self.parent_cgroup,
@@ -70,6 +71,8 @@ class ContainerOptions:
         return {
             **self.confined(mounts),
             **changeable_limits(cores, memory_bytes),
+            "read_only": False,
+            "group_add": [str(writable_root.GROUP)],
             "network_mode": network,
             "port_bindings": {JUPYTER_PORT: (_bind_address(self._config.host_address),)},
             "init": False,

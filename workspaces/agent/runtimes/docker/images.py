@@ -54,5 +54,6 @@ class DockerImageStore(ImageStore):
 
 
 def _own_image(api: docker.APIClient, name: str, tag: str) -> Image:
-    digest, version = api.inspect_image(tag)["Id"], tag.partition(":")[2]
-    return Image(name, tag, digest, version, prefix=Path(dockerfiles.PYTHON_PREFIX), sdk=SDK_MOUNT)
+    found, version, prefix = api.inspect_image(tag), tag.partition(":")[2], Path(dockerfiles.PYTHON_PREFIX)
+    has_apt = "podbay.apt" in (found["Config"].get("Labels") or {})  # a workspace may keep an older image
+    return Image(name, tag, found["Id"], version, prefix, sdk=SDK_MOUNT, has_apt=has_apt)

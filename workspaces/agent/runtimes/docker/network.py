@@ -11,6 +11,7 @@ from docker.errors import APIError
 from workspaces.agent.config import HostConfig
 from workspaces.agent.errors import HostError
 from workspaces.agent.host_folder import HostFolder, HostIdentity
+from workspaces.agent.images.debian_mirror import DEFAULT_MIRROR, own_debian_mirror
 from workspaces.agent.network import operator_settings
 from workspaces.agent.runtimes.docker import firewall
 from workspaces.agent.runtimes.docker.engine import Engine, label_filter, labels
@@ -88,7 +89,8 @@ class SandboxNetwork:
     def _install_rules(self, api: docker.APIClient, name: str) -> None:
         notices = []
         allowed, protected = [], []
-        for entry in [*self._config.sandbox_allow, *operator_settings.service_urls()]:
+        own_mirrors = {self._config.debian_mirror or own_debian_mirror()} - {DEFAULT_MIRROR}
+        for entry in [*self._config.sandbox_allow, *operator_settings.service_urls(), *own_mirrors]:
             shown = entry.rpartition("@")[2]
             try:
                 found = firewall.destinations(entry)

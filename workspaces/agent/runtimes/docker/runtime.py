@@ -1,9 +1,11 @@
 """Sandboxes as Docker containers."""
 
 import math
+import os
 import signal
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import docker
@@ -16,7 +18,7 @@ from workspaces.agent.errors import HostError, RuntimeUnavailable
 from workspaces.agent.host_folder import HostIdentity
 from workspaces.agent.runtimes import claims, mounts
 from workspaces.agent.runtimes.base import Observation, Runtime, RuntimeTraits, Sandbox, SandboxState
-from workspaces.agent.runtimes.docker import trial
+from workspaces.agent.runtimes.docker import trial, writable_root
 from workspaces.agent.runtimes.docker.container_options import (
     JUPYTER_PORT,
     ContainerOptions,
@@ -27,6 +29,7 @@ from workspaces.agent.runtimes.docker.network import SandboxNetwork
 from workspaces.agent.runtimes.docker.parent_cgroup import ParentCgroup
 from workspaces.agent.runtimes.write_meter import WriteMeter, Writes
 from workspaces.agent.volumes.base import SessionVolumes
+from workspaces.filesystem import DiskUsage
 from workspaces.protocol.sandbox import SandboxPaths
 
 REMOVAL_SECONDS = 10
@@ -53,6 +56,7 @@ class DockerRuntime(Runtime):
             maps_ports=True,
             has_cgroup=True,
             can_claim=claims.may_mount(),
+            roots_folder=_roots_folder(engine),
         )
 
     def paths(self, sandbox: Sandbox) -> SandboxPaths:
@@ -64,6 +68,7 @@ class DockerRuntime(Runtime):
             if found is None:
                 self._create(api, sandbox, variables)
             if found is None or found["State"]["Status"] == "created":
+                writable_root.open_folders(api, _name(sandbox.id), sandbox.image)
                 api.start(_name(sandbox.id))
 
     def observe(self, sandbox_id: str) -> Observation:
@@ -121,6 +126,11 @@ class DockerRuntime(Runtime):
     def measure_writes(self, sandbox_id: str) -> Writes | None:
         return self._write_meter.measure(sandbox_id)
 
+    def measure_root(self, sandbox_id: str) -> DiskUsage:
+        with self._engine.api() as api, suppress(NotFound):
+            return writable_root.measure(api, _name(sandbox_id))
+        return DiskUsage(0, 0)
+
     def placeholder_volumes(self, sandbox_id: str) -> SessionVolumes:
         return claims.placeholder_volumes(self._channel.folder(sandbox_id))
 
@@ -152,6 +162,12 @@ class DockerRuntime(Runtime):
             stop_signal="SIGTERM",  # whatever a custom image says
             healthcheck={"test": ["NONE"]},
         )
+
+
+def _roots_folder(engine: Engine) -> Path:
+    """Find a folder on the engine's disk. An agent in a container has only its own root there."""
+    folder = Path(engine.info().get("DockerRootDir") or "/")
+    return folder if os.path.exists(folder) else Path("/")
 
 
 def _name(sandbox_id: str) -> str:

@@ -84,6 +84,7 @@ class ProcessRuntime(Runtime):
             outputs=volumes.workspace.outputs if volumes else tmp,
             storage=volumes.project.storage if volumes else tmp,
             executables=volumes.project.executables if volumes else tmp,
+            environment_cache=None,  # an environment holds its own path, which here is no other's
             datasets=sandbox.public.datasets,
             precompiled=sandbox.public.precompiled,
         )
@@ -192,8 +193,11 @@ class ProcessRuntime(Runtime):
         limit = [shutil.which("prlimit") or "/usr/bin/prlimit", f"--nproc={totals.processes}", "--"]
         confinement = []
         if self._bwrap:
-            mounted = mounts.sandbox_mounts(sandbox, self._channel.folder(sandbox.id))
-            confinement = bubblewrap.command(self._bwrap, sandbox.image, mounted, totals.shared_memory_bytes)
+            folder = self._channel.folder(sandbox.id)
+            mounted = mounts.sandbox_mounts(sandbox, folder)
+            confinement = bubblewrap.command(
+                self._bwrap, sandbox.image, folder.top, mounted, totals.shared_memory_bytes
+            )
         return [*self._user.prefix, *limit, *confinement, *sandbox.first_process(self.paths(sandbox))]
 
     def _output(self, sandbox_id: str) -> Path:
