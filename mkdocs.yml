@@ -16,6 +16,7 @@ nav:
   - tutorial.md
   - For researchers:
       - researchers/workspaces.md
+      - researchers/environments.md
       - researchers/files.md
       - researchers/jupyter.md
       - researchers/queue.md
