@@ -11,6 +11,8 @@ from tests.agent.sandbox.test_file_browser import PICTURE
 from tests.support.installation import free_ports
 
 LONG = 120_000
+# Or it would ask servers on the internet for its own address, and report to its makers.
+QUIET_STREAMLIT = "STREAMLIT_SERVER_ADDRESS=127.0.0.1 STREAMLIT_BROWSER_GATHER_USAGE_STATS=false"
 APP = """
 import tornado.web as web, tornado.websocket as ws
 from IPython.display import IFrame
@@ -39,7 +41,8 @@ ASK = """async (address) => {
 
 
 def app_frame(visit):
-    return visit.page.frame_locator(".jp-OutputArea iframe")
+    """Through the gateway. Without Docker, the address that an app names would work by itself."""
+    return visit.page.frame_locator(".jp-OutputArea iframe[src*='podbay-gateway/apps/']")
 
 
 def in_a_tab(visit, address):
@@ -95,7 +98,8 @@ def test_an_app_has_a_stable_origin_behind_the_sign_in_and_gains_nothing_elsewhe
 @pytest.mark.full
 @pytest.mark.parametrize("image", ["pytorch", "poplar"])
 def test_gradio_works_in_its_frame_and_in_a_tab(visit, image):
-    source = "import gradio\ngradio.Interface(lambda word: word[::-1], 'text', 'text').launch()"
+    source = "%env GRADIO_ANALYTICS_ENABLED=False\nimport gradio\n"
+    source += "gradio.Interface(lambda word: word[::-1], 'text', 'text').launch()"
     visit.create(image=image, pip_packages=["gradio"]).open("lab", source)
     visit.run_cell()
     expect(app_frame(visit).get_by_role("button", name="Submit")).to_be_visible(timeout=LONG)
@@ -126,7 +130,11 @@ app.run()
 @pytest.mark.parametrize(
     ("package", "program", "command"),
     [
-        ("streamlit", "import streamlit; streamlit.write('The app is here')", "streamlit run app.py"),
+        (
+            "streamlit",
+            "import streamlit; streamlit.write('The app is here')",
+            f"{QUIET_STREAMLIT} streamlit run app.py",
+        ),
         ("panel", "import panel; panel.panel('The app is here').servable()", "panel serve app.py"),
         (
             "flask",
@@ -134,6 +142,7 @@ app.run()
             "python app.py",
         ),
     ],
+    ids=["streamlit", "panel", "flask"],
 )
 def test_an_app_that_prints_its_address_opens_from_that_link(visit, package, program, command):
     visit.create(image="pytorch", pip_packages=[package]).open("lab", f"!{command}")
@@ -143,12 +152,15 @@ def test_an_app_that_prints_its_address_opens_from_that_link(visit, package, pro
         link = visit.page.locator(".jp-OutputArea a", has_text=re.compile("//(localhost|127)"))
         link.first.click(timeout=LONG)
     expect(opened.value.get_by_text("The app is here")).to_be_visible(timeout=LONG)
+    assert visit.workspace["id"] in opened.value.url
 
 
 def test_a_report_in_its_own_tab_shows_the_picture_beside_it(visit):
     visit.create().open("lab")
     (visit.files() / "a dot.png").write_bytes(PICTURE)
-    visit.jupyter.write("report.html", '<p>Größe</p><img src="a%20dot.png">')
+    visit.jupyter.write("report.html", '<p>Größe</p><img src="a%20dot.png"><audio src="private.mp3">')
+    (visit.files() / "private.mp3").symlink_to("work.ipynb")
     tab = in_a_tab(visit, visit.page.url.partition("lab/")[0] + "files/report.html")
     assert tab.locator("img").evaluate("(image) => [image.naturalWidth, origin]") == [1, "null"]
+    expect(tab.locator("audio")).to_have_attribute("src", "private.mp3")
     expect(tab.get_by_text("Größe")).to_be_visible()

@@ -47,7 +47,9 @@ def test_an_extension_loads_after_a_reload_unless_it_has_a_server_part(visit):
     visit.page.on("request", lambda request: asked.append(request.url))
     with visit.page.expect_event("load"):
         visit.notice("Reload the page to use jupyterlab-night").get_by_text("Save and reload").click()
+    expect(visit.page.locator(".jp-Notebook")).to_be_visible()
+    expect(visit.page.locator("#jupyterlab-splash")).to_have_count(0)
     visit.page.get_by_role("menuitem", name="Settings").click()
-    visit.page.get_by_role("menuitem", name="Theme", exact=True).click()
+    visit.page.get_by_role("menu").get_by_text("Theme", exact=True).click()
     expect(visit.page.get_by_role("menu").get_by_text("JupyterLab Night")).to_be_visible()
     assert not [url for url in asked if "resource-usage" in url or "api/metrics" in url]

@@ -85,6 +85,8 @@ def test_a_file_means_the_same_however_it_was_saved(read, name, encoding, newlin
         ("environment.yml", "dependencies:\n  - a\n  - numpy: 1\n", "line 3: only pip may have a colon"),
         ("environment.yml", "numpy\npandas\n", "line 1: the file must hold names"),
         ("environment.yml", "", "line 1: it has no dependencies"),
+        ("environment.yml", 'dependencies: []\nvariables:\n  A: "\\0"', "line 3: it has a control character"),
+        ("environment.yml", "dependencies: []\nvariables:\n  A=B: c", "line 3: a variable's name"),
         ("Pipfile", "[packages]\nsix = *\n", "line 2: Invalid value"),
         ("Pipfile", '[packages]\na = "*"\nsix = 1\n', "line 3: six must be a version"),
         ("Pipfile.lock", '{\n"_meta": {},\n<<<<<<< HEAD\n', "line 3: Expecting property name"),
@@ -104,7 +106,8 @@ def test_a_broken_file_gets_its_name_line_and_cause_and_costs_no_other(read, nam
     assert warning.startswith(f"{name}, {said}") and used(found) == ["apt.txt"]
 
 
-def test_a_file_past_the_limit_is_not_read(read):
+def test_a_file_past_a_limit_is_not_read(read):
+    assert "nested too deeply" in read({"environment.yml": "[" * 2000}).warnings[0]
     assert "apt.txt: it is over 1 MiB" in read({"apt.txt": "a\n" * 2**20}).warnings[0]
 
 

@@ -6,6 +6,7 @@ The agent writes the control folder, which is read-only here. The sandbox writes
 import json
 import os
 import select
+import time
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -40,6 +41,12 @@ def wait_for_session() -> SessionAssignment:
         select.select([wake_pipe], [], [], 5)
     os.close(wake_pipe)
     return assignment
+
+
+def wait_until_top_is_open() -> None:
+    """Wait for the agent to make / writable, where it does. No user's code may run before that."""
+    while sandbox()["has_apt"] and not (control_dir() / "top-is-open").exists():
+        time.sleep(0.01)
 
 
 def check() -> CheckAssignment:

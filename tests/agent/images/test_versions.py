@@ -62,6 +62,10 @@ def test_an_image_with_no_jupyter_serves_a_session_and_is_kept_until_it_is_upgra
     job = host.order(image=image, command=Command()).ready()
     assert job.gone().exit_code == 0 and job.log.endswith("own\n")
 
+    build = Command(command=["sh", "-c", "touch made && ! apt-get install jq"], working_dir="/code/src")
+    job = host.order(image=registry.publish("code:1", "RUN mkdir -p /code/src"), command=build).ready()
+    assert job.gone().exit_code == 0 and "apt is not available" in job.log
+
     registry.publish("lab:1", "ENV EDITION=second")
     for version, edition in [(first.report.image_version, "first"), ("", "second")]:
         session = host.start(image=image, image_version=version, workspace_id=first.workspace_id)

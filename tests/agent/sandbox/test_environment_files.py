@@ -136,7 +136,7 @@ def test_post_build_runs_once_and_start_every_time_for_cells_and_jobs(host, tmp_
         "binder/word": "once ",
         "binder/start": 'export GREETING="hello there"\necho again >> built\nsleep 300 &\nexec "$@"',
     }
-    first = host.start(source=repository(tmp_path, files))
+    first = host.start(source=repository(tmp_path, files | {"binder/runtime.txt": "python-3.9"}))
     assert first.jupyter.run("!echo $GREETING; pgrep -cx sleep") == "hello there\n1"
     first.stop()
     job = host.start(workspace_id=first.workspace_id, command=Command(command=["sh", "-c", "echo $GREETING"]))

@@ -52,6 +52,9 @@ def read(file: Path) -> CondaFile:
             raise reader.broken(entry, "only pip may have a colon after it")
     channels = reader.sequence(parts.get("channels"), "channels")
     variables = reader.mapping(parts.get("variables"), "variables")
+    for name, value in variables.items():
+        if not name.isidentifier():
+            raise reader.broken(value, "a variable's name may have only letters, digits and _")
     return CondaFile(
         file,
         packages=[line for line in packages if line.text],
@@ -82,7 +85,9 @@ class _Reader:
     def line(self, node: yaml.Node) -> Line:
         if not isinstance(node, yaml.ScalarNode):
             raise self.broken(node, "a single name or value belongs here")
-        return Line(self.file, node.start_mark.line + 1, " ".join(node.value.split()))
+        if not (text := " ".join(node.value.split())).isprintable():
+            raise self.broken(node, "it has a control character")
+        return Line(self.file, node.start_mark.line + 1, text)
 
     def broken(self, node: yaml.Node, cause: str) -> BrokenFile:
         return BrokenFile(self.file, node.start_mark.line + 1, cause)

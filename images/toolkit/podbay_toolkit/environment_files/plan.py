@@ -63,6 +63,8 @@ class Plan:
             yield
         except BrokenFile as broken:
             self.warnings.append(self.explain(broken))
+        except RecursionError:
+            self.warnings.append(self.explain(BrokenFile(file, 0, "it is nested too deeply")))
         else:
             self.files.append(file)
 
@@ -147,16 +149,15 @@ def _add_own_package(plan: Plan) -> None:
     """Add the repository itself, editable. Its dependencies come first, in case it cannot be built."""
     definition = _first(plan.top, "setup.py")
     if file := _first(plan.top, "pyproject.toml"):
-        try:
+        with plan.using(file):
             project = pyproject.read(file)
-        except BrokenFile as broken:
-            plan.warnings.append(plan.explain(broken))
+        if file not in plan.files:  # it is broken, and pip would fail on it too
             return
         plan.pip += project.dependencies
         plan.python = project.python
         definition = file if project.is_package else definition
-        if file != definition and (project.dependencies or project.python):
-            plan.files.append(file)
+        if file == definition or not (project.dependencies or project.python):
+            plan.files.remove(file)
     if definition:
         with plan.using(definition):
             parts = (_first(plan.top, name) for name in ("pyproject.toml", "setup.py", "setup.cfg"))

@@ -12,8 +12,6 @@ from podbay_toolkit.environment_files.python_version import PythonWish
 from podbay_toolkit.environment_files.requirements import Line, from_own_folder, logical_lines
 from podbay_toolkit.environment_files.text import BrokenFile, expecting, line_of, parse_toml, read_text
 
-EXPORT_SECONDS = 60
-
 
 @dataclass(frozen=True)
 class Project:
@@ -53,7 +51,7 @@ def read_uv_lock(file: Path) -> list[Line]:
         Path(folder, "uv.lock").write_text(text)
         Path(folder, "pyproject.toml").write_text(read_text(file.with_name("pyproject.toml")))
         command = [str(Path(sys.prefix, "bin/uv")), "export", *options]
-        export = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=EXPORT_SECONDS)
+        export = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if export.returncode:
         raise BrokenFile(file, 0, " ".join(export.stderr.split()).removeprefix("error: ")[:300].rstrip("."))
     return [

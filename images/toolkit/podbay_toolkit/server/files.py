@@ -60,7 +60,8 @@ def _with_its_files(file: Path) -> bytes | None:
     room, is_changed = MAX_PAGE_BYTES - file.stat().st_size, False
     for element in page.find_all(list(REFERENCES)):
         address = urlsplit(str(element.get(REFERENCES[element.name], "")))
-        part = file.parent / unquote(address.path)
+        # By its real name: a link that is called a picture must not put a private file into the page.
+        part = Path(os.path.realpath(file.parent / unquote(address.path).replace("\0", "")))
         kind = mimetypes.guess_type(part)[0] or ""
         if (
             address.scheme

@@ -29,7 +29,8 @@ def _writing_to(file: str) -> Iterator[None]:
     name = os.path.basename(file)
     try:
         if any(
-            os.path.exists(each) and not os.access(each, os.W_OK) for each in (file, os.path.dirname(file))
+            os.path.exists(each) and not os.access(each, os.W_OK)
+            for each in (file, os.path.dirname(os.path.realpath(file)))
         ):
             raise PermissionError
         yield

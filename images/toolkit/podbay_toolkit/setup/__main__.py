@@ -48,6 +48,7 @@ def set_up(session: SessionAssignment, progress: Progress) -> None:
 
 if __name__ == "__main__":
     progress = Progress()
+    control.wait_until_top_is_open()
     try:
         set_up(control.wait_for_session(), progress)
     except Failed as failure:

@@ -44,10 +44,11 @@ class CondaEnvironment:
     @property
     def foundation(self) -> Foundation | None:
         """It is None unless the environment was finished, in this very place."""
-        if not (self._record.exists() and self.python.exists()):
+        try:
+            found = Foundation(**json.loads(self._record.read_text()))
+        except (OSError, TypeError, ValueError):
             return None
-        found = Foundation(**json.loads(self._record.read_text()))
-        return found if found.prefix == str(self.prefix) else None
+        return found if found.prefix == str(self.prefix) and self.python.exists() else None
 
     def install(self, wanted: CondaFile, progress: Progress, until: float) -> bool:
         """Make or update the environment, and say whether all of the file is there. Failures are warnings."""

@@ -72,6 +72,7 @@ class Solver:
             "ssl_verify": session["SSL_CERT_FILE"],
             "always_yes": True,
             "always_copy": True,  # the downloads are in scratch space
+            "compile_pyc": False,  # Python does that for the few modules that are used
             "register_envs": False,
             "local_repodata_ttl": 3600,
         }

@@ -29,6 +29,7 @@ class Installation:
         self._session, self._progress = session, progress
         self._until = time.monotonic() + INSTALL_SECONDS
         self._venv = control.path("venv")
+        self._first_start_done = self._venv / "podbay-started"
         self._conda = CondaEnvironment(self._venv)
         self._scripts = Scripts(self._venv, progress, self._until)
         self.system = SystemPackages(progress, self._until)
@@ -53,15 +54,19 @@ class Installation:
 
     def run(self, *, was_reset: bool) -> None:
         """Install the packages and run the scripts. Call `prepare` first."""
-        progress, plan = self._progress, self._read_plan()
+        progress, plan = self._progress, Plan(control.path("notebooks"))
+        with progress.attempt():
+            plan = self._read_plan()
         progress.warn(*plan.warnings)
         progress.update(environment_files=[plan.name_of(file) for file in plan.files])
         cache, is_copied = self._cache_for(plan), False
         with progress.attempt():
             # Whoever resets wants the packages installed afresh.
             is_copied = bool(cache and not was_reset and cache.fetch())
-        if self._install_packages(plan, is_copied=is_copied) and cache and not is_copied:
-            with progress.attempt():
+        is_complete = self._install_packages(plan, is_copied=is_copied)
+        with progress.attempt():
+            self._first_start_done.touch()
+            if is_complete and cache and not is_copied:
                 cache.save()
         with progress.attempt():
             if plan.post_build or plan.start:
@@ -90,13 +95,19 @@ class Installation:
         return environment.foundation_of(self._venv) == "image" and environment.has_packages(self._venv)
 
     def _cache_for(self, plan: Plan) -> EnvironmentCache | None:
-        """Give the cache if there is something to install, and nothing was installed yet."""
+        """Give the cache if there is something to install, and the environment is untouched."""
         if not (plan.apt or plan.conda or plan.python or plan.pip or self._session["pip_packages"]):
             return None
         folders = {"venv": self._venv, "system": self.system.store.folder}
-        is_new = environment.foundation_of(self._venv) == "image" and not environment.has_packages(self._venv)
-        can_share = control.sandbox()["paths"]["environment_cache"] and not folders["system"].exists()
-        return EnvironmentCache(plan, folders, self._progress) if is_new and can_share else None
+        traces = [self._first_start_done, self._conda.prefix, self.system.store.folder]
+        is_used = environment.has_packages(self._venv) or any(trace.exists() for trace in traces)
+        if (
+            is_used
+            or not environment.foundation_of(self._venv)
+            or not control.sandbox()["paths"]["environment_cache"]
+        ):
+            return None
+        return EnvironmentCache(plan, folders, self._progress)
 
     def _install_packages(self, plan: Plan, *, is_copied: bool) -> bool:
         """Install with apt, conda and pip, and say whether nothing failed."""

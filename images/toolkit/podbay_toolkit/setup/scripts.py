@@ -42,8 +42,9 @@ class Scripts:
         self._set(variables)
 
     def post_build(self, script: Script) -> None:
-        """Run a postBuild, unless this very text has worked before."""
-        name, receipt = name_of(script.file), Receipt(self._venv / "podbay-post-build", script.text)
+        """Run a postBuild, unless this very text has worked before, on this Python."""
+        python = str((self._venv / "bin/python").resolve())
+        name, receipt = name_of(script.file), Receipt(self._venv / "podbay-post-build", [script.text, python])
         if receipt.read():
             return
         self._progress.log(f"Running {name}")

@@ -78,9 +78,9 @@ class Progress:
         """Let a failure end the set-up if the step is vital, and else make it a warning."""
         try:
             yield
-        except (Failed, OSError) as error:
+        except (Failed, OSError, ValueError) as error:  # the last for text that no command or file can hold
             problem = str(error)
-            if isinstance(error, OSError):
+            if not isinstance(error, Failed):
                 problem = (
                     f"The workspace could not be set up: {error}. Open it without IPUs to mend its files."
                 )

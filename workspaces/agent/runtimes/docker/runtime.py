@@ -68,8 +68,11 @@ class DockerRuntime(Runtime):
             if found is None:
                 self._create(api, sandbox, variables)
             if found is None or found["State"]["Status"] == "created":
-                writable_root.open_folders(api, _name(sandbox.id), sandbox.image)
+                if sandbox.image.custom:
+                    writable_root.open_folders(api, _name(sandbox.id), sandbox.image.custom.folders)
                 api.start(_name(sandbox.id))
+            if sandbox.image.has_apt and sandbox.volumes:
+                writable_root.open_top(api, _name(sandbox.id), self._channel.folder(sandbox.id).control)
 
     def observe(self, sandbox_id: str) -> Observation:
         with self._engine.api() as api:

@@ -3,23 +3,36 @@
 import io
 import os
 import tarfile
+from contextlib import suppress
 from pathlib import Path
 
 import docker
+from docker.errors import APIError
 
-from workspaces.agent.images.base import Image
-from workspaces.filesystem import DiskUsage, disk_usage
+from workspaces.filesystem import DiskUsage, disk_usage, write_atomically
 
 GROUP = 61000  # which may change the system's files; images/base/open_root.sh names it too
+TOP_IS_OPEN = "top-is-open"
 _WRITABLE, _STICKY = 0o775, 0o1775
 
 
-def open_folders(api: docker.APIClient, container: str, image: Image) -> None:
-    """Let the group make folders in /, whose mode no image can set, and write in a custom image's folders.
+def open_top(api: docker.APIClient, container: str, control: Path) -> None:
+    """Let anyone make folders in the / of one of Podbay's own images. No image can set that mode itself.
 
-    The engine does this before the container starts, so nothing of the image runs as root.
+    This takes a command as root. The set-up waits for the mark, so no user's code can have replaced chmod.
     """
-    modes = dict.fromkeys(image.custom.folders if image.custom else [], _WRITABLE)
+    if not (control / TOP_IS_OPEN).exists():
+        with suppress(APIError):  # it has exited, which the next look at it finds
+            api.exec_start(api.exec_create(container, ["/bin/chmod", "1777", "/"], user="0"))
+        write_atomically(control / TOP_IS_OPEN, "")
+
+
+def open_folders(api: docker.APIClient, container: str, folders: list[str]) -> None:
+    """Let the group write in a custom image's folders. The newest engines leave / itself as it is.
+
+    The engine does this before the container starts, so nothing of a stranger's image runs as root.
+    """
+    modes = dict.fromkeys(folders, _WRITABLE)
     modes |= dict.fromkeys(("/", "/opt"), _STICKY)  # so that the toolkit's folder cannot be renamed
     with tarfile.open(fileobj=(content := io.BytesIO()), mode="w") as archive:
         for folder, mode in modes.items():
