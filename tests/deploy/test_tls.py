@@ -19,6 +19,13 @@ UPLOAD = """async () => {
     const address = location.pathname.split("lab/")[0] + "api/contents/large.txt";
     return (await fetch(address, {method: "PUT", body: JSON.stringify(model)})).status;
 }"""
+APP = """
+from tornado import web
+class Page(web.RequestHandler):
+    def get(self):
+        self.write("The app is here")
+web.Application([("/", Page)]).listen(7000, "127.0.0.1")
+"""
 
 
 @contextmanager
@@ -79,5 +86,10 @@ def test_a_person_signs_in_starts_a_workspace_and_runs_a_cell(browser, tmp_path,
         page.keyboard.press("Control+Enter")
         expect(page.locator(".jp-OutputArea-output")).to_have_text("42", timeout=60_000)
         assert page.evaluate(UPLOAD) == 201
+
+        jupyter.kernel().run(APP)
+        page.goto(f"https://{own_origin}{GATEWAY}:{port}{path}podbay-gateway/apps/7000/")
+        expect(page.get_by_text("The app is here")).to_be_visible()
+        assert page.url.startswith(f"https://7000-{own_origin}" if own_origin else f"https://{GATEWAY}")
         insecure = {cookie["name"] for cookie in context.cookies() if not cookie["secure"]}
         assert insecure <= {"_xsrf"}  # Jupyter's own, which admits nobody

@@ -74,13 +74,23 @@ def test_text_from_people_and_sandboxes_stays_text(world, console):
     host, markup = world.host(), "<script>x</script>"
     session = world.session(name=markup)
     world.settle()
-    host.see(session.id, warnings=[markup], log=protocol.LogChunk(offset=0, text=markup))
+    host.see(session.id, warnings=[markup], environment_files=[markup])
+    host.see(session.id, log=protocol.LogChunk(offset=0, text=markup))
     host.sync()
     workspace = f"/workspaces/{session.volume_id}/"
     for path in ["/", workspace, f"{workspace}edit/", f"{workspace}delete/"]:
         page = console.get(path).text
         assert "&lt;script&gt;x" in page
         assert markup not in page
+
+
+def test_the_page_names_the_files_that_the_set_up_used(world, console):
+    host, session = world.host(), world.session()
+    world.settle()
+    host.see(session.id, environment_files=["binder/environment.yml", "binder/postBuild"])
+    host.sync()
+    status = console.get(f"/workspaces/{session.volume_id}/", headers={"HX-Request": "true"}).text
+    assert "repository's binder/environment.yml, binder/postBuild." in status
 
 
 def test_out_of_memory_is_said_with_the_limit(world, console):
