@@ -23,7 +23,7 @@ def open_top(api: docker.APIClient, container: str, control: Path) -> None:
     """
     if not (control / TOP_IS_OPEN).exists():
         with suppress(APIError):  # it has exited, which the next look at it finds
-            api.exec_start(api.exec_create(container, ["/bin/chmod", "1777", "/"], user="0"))
+            api.exec_start(api.exec_create(container, ["/bin/chmod", "1777", "/"], user="0")["Id"])
         write_atomically(control / TOP_IS_OPEN, "")
 
 
