@@ -80,7 +80,7 @@ def test_graphcores_requirements_install_and_the_framework_stays(plan, tmp_path,
     (tmp_path / "inner.txt").write_bytes(GRAPHCORE_STYLE.replace("\n", "\r\n").encode(encoding))
     (tmp_path / "outer.txt").write_text("-r inner.txt")
     installs, warnings = plan("-r", "outer.txt")
-    assert installs == ["datasets-2.99", "plain-1.0", "scikit_learn-99.0"]
+    assert installs == ["datasets-2.99", "plain-1.0"]  # the image has scikit-learn
     assert len(warnings) == 2
     assert "torch==1.13.0" in warnings[0]
     assert f"torch {TORCH} stays" in warnings[0]
@@ -91,7 +91,8 @@ def test_graphcores_requirements_install_and_the_framework_stays(plan, tmp_path,
     [
         (["--upgrade", "torch", "numpy"], [], False),
         (["--force-reinstall", "follows_torch"], ["follows_torch-1.0"], False),
-        (["pins_torch"], ["pins_torch-1.0", "scikit_learn-99.0"], True),
+        (["pins_torch"], ["pins_torch-1.0"], True),
+        (["--upgrade", "sklearn"], ["scikit_learn-99.0"], False),
         (["may_pin_torch"], ["may_pin_torch-1.0"], False),
         (["may_pin_torch[old]"], ["may_pin_torch-1.0"], True),
         (["horovod[pytorch]==0.24.0", "mpi4py==3.1.3", "plain"], ["plain-1.0"], True),
