@@ -94,7 +94,12 @@ def test_a_sandbox_sees_only_its_own_and_cannot_touch_its_first_process(host):
     terminal = session.ready().jupyter.terminal()
     assert "No such file" in terminal.run(f"ls {neighbour.files}")
     assert terminal.run("grep -l podbay_toolkit.ini[t] /proc/[0-9]*/cmdline") == "/proc/1/cmdline"
-    for path in ("$IPUSIM_DEADLINE_FILE", "/opt/podbay/toolkit/x", "$IPUSIM_SDK_DIR/x", "/usr/x", "/x"):
+    for path in (
+        "$IPUSIM_DEADLINE_FILE",
+        "/opt/podbay/toolkit/x",
+        "$IPUSIM_SDK_DIR/x",
+        "/opt/podbay/control/x",
+    ):
         assert "cannot touch" in terminal.run(f"touch {path}")
     assert "denied" in terminal.run("cat /proc/1/mem")
     assert terminal.run("kill -STOP 1; kill -KILL 1; sleep 0.2; grep -c 'State:.[SR]' /proc/1/status") == "1"

@@ -82,7 +82,7 @@ def test_a_claimed_sandbox_equals_a_cold_one_and_serves_one_session(mode):
         assert claimed.endpoint.sandbox == waiting and not mounts_on_the_host(host)
         claimed.jupyter.write("mine.txt", "mine")
         assert claimed.jupyter.save_notebook("mine.ipynb")
-        claimed.jupyter.terminal().run("touch /tmp/trace /dev/shm/trace ~/trace")
+        claimed.jupyter.terminal().run("touch /trace /tmp/trace /dev/shm/trace ~/trace")
         in_claimed = facts(claimed)
         assert (claimed.files / "mine.txt").exists() and (claimed.home / "trace").exists()
         claimed.stop()
@@ -94,8 +94,9 @@ def test_a_claimed_sandbox_equals_a_cold_one_and_serves_one_session(mode):
         cold = host.start(**spec, workspace_id=claimed.workspace_id)  # refilling yields to starts
         assert "Starting a sandbox" in cold.log and facts(cold) == in_claimed
         assert cold.jupyter.trusts("mine.ipynb")
-        assert stranger.endpoint.token != claimed.endpoint.token and stranger.jupyter.read("") == []
-        assert "trace" not in stranger.jupyter.terminal().run("ls /tmp /dev/shm ~")
+        assert stranger.endpoint.token != claimed.endpoint.token
+        assert [each["name"] for each in stranger.jupyter.read("")] == ["@home", "@storage"]
+        assert "trace" not in stranger.jupyter.terminal().run("ls / /tmp /dev/shm ~")
 
 
 POINTS = [
