@@ -14,7 +14,8 @@ MIB = 2**20
 # One small image stands in for all of Podbay's, which would take an emulated processor too long to load.
 USE_SMALL_IMAGE = """
 from workspaces.agent.images import dockerfiles
-dockerfiles._built = lambda *args: "podbay/small:1"
+from unittest import mock
+mock.patch.object(dockerfiles, "_build_once", lambda *args: "podbay/small:1").start()
 """
 GREEDY = (
     "cd /sys/fs/cgroup; echo limits $(cat memory.max memory.swap.max pids.max cpu.max); exec tail /dev/zero"
