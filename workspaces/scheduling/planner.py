@@ -1,6 +1,7 @@
 """Conservative backfill: each request in turn books the first gap that the bookings before it leave.
 
-So a small request starts early only if its whole time limit fits without moving anyone ahead of it.
+So a small request starts early only if its whole time limit fits without moving anyone ahead of it. Where
+only a window is in its way, it may instead start with the time that is left.
 """
 
 from dataclasses import replace
@@ -33,7 +34,7 @@ def plan(snapshot: Snapshot, now: datetime) -> Plan:
 
 
 def latest_end(snapshot: Snapshot, session_id: UUID, wanted: datetime, now: datetime) -> datetime:
-    """Find how far towards `wanted` a live session may run without moving any waiting request's slot."""
+    """Find how far towards `wanted` a live session may run without taking a booked slot or a window."""
     calendar = Calendar(snapshot, now)
     booking = next(booking for booking in snapshot.live if booking.session_id == session_id)
     timeline = calendar.timelines[booking.slot.host]
@@ -42,9 +43,24 @@ def latest_end(snapshot: Snapshot, session_id: UUID, wanted: datetime, now: date
         if request.slot and request.slot.host == booking.slot.host:
             timeline.book(request.booked(request.slot))
     starts = {other.slot.start for other in timeline.bookings.values()}
+    starts |= {window.start for window in timeline.windows}
     ends = sorted((end for end in starts | {wanted} if booking.end < end <= wanted), reverse=True)
     extra = replace(booking, slot=replace(booking.slot, start=booking.end))
     return next((end for end in ends if timeline.has_room_for(replace(extra, end=end))), booking.end)
+
+
+def foresee(snapshot: Snapshot, requests: list[Request], now: datetime) -> list[Start | None]:
+    """Say for each request where and when it would start, if it alone joined the back of the queue."""
+    calendar = Calendar.as_promised(snapshot, now)
+    is_long = len(snapshot.queue) > BOOKED_DEPTH
+    return [_first_start(calendar, request, only_now=is_long) for request in requests]
+
+
+def _first_start(calendar: Calendar, request: Request, *, only_now: bool) -> Start | None:
+    slot = calendar.first_slot(request, only_now=only_now)
+    if slot and slot.start == calendar.now:
+        return Start(slot)
+    return calendar.cut_start(request) or (Start(slot) if slot else None)
 
 
 def _keeps_start_guarantee(decision: Start | Wait, request: Request) -> bool:
@@ -72,13 +88,15 @@ def _fill(calendar: Calendar, snapshot: Snapshot) -> Plan:
     for request, only_one in queue_order(snapshot):
         had_booking = calendar.cancel(request.session_id)
         only_now = booked >= BOOKED_DEPTH and not had_booking
-        slot = None if request.held_up else calendar.first_slot(request, only_now=only_now)
-        if slot:
-            calendar.book(request.booked(slot))
-        if slot and slot.start == calendar.now:
-            decisions[request.session_id] = Start(slot)
+        start = None if request.held_up else _first_start(calendar, request, only_now=only_now)
+        if start:
+            calendar.book(
+                (replace(request, span=start.cut.span) if start.cut else request).booked(start.slot)
+            )
+        if start and start.slot.start == calendar.now:
+            decisions[request.session_id] = start
         else:
-            is_head = booked == 0
+            slot, is_head = start.slot if start else None, booked == 0
             waiting.append((request, slot, slot is not None and (only_one or is_head)))
             if slot:
                 booked += 1

@@ -18,8 +18,16 @@ def why_waiting(needs: Needs, suitable: list[Timeline]) -> str:
         return "Waiting for faulty IPUs to be put back into service."
 
     lacking = {timeline.lacks_now(needs) for timeline in available}
+    if lacking == {"maintenance"}:
+        return f"Waiting because every {holder} is closed for maintenance."
+    if "" in lacking and any(window.shuts_out(needs) for each in available for window in each.windows):
+        return (
+            "What is free now is reserved, closed or promised to somebody before your time limit would end."
+        )
     if "" in lacking:
         return "What is free now is kept for someone ahead, whom your time limit would delay."
+    if "reservation" in lacking:
+        return "Waiting because the IPUs that are free now are reserved for another project."
     if "room without IPUs" in lacking:
         return "Waiting for another session without IPUs to end; the rest of the host is kept for its IPUs."
     if "memory" in lacking:

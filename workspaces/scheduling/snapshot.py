@@ -1,7 +1,7 @@
 """What the scheduler is told, and what it answers."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from fractions import Fraction
 from functools import cached_property
@@ -21,6 +21,7 @@ class Needs:
     storage_pool: str = ""  # blank while the workspace has no files anywhere
     pod_size: int = 0  # files must not land on a host too small for the workspace's usual machine
     isolation: bool = False  # its user may run only on a host that keeps users apart
+    project: UUID | None = None  # only if it has a reservation, so that all other alike needs are equal
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,25 @@ class Booking:
 
 
 @dataclass(frozen=True)
+class Window:
+    """A span of time in which some of a host's IPUs are reserved for a project, or the host is closed."""
+
+    host: str
+    start: datetime
+    end: datetime
+    project: UUID | None = None  # None for maintenance
+    mask: int = 0  # the reserved IPUs, one bit each
+
+    @property
+    def closes_host(self) -> bool:
+        return self.project is None
+
+    def shuts_out(self, needs: Needs) -> bool:
+        """Say whether a session must keep off it."""
+        return self.closes_host or self.project != needs.project
+
+
+@dataclass(frozen=True)
 class Request:
     """A session in the queue."""
 
@@ -95,6 +115,7 @@ class Request:
     rank: int | None = None  # among those whose place is firm
     slot: Slot | None = None  # from the last plan
     held_up: str = ""  # why no slot would be of use to it yet
+    shortest: timedelta | None = None  # to which a window may cut its span, so that it starts now
 
     def booked(self, slot: Slot) -> Booking:
         """Give the booking that this request would have at a slot."""
@@ -108,13 +129,23 @@ class Snapshot:
     hosts: list[HostCapacity]
     live: list[Booking]
     queue: list[Request]
+    windows: list[Window] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Start:
-    """The decision that a request starts now."""
+    """Where a request starts. In a plan, it is the decision that it starts now."""
 
     slot: Slot
+    cut: "Cut | None" = None
+
+
+@dataclass(frozen=True)
+class Cut:
+    """That a session gets only the time that is left before a window, or in its own project's."""
+
+    span: timedelta
+    by: Window
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from workspaces.scheduling.snapshot import Booking, HostCapacity, Needs, Slot, ipu_mask
+from workspaces.scheduling.snapshot import Booking, Cut, HostCapacity, Needs, Request, Slot, Window, ipu_mask
 
 _INSTANT = timedelta(microseconds=1)
 
@@ -13,10 +13,12 @@ _INSTANT = timedelta(microseconds=1)
 class Gap:
     """Room for a request on one host.
 
-    Sorts best first: the soonest, then that in the smallest free block, then on the fullest host.
+    Sorts best first: the soonest, then one that was reserved for it, then that in the smallest free block,
+    then on the fullest host.
     """
 
     start: datetime
+    is_unreserved: bool
     block_size: int
     free_ipus: int
     host: str
@@ -35,6 +37,7 @@ class Timeline:
         self.host = host
         self.now = now
         self.bookings: dict[UUID, Booking] = {}
+        self.windows: list[Window] = []
         self._faulty = sum(1 << ipu for ipu in host.faulty_ipus if 0 <= ipu < host.ipus)
         self._gaps: dict[tuple[Needs, timedelta], Gap | None] = {}
 
@@ -47,6 +50,11 @@ class Timeline:
         self.bookings[booking.session_id] = booking
         self._gaps.clear()
 
+    def add_window(self, window: Window) -> None:
+        """Add a window, without checking that it fits."""
+        self.windows.append(window)
+        self._gaps.clear()
+
     def cancel(self, session_id: UUID) -> None:
         """Remove a session's booking."""
         del self.bookings[session_id]
@@ -55,40 +63,97 @@ class Timeline:
     def first_gap(self, needs: Needs, span: timedelta = _INSTANT) -> Gap | None:
         """Find the soonest time from which there is room for the whole span."""
         if (needs, span) not in self._gaps:
-            starts = [self.now, *sorted({booking.end for booking in self.bookings.values()})]
-            gaps = (self._gap_at(start, needs, span) for start in starts)
+            gaps = (self._gap_at(start, needs, span) for start in [self.now, *sorted(self.ends())])
             self._gaps[needs, span] = next(filter(None, gaps), None)
         return self._gaps[needs, span]
 
+    def ends(self) -> set[datetime]:
+        """Give the moments at which something comes free."""
+        return {each.end for each in self.bookings.values()} | {each.end for each in self.windows}
+
+    def cut_gaps(self, request: Request) -> list[tuple[Cut, Gap]]:
+        """List the ways to start now with less time: up to another's window, or to the end of one's own."""
+        found = []
+        for window in self.windows:
+            span = (window.start if window.shuts_out(request.needs) else window.end) - self.now
+            if request.shortest is not None and request.shortest <= span < request.span:
+                touching = None if window.closes_host else window.mask
+                if gap := self._gap_at(self.now, request.needs, span, touching):
+                    found.append((Cut(span, window), gap))
+        return found
+
     def has_room_for(self, booking: Booking) -> bool:
-        """Say whether a booking fits beside the others."""
-        others = self._during(booking.slot.start, booking.end)
-        return not booking.mask & self._taken(others) and not self._short_of(booking.needs, others)
+        """Say whether a booking fits beside the others, and keeps out of the windows that it must."""
+        start, end, needs = booking.slot.start, booking.end, booking.needs
+        others, barriers = self._during(start, end), self._barriers(needs, start, end)
+        taken = self._taken(others, barriers)
+        return not booking.mask & taken and not self._short_of(needs, others, barriers)
 
     def lacks_now(self, needs: Needs) -> str:
-        """Name what is missing now: "IPUs", "alignment", "room without IPUs", "cores", "memory" or ""."""
-        present = self._during(self.now, self.now + _INSTANT)
-        taken = self._taken(present)
-        if not self._free_blocks(needs.ipus, taken):
-            return "IPUs" if self.host.ipus - taken.bit_count() < needs.ipus else "alignment"
-        return self._short_of(needs, present)
+        """Name what is missing now, or give "".
 
-    def _gap_at(self, start: datetime, needs: Needs, span: timedelta) -> Gap | None:
-        others = self._during(start, start + span)
-        taken = self._taken(others)
-        blocks = self._free_blocks(needs.ipus, taken)
-        if not blocks or self._short_of(needs, others):
+        It is "maintenance", "reservation", "IPUs", "alignment", "room without IPUs", "cores" or "memory".
+        """
+        present = self._during(self.now, self.now + _INSTANT)
+        barriers = self._barriers(needs, self.now, self.now + _INSTANT)
+        if any(window.closes_host for window in barriers):
+            return "maintenance"
+        taken = self._taken(present, barriers)
+        if self._free_blocks(needs.ipus, taken):
+            return self._short_of(needs, present, barriers)
+        if self._free_blocks(needs.ipus, self._taken(present, [])):
+            return "reservation"
+        return "IPUs" if self.host.ipus - taken.bit_count() < needs.ipus else "alignment"
+
+    def can_close(self, start: datetime, end: datetime) -> bool:
+        """Say whether nothing is booked or reserved in this span."""
+        return not self._during(start, end) and all(each.closes_host for each in self._open(start, end))
+
+    def block_to_reserve(self, count: int, project: UUID, start: datetime, end: datetime) -> Gap | None:
+        """Find a partition to reserve, with its cores and memory. The project's own sessions may be on it."""
+        others = [each for each in self._during(start, end) if each.needs.project != project]
+        windows = self._open(start, end)
+        if any(window.closes_host for window in windows):
+            return None
+        taken = self._taken(others, windows)
+        blocks = self._free_blocks(count, taken)
+        if not blocks or self._short_beside(windows, self.host.share_of(count), others):
             return None
         block_size, first = min(blocks)
-        return Gap(start, block_size, self.host.ipus - taken.bit_count(), self.host.name, first)
+        return Gap(start, True, block_size, self.host.ipus - taken.bit_count(), self.host.name, first)
+
+    def _gap_at(
+        self, start: datetime, needs: Needs, span: timedelta, touching: int | None = None
+    ) -> Gap | None:
+        others, barriers = self._during(start, start + span), self._barriers(needs, start, start + span)
+        taken = self._taken(others, barriers)
+        blocks = self._free_blocks(needs.ipus, taken)
+        if touching is not None:
+            blocks = [(size, first) for size, first in blocks if ipu_mask(first, needs.ipus) & touching]
+        if not blocks or self._short_of(needs, others, barriers):
+            return None
+        own = sum(each.mask for each in self._open(start, start + _INSTANT) if not each.shuts_out(needs))
+        is_unreserved, block_size, first = min(
+            (not ipu_mask(first, needs.ipus) & own, size, first) for size, first in blocks
+        )
+        free_ipus = self.host.ipus - taken.bit_count()
+        return Gap(start, is_unreserved, block_size, free_ipus, self.host.name, first)
+
+    def _open(self, start: datetime, end: datetime) -> list[Window]:
+        return [window for window in self.windows if window.start < end and window.end > start]
+
+    def _barriers(self, needs: Needs, start: datetime, end: datetime) -> list[Window]:
+        return [window for window in self._open(start, end) if window.shuts_out(needs)]
 
     def _during(self, start: datetime, end: datetime) -> list[Booking]:
         return [other for other in self.bookings.values() if other.slot.start < end and other.end > start]
 
-    def _taken(self, bookings: list[Booking]) -> int:
+    def _taken(self, bookings: list[Booking], windows: list[Window]) -> int:
         taken = self._faulty
         for booking in bookings:
             taken |= booking.mask
+        for window in windows:
+            taken |= window.mask
         return taken
 
     def _free_blocks(self, count: int, taken: int) -> list[tuple[int, int]]:
@@ -108,7 +173,11 @@ class Timeline:
                 return size
             size = wider
 
-    def _short_of(self, needs: Needs, others: list[Booking]) -> str:
+    def _short_of(self, needs: Needs, others: list[Booking], barriers: list[Window]) -> str:
+        if any(window.closes_host for window in barriers):
+            return "maintenance"
+        if barriers and (short := self._short_beside(barriers, needs, others)):
+            return short
         if not needs.ipus:
             room = self.host.room_without_ipus
             alike = [other for other in others if not other.needs.ipus]
@@ -117,6 +186,15 @@ class Timeline:
             if _exceeded(needs, alike, cores, memory_bytes):
                 return "room without IPUs"
         return _exceeded(needs, others, self.host.cores, self.host.memory_bytes)
+
+    def _short_beside(self, reservations: list[Window], needs: Needs, others: list[Booking]) -> str:
+        """Count the cores and memory that go with reserved IPUs, in place of their projects' sessions."""
+        projects = {window.project for window in reservations}
+        counted = [other for other in others if other.needs.project not in projects]
+        for window in reservations:
+            share = self.host.share_of(window.mask.bit_count())
+            counted.append(Booking(UUID(int=0), None, share, Slot(window.host, 0, window.start), window.end))
+        return _exceeded(needs, counted, self.host.cores, self.host.memory_bytes)
 
 
 def _exceeded(needs: Needs, others: list[Booking], cores: float, memory_bytes: int) -> str:
