@@ -28,6 +28,7 @@ class ControlPlane:
         self.broker_url = None
         self.down = False
         self.pinned_images = None  # so that no test's agent prunes the cache that they all share
+        self.warm_sandboxes = 0
         self.sessions, self.checks, self.storage_tasks = {}, {}, {}
         self.report = None
         self.syncs = 0
@@ -58,6 +59,7 @@ class ControlPlane:
             checks=list(self.checks.values()),
             storage_tasks=list(self.storage_tasks.values()),
             pinned_images=self.pinned_images if report.wants_pinned_images else None,
+            warm_sandboxes=self.warm_sandboxes,
         )
 
     def close(self):

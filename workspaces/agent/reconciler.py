@@ -115,6 +115,7 @@ class Reconciler:
     def _facts(self) -> HostFacts:
         host, traits = self._host, self._host.runtime.traits
         is_unfenced = traits.isolation == "docker" and not host.runtime.isolates_network
+        storage = host.free_space.storage_bytes
         return HostFacts(
             ipus=host.devices.ipu_count,
             simulated=host.devices.simulated,
@@ -126,6 +127,8 @@ class Reconciler:
             isolation="docker-unfenced" if is_unfenced else traits.isolation,
             ready=self._housekeeping.host_is_ready,
             disk_full=host.free_space.is_low,
+            disk_bytes=storage.total if storage else None,
+            disk_free_bytes=storage.free if storage else None,
             faulty_ipus=sorted(host.device_health.faulty),
             warm_sandboxes=self._pool.ready_ids(),
             notices=self._housekeeping.notices(),
@@ -137,6 +140,7 @@ class Reconciler:
         if is_new:
             self._host.folder.save_identity(identity)
             self._host.identity = identity
+        self._pool.expect(orders.warm_sandboxes)
         self._wake_listener.listen(orders.broker_url, orders.host)
         self._housekeeping.after_sync(orders.broker_url, new_identity=is_new)
         if orders.pinned_images is not None:
@@ -192,7 +196,7 @@ class Reconciler:
         }
         in_use = {spec.workspace_id for spec in self._live_specs()}
         for id, order in ordered.items():
-            may_begin = order.kind == "pack" or order.workspace_id not in in_use
+            may_begin = order.kind in ("pack", "read") or order.workspace_id not in in_use
             if id not in self._storage_tasks and may_begin and self._housekeeping.has_swept:
                 work = partial(run_storage_task, order, self._host.volumes, self._control_plane)
                 self._storage_tasks[id] = in_background(work, self._sync_wanted.set)

@@ -6,8 +6,10 @@ are complete pictures, so one that is lost or repeated changes nothing.
 """
 
 from workspaces.protocol.common import (
+    MAX_LISTED,
     MAX_LOG,
     MAX_LOG_CHUNK,
+    MAX_WARM_SANDBOXES,
     SHARED_MEMORY_BYTES,
     SYNC_PATH,
     TRANSFER_PATH,
@@ -40,7 +42,10 @@ from workspaces.protocol.orders import (
 from workspaces.protocol.reports import (
     CheckReport,
     Endpoint,
+    Found,
     HostFacts,
+    ListedFile,
+    Listing,
     LogChunk,
     ProjectReading,
     Report,
@@ -50,8 +55,10 @@ from workspaces.protocol.reports import (
 )
 
 __all__ = [
+    "MAX_LISTED",
     "MAX_LOG",
     "MAX_LOG_CHUNK",
+    "MAX_WARM_SANDBOXES",
     "SHARED_MEMORY_BYTES",
     "SYNC_PATH",
     "TRANSFER_PATH",
@@ -65,10 +72,13 @@ __all__ = [
     "Endpoint",
     "FilesWorkload",
     "Folder",
+    "Found",
     "GitCredential",
     "Home",
     "HostFacts",
     "JobWorkload",
+    "ListedFile",
+    "Listing",
     "LogChunk",
     "NotebookWorkload",
     "Orders",

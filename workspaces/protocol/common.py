@@ -5,11 +5,13 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-VERSION = 3
+VERSION = 4
 SYNC_PATH = "/host/v1/sync"
 TRANSFER_PATH = "/host/v1/transfers/{id}"
 MAX_LOG_CHUNK = 64_000
 MAX_LOG = 1_000_000
+MAX_LISTED = 10_000
+MAX_WARM_SANDBOXES = 64
 SHARED_MEMORY_BYTES = 8 * 2**30
 
 

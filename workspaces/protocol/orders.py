@@ -103,6 +103,7 @@ class SessionSpec(Message):
     workspace_id: UUID
     project_id: UUID
     home: Home = Home()
+    of_participant: bool = False  # it only reads /storage, and has none of the project's caches
     image: str  # one of Podbay's own, or a registry's full name for it
     image_version: str = ""  # as an earlier session reported it; blank for the newest
     environment_epoch: int = 0  # when it grows, the installed packages are removed
@@ -143,24 +144,27 @@ class CheckOrder(Message):
 
 
 class StorageTaskOrder(Message):
-    """Work on a workspace's files, which but for `pack` waits until it has no session. All may be repeated.
+    """Work on a workspace's files, safe to repeat. All but `pack` and `read` wait for its session to end.
 
     `purge` removes the files, and `trim` only `folders`. `export` PUTs them as a tar stream to
     `TRANSFER_PATH` with the move's id, and reports the digest of the tree. `import` GETs that stream, unpacks
     it aside, and puts it in place only if the unpacked tree has `digest`. `copy` makes the workspace from
     `folders` of the one called `source_id`, where "home" is one person's. `pack` PUTs one folder, renamed
-    `title`, as a gzipped tar with the task's own id.
+    `title`, as a gzipped tar with the task's own id. `read` PUTs the file at `path` in `notebooks` likewise,
+    or a folder's `Listing`. `remove_home` removes one person's home, and `purge_project` a project's folder.
     """
 
     id: UUID
-    kind: Literal["purge", "trim", "export", "import", "copy", "pack"]
+    kind: Literal["purge", "trim", "export", "import", "copy", "pack", "read", "remove_home", "purge_project"]
     workspace_id: UUID
+    project_id: UUID | None = None
     move_id: UUID | None = None
     digest: str = ""
     source_id: UUID | None = None
     folders: list[Folder] = []
     home: Home = Home()
     title: Slug = "files"
+    path: str = ""
     max_bytes: int | None = None
 
 
@@ -178,5 +182,6 @@ class Orders(Message):
     sessions: list[SessionOrder] = []
     checks: list[CheckOrder] = []
     storage_tasks: list[StorageTaskOrder] = []
+    warm_sandboxes: int = 0  # to have ready for a reservation, if that is more than the host keeps anyway
     # If the report asked: the versions of Podbay's own images that workspaces keep, each as `name:version`.
     pinned_images: list[str] | None = None

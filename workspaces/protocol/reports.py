@@ -6,8 +6,10 @@ from uuid import UUID
 from pydantic import AwareDatetime, Field
 
 from workspaces.protocol.common import (
+    MAX_LISTED,
     MAX_LOG,
     MAX_LOG_CHUNK,
+    MAX_WARM_SANDBOXES,
     VERSION,
     Count,
     EndReason,
@@ -34,8 +36,10 @@ class HostFacts(Message):
     isolation: Literal["docker", "docker-unfenced", "bubblewrap", "none"]
     ready: bool = True  # false until the toolkit and the default image are built
     disk_full: bool = False  # a disk is below its floor, so sessions that grow are stopped
+    disk_bytes: Count | None = None  # of the storage pool's disk
+    disk_free_bytes: Count | None = None
     faulty_ipus: list[int] = Field([], max_length=64)  # their probe failed; nothing is placed on them
-    warm_sandboxes: list[Slug] = Field([], max_length=64)  # unused ones, up and waiting for a session
+    warm_sandboxes: list[Slug] = Field([], max_length=MAX_WARM_SANDBOXES)  # unused ones, with Jupyter up
     notices: list[Sentence] = Field([], max_length=20)  # what the operator should know
 
 
@@ -117,6 +121,25 @@ class CheckReport(Message):
     problem: Sentence = ""  # blank if the source is fine
 
 
+class ListedFile(Message):
+    """One entry of a folder."""
+
+    name: Text
+    type: Literal["file", "folder", "other"]  # the last is a link or a special file, which is never read
+    size_bytes: Count
+    modified_at: AwareDatetime
+
+
+class Listing(Message):
+    """A folder's entries, folders first and then by name. `count` may be more than are listed."""
+
+    items: list[ListedFile] = Field(max_length=MAX_LISTED)
+    count: Count
+
+
+Found = Literal["", "file", "folder", "nothing", "too_large"]
+
+
 class StorageTaskReport(Message):
     """The answer to a `StorageTaskOrder`."""
 
@@ -124,6 +147,7 @@ class StorageTaskReport(Message):
     problem: Sentence = ""  # blank if it was done
     digest: str = Field("", pattern=r"^[0-9a-f]{0,64}$")
     disk_bytes: Count = 0  # what is left after a trim
+    found: Found = ""  # by a read
 
 
 class Report(Message):

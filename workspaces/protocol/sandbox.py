@@ -93,6 +93,7 @@ class SessionAssignment(Message):
     image_version: str = ""
     environment_epoch: int
     disk_quota_bytes: int | None = None
+    has_environment_cache: bool = True
     ipu_count: int
     memory_limit_bytes: int
     process_limit: int | None  # for the sandbox to set, where the runtime does not

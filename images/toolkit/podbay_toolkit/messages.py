@@ -56,6 +56,7 @@ class SessionAssignment(TypedDict, total=False):
     image_version: str
     environment_epoch: int
     disk_quota_bytes: int | None
+    has_environment_cache: bool
     ipu_count: int
     memory_limit_bytes: int
     process_limit: int | None

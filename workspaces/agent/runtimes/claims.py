@@ -34,9 +34,16 @@ def mount_volumes(first_pid: int, sandbox: Sandbox, flags: int = 0) -> None:
     No user's code may have run there, as it could move the targets.
     """
     assert sandbox.volumes
-    paths = [path for mount in volume_mounts(sandbox.volumes) for path in (mount.source, mount.target)]
+    mounts = [
+        (each.source, each.target, "rw" if each.writable else "ro") for each in volume_mounts(sandbox.volumes)
+    ]
     command = [sys.executable, "-I", "-S", live_mount.__file__, str(first_pid), sandbox.name, str(flags)]
-    done = subprocess.run([*command, *paths], capture_output=True, text=True, errors="replace")
+    done = subprocess.run(
+        [*command, *(str(word) for mount in mounts for word in mount)],
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
     if done.returncode:
         cause = done.stderr.strip().rpartition("\n")[2]
         raise HostError(f"Folders cannot be mounted into a running sandbox ({cause})")

@@ -1,6 +1,6 @@
 """Mounts folders of the host inside a running sandbox.
 
-Usage: python -I -S live_mount.py PID NAME FLAGS [SOURCE TARGET]...
+Usage: python -I -S live_mount.py PID NAME FLAGS [SOURCE TARGET rw|ro]...
 
 The mounts exist only in the sandbox's own namespace, and end with it. Nothing is mounted on the host, so
 nothing can be left behind there. This is a process of its own since one with threads cannot change namespace.
@@ -12,7 +12,7 @@ import os
 import sys
 
 CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
-MS_REMOUNT, MS_BIND, MS_REC, MS_PRIVATE = 0x20, 0x1000, 0x4000, 0x40000
+MS_RDONLY, MS_REMOUNT, MS_BIND, MS_REC, MS_PRIVATE = 1, 0x20, 0x1000, 0x4000, 0x40000
 NS_GET_USERNS = 0xB701
 SYS_OPEN_TREE, SYS_MOVE_MOUNT = 428, 429  # Linux 5.2
 AT_FDCWD, AT_SYMLINK_NOFOLLOW, AT_RECURSIVE = -100, 0x100, 0x8000
@@ -28,7 +28,9 @@ def check_call(result: int) -> int:
     return result
 
 
-def main(pid: str, name: str, flags: int, sources: list[bytes], targets: list[bytes]) -> None:
+def main(
+    pid: str, name: str, flags: int, sources: list[bytes], targets: list[bytes], modes: list[bytes]
+) -> None:
     """Mount each source at its target, in the namespace of `pid` if that is the sandbox `name`."""
     process = os.open(f"/proc/{pid}", os.O_RDONLY)
     # An agent in a container may know the number as another process's, or as none.
@@ -44,16 +46,16 @@ def main(pid: str, name: str, flags: int, sources: list[bytes], targets: list[by
     how = OPEN_TREE_CLONE | AT_RECURSIVE | AT_SYMLINK_NOFOLLOW
     trees = [check_call(libc.syscall(SYS_OPEN_TREE, AT_FDCWD, source, how)) for source in sources]
     check_call(libc.setns(namespace, CLONE_NEWNS))
-    for tree, target in zip(trees, targets, strict=True):
+    for tree, target, mode in zip(trees, targets, modes, strict=True):
         check_call(libc.syscall(SYS_MOVE_MOUNT, tree, b"", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH))
         check_call(libc.mount(None, target, None, ctypes.c_ulong(MS_REC | MS_PRIVATE), None))
-        if flags:
-            kept = os.statvfs(target).f_flag & (os.ST_RDONLY | os.ST_NOEXEC)
+        if wanted := flags | (MS_RDONLY if mode == b"ro" else 0):
+            kept = os.statvfs(target).f_flag & (os.ST_RDONLY | os.ST_NOEXEC | os.ST_NOSUID | os.ST_NODEV)
             check_call(
-                libc.mount(None, target, None, ctypes.c_ulong(MS_REMOUNT | MS_BIND | flags | kept), None)
+                libc.mount(None, target, None, ctypes.c_ulong(MS_REMOUNT | MS_BIND | wanted | kept), None)
             )
 
 
 if __name__ == "__main__":
-    paths = [os.fsencode(path) for path in sys.argv[4:]]
-    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), paths[::2], paths[1::2])
+    words = [os.fsencode(word) for word in sys.argv[4:]]
+    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), words[::3], words[1::3], words[2::3])

@@ -45,10 +45,11 @@ def volume_mounts(volumes: SessionVolumes) -> list[Mount]:
         (workspace.home, SandboxPaths.home),
         *((folder, SandboxPaths.home / folder.name) for folder in homes.mounted_in_home(workspace)),
         (workspace.state, SandboxPaths.state),
-        (project.storage, SandboxPaths.storage),
-        (project.executables, SandboxPaths.executables),
-        (project.environment_cache, ENVIRONMENT_CACHE),
+        (volumes.executables, SandboxPaths.executables),
     ]
+    if not volumes.of_participant:
+        places.append((project.environment_cache, ENVIRONMENT_CACHE))
     if volumes.has_outputs:
         places.append((workspace.outputs, SandboxPaths.outputs))
-    return [Mount(source, target, writable=True) for source, target in places]
+    storage = Mount(project.storage, SandboxPaths.storage, writable=not volumes.of_participant)
+    return [storage, *(Mount(source, target, writable=True) for source, target in places)]

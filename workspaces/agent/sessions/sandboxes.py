@@ -52,11 +52,12 @@ def session_sandbox(
 ) -> Sandbox:
     """Describe the sandbox of a session."""
     is_job = spec.workload.kind == "job"
+    volumes = host.volumes.locate(spec.workspace_id, spec.project_id, spec.home, has_outputs=is_job)
     return replace(
         bare_sandbox(host, sandbox_id, build),
         cores=spec.cores,
         memory_bytes=spec.memory_bytes,
-        volumes=host.volumes.locate(spec.workspace_id, spec.project_id, spec.home, has_outputs=is_job),
+        volumes=replace(volumes, of_participant=spec.of_participant),
         public=public,
         device_mounts=ipus.mounts,
     )
@@ -148,6 +149,7 @@ def _assignment(
         image_version=sandbox.image.version,
         environment_epoch=spec.environment_epoch,
         disk_quota_bytes=order.disk_quota_bytes,
+        has_environment_cache=not spec.of_participant,
         ipu_count=spec.partition.count,
         memory_limit_bytes=spec.memory_bytes,
         process_limit=host.runtime.traits.process_limit,

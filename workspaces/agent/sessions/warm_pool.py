@@ -17,7 +17,7 @@ from workspaces.agent.runtimes.base import Sandbox
 from workspaces.agent.sessions import sandboxes
 from workspaces.agent.volumes import public_folders
 from workspaces.agent.volumes.public_folders import PublicFolders
-from workspaces.protocol import Home
+from workspaces.protocol import MAX_WARM_SANDBOXES, Home
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +28,7 @@ RETRY_SECONDS = 30
 # Refilling waits for a start this long at most, and then for its first page and cell.
 MAX_PAUSE_SECONDS = 15
 QUIET_SECONDS = 3
+KEEP_SPARE_SECONDS = 60  # when fewer are wanted, it may be because sessions are about to take them
 
 
 @dataclass
@@ -47,7 +48,9 @@ class WarmPool:
     def __init__(self, host: Host, host_is_ready: Callable[[], bool]) -> None:
         self._host = host
         self._host_is_ready = host_is_ready
-        self._size = host.config.host_warm_sandboxes if host.runtime.traits.can_claim else 0
+        self._can_claim = host.runtime.traits.can_claim
+        self._size = host.config.host_warm_sandboxes
+        self._shrunk_at = 0.0
         self._sandboxes: dict[str, WarmSandbox] = {}
         self._starts_began: list[float] = []
         self._quiet_at = 0.0
@@ -57,6 +60,13 @@ class WarmPool:
     def start(self) -> None:
         """Begin to keep the pool full."""
         threading.Thread(target=self._keep_full, daemon=True).start()
+
+    def expect(self, starts: int) -> None:
+        """Keep enough for these starts, if that is more than usual."""
+        size = max(self._host.config.host_warm_sandboxes, min(starts, MAX_WARM_SANDBOXES))
+        if size < self._size:
+            self._shrunk_at = time.monotonic()
+        self._size = size
 
     def sandbox_ids(self) -> list[str]:
         """List the pool's sandboxes, with those that are still starting."""
@@ -98,7 +108,7 @@ class WarmPool:
 
     def _keep_full(self) -> None:
         next_renewal = 0.0
-        while self._size:
+        while self._can_claim:
             time.sleep(0.2)
             wants_more = len(self._sandboxes) < self._size and self._is_quiet() and self._host_is_ready()
             renewal_is_due = self._sandboxes and time.monotonic() >= next_renewal
@@ -127,8 +137,10 @@ class WarmPool:
         return warm.build == build and sandbox.public == public and sandbox.identity == self._host.identity
 
     def _renew_or_drop(self, build: BuildResult | None, public: PublicFolders) -> None:
-        for id in self.sandbox_ids():
-            is_running = self._host.runtime.observe(id).is_running
+        ids = self.sandbox_ids()
+        spare = ids[self._size :] if time.monotonic() > self._shrunk_at + KEEP_SPARE_SECONDS else []
+        for id in ids:
+            is_running = id not in spare and self._host.runtime.observe(id).is_running
             with self._lock:
                 warm = self._sandboxes.get(id)
                 if warm and is_running and self._matches(warm, build, public):
@@ -168,7 +180,7 @@ class WarmPool:
                 raise
             except HostError as error:
                 logger.warning("%s, so there is no warm pool and every session starts cold.", error)
-                self._size = 0
+                self._can_claim = False
                 return
         self._claiming_works = warm.is_claimable = True
         self._wait_for(sandbox.id, lambda: host.channel.read_server(sandbox.id).port is not None)

@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, NamedTuple
 from uuid import UUID
 
 from workspaces.agent.volumes.folders import ProjectFolder, WorkspaceFolder
 from workspaces.disks import Room
 from workspaces.filesystem import DiskUsage
-from workspaces.protocol import Folder, Home
+from workspaces.protocol import Folder, Found, Home
 
 # The two ends of a tar stream. If the archive cannot be made whole, reading its blocks raises.
 Upload = Callable[[Iterator[bytes]], None]
@@ -24,6 +25,11 @@ class SessionVolumes:
     workspace: WorkspaceFolder
     project: ProjectFolder
     has_outputs: bool = False  # as a job's worker has
+    of_participant: bool = False  # so it writes nothing that the project's other sessions read
+
+    @property
+    def executables(self) -> Path:
+        return (self.workspace if self.of_participant else self.project).executables
 
 
 @dataclass(frozen=True)
@@ -119,6 +125,10 @@ class VolumeStore(ABC):
         """Send one folder, renamed `title`, as a tar stream. It needs no room on the disk."""
 
     @abstractmethod
+    def read(self, workspace_id: UUID, path: str, max_bytes: int | None, upload: Upload) -> Found:
+        """Send one of a workspace's files, or a folder's `Listing` as JSON, and say what was there."""
+
+    @abstractmethod
     def send(self, workspace_id: UUID, move_id: UUID, upload: Upload) -> str:
         """Send a whole workspace to another pool as a tar stream, and return its digest. The files stay."""
 
@@ -129,6 +139,14 @@ class VolumeStore(ABC):
     @abstractmethod
     def clear(self, workspace_id: UUID, folders: Sequence[Folder]) -> None:
         """Remove some of a workspace's folders. "home" stands for every member's."""
+
+    @abstractmethod
+    def remove_home(self, workspace_id: UUID, home: Home) -> None:
+        """Remove one person's home folder."""
+
+    @abstractmethod
+    def purge_project(self, project_id: UUID) -> None:
+        """Remove what a project's workspaces shared."""
 
     @abstractmethod
     def purge(self, workspace_id: UUID) -> None:

@@ -46,13 +46,19 @@ class WorkspaceFolder:
         return self.root / "outputs"
 
     @property
+    def executables(self) -> Path:
+        """Stands in for the project's cache, in a participant's workspace."""
+        return self.root / "executables"
+
+    @property
     def is_filled(self) -> bool:
         return os.path.lexists(self.state / "filled")
 
-    def create(self, owner: Owner, *, with_outputs: bool = False) -> None:
+    def create(self, owner: Owner, *, with_outputs: bool = False, with_executables: bool = False) -> None:
         """Make the folders that are missing, and give them to `owner`."""
         outputs = [self.outputs] if with_outputs else []
-        _create(self.root, [self.notebooks, self.state, *self.shared, *outputs], owner)
+        executables = [self.executables] if with_executables else []
+        _create(self.root, [self.notebooks, self.state, *self.shared, *outputs, *executables], owner)
         _create(self.homes, [self.home], owner)
 
     def clear(self, folders: Iterable[Folder]) -> None:
@@ -61,6 +67,8 @@ class WorkspaceFolder:
             remove_tree(self.root / name)
             if name == "home":
                 remove_tree(self.homes)
+            if name == "state":
+                remove_tree(self.executables)
 
 
 @dataclass(frozen=True)

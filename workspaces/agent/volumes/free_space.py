@@ -67,6 +67,11 @@ class FreeSpaceMonitor:
         """Whether any disk was below its floor at the last poll."""
         return any(room.is_low for room in self._latest.values())
 
+    @property
+    def storage_bytes(self) -> disks.Room | None:
+        """What the storage pool's disk had left at the last poll. It is the first that is measured."""
+        return next(iter(self._latest.values()), None)
+
     def start(self, alarm: Callable[[], None], no_session_is_ending: Callable[[], bool]) -> None:
         """Begin to poll. `alarm` is called when a disk crosses its floor, or falls fast below it."""
         threading.Thread(target=self._poll_forever, args=[alarm, no_session_is_ending], daemon=True).start()

@@ -12,7 +12,7 @@ from uuid import UUID
 from workspaces import archives
 from workspaces.agent.config import HostConfig
 from workspaces.agent.errors import HostError
-from workspaces.agent.volumes import homes
+from workspaces.agent.volumes import homes, reading
 from workspaces.agent.volumes.base import (
     Download,
     FreeSpace,
@@ -24,7 +24,7 @@ from workspaces.agent.volumes.base import (
 from workspaces.agent.volumes.folders import ProjectFolder, WorkspaceFolder
 from workspaces.agent.volumes.free_space import free_space_at
 from workspaces.filesystem import DiskUsage, disk_usage, make_folder, remove_tree, sync_disk
-from workspaces.protocol import Folder, Home
+from workspaces.protocol import Folder, Found, Home
 
 _COPIED_HOME = "own-home"  # where a person's home arrives in a copy, before it is put in its place
 
@@ -54,7 +54,9 @@ class LocalVolumeStore(VolumeStore):
     def prepare(self, volumes: SessionVolumes, home: Home, *, can_mount: bool) -> None:
         owner = self._config.sandbox_owner
         homes.make_common_home_personal(volumes.workspace, home)
-        volumes.workspace.create(owner, with_outputs=volumes.has_outputs)
+        volumes.workspace.create(
+            owner, with_outputs=volumes.has_outputs, with_executables=volumes.of_participant
+        )
         homes.attach_shared_folders(volumes.workspace, owner, as_links=not can_mount)
         volumes.project.create(owner)
 
@@ -112,6 +114,9 @@ class LocalVolumeStore(VolumeStore):
         with archives.packed_blocks(lambda packer: packer.add(path, title)) as blocks:
             upload(blocks)
 
+    def read(self, workspace_id: UUID, path: str, max_bytes: int | None, upload: Upload) -> Found:
+        return reading.send_path(self._workspace(workspace_id).notebooks, path, max_bytes, upload)
+
     def send(self, workspace_id: UUID, move_id: UUID, upload: Upload) -> str:
         root = self._workspace(workspace_id).root
         if not root.is_dir():
@@ -143,6 +148,15 @@ class LocalVolumeStore(VolumeStore):
 
     def clear(self, workspace_id: UUID, folders: Sequence[Folder]) -> None:
         self._workspace(workspace_id).clear(folders)
+
+    def remove_home(self, workspace_id: UUID, home: Home) -> None:
+        workspace = self._workspace(workspace_id, home.user)
+        if workspace.root.is_dir():
+            homes.make_common_home_personal(workspace, home)
+            remove_tree(workspace.home)
+
+    def purge_project(self, project_id: UUID) -> None:
+        remove_tree(self._project(project_id).root)
 
     def purge(self, workspace_id: UUID) -> None:
         for path in self._root.glob(f"{workspace_id}*"):

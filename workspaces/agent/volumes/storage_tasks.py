@@ -1,4 +1,4 @@
-"""Carries out orders to remove, move, copy or pack a workspace's files, outside its sessions."""
+"""Carries out orders to remove, move, copy, pack or read a workspace's files, outside its sessions."""
 
 import logging
 import zlib
@@ -40,6 +40,17 @@ def _run(
         case "trim":
             volumes.clear(workspace_id, order.folders)
             return StorageTaskReport(id=order.id, disk_bytes=volumes.measure(workspace_id).bytes)
+        case "remove_home":
+            volumes.remove_home(workspace_id, order.home)
+            return StorageTaskReport(id=order.id, disk_bytes=volumes.measure(workspace_id).bytes)
+        case "purge_project":
+            assert order.project_id
+            volumes.purge_project(order.project_id)
+        case "read":
+            upload = partial(control_plane.upload, order.id)
+            return StorageTaskReport(
+                id=order.id, found=volumes.read(workspace_id, order.path, order.max_bytes, upload)
+            )
         case "export":
             assert order.move_id
             digest = volumes.send(workspace_id, order.move_id, partial(control_plane.upload, order.move_id))

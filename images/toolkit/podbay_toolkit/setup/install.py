@@ -101,11 +101,8 @@ class Installation:
         folders = {"venv": self._venv, "system": self.system.store.folder}
         traces = [self._first_start_done, self._conda.prefix, self.system.store.folder]
         is_used = environment.has_packages(self._venv) or any(trace.exists() for trace in traces)
-        if (
-            is_used
-            or not environment.foundation_of(self._venv)
-            or not control.sandbox()["paths"]["environment_cache"]
-        ):
+        has_cache = self._session["has_environment_cache"] and control.sandbox()["paths"]["environment_cache"]
+        if is_used or not has_cache or not environment.foundation_of(self._venv):
             return None
         return EnvironmentCache(plan, folders, self._progress)
 

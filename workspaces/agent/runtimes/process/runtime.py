@@ -83,7 +83,7 @@ class ProcessRuntime(Runtime):
             home=volumes.workspace.home if volumes else tmp,
             outputs=volumes.workspace.outputs if volumes else tmp,
             storage=volumes.project.storage if volumes else tmp,
-            executables=volumes.project.executables if volumes else tmp,
+            executables=volumes.executables if volumes else tmp,
             environment_cache=None,  # an environment holds its own path, which here is no other's
             datasets=sandbox.public.datasets,
             precompiled=sandbox.public.precompiled,
