@@ -18,6 +18,7 @@ class Room:
 
     free: int
     floor: int  # what sessions may not take
+    total: int = 0
 
     @property
     def is_low(self) -> bool:
@@ -26,14 +27,15 @@ class Room:
 
 def bytes_left(folder: Path, floor_gib: float | None = None) -> Room:
     disk = os.statvfs(folder)
-    usual = min(FLOOR_SHARE * disk.f_blocks * disk.f_frsize, MAX_FLOOR_BYTES)
-    return Room(disk.f_bavail * disk.f_frsize, int(usual if floor_gib is None else floor_gib * 2**30))
+    total = disk.f_blocks * disk.f_frsize
+    floor = min(FLOOR_SHARE * total, MAX_FLOOR_BYTES) if floor_gib is None else floor_gib * 2**30
+    return Room(disk.f_bavail * disk.f_frsize, int(floor), total)
 
 
 def inodes_left(folder: Path) -> Room:
     """Never low on a file system that has no fixed number of them."""
     disk = os.statvfs(folder)
-    return Room(disk.f_favail, int(min(FLOOR_SHARE * disk.f_files, MAX_FLOOR_INODES)))
+    return Room(disk.f_favail, int(min(FLOOR_SHARE * disk.f_files, MAX_FLOOR_INODES)), disk.f_files)
 
 
 def is_full(folder: Path) -> bool:

@@ -4,8 +4,9 @@ from workspaces.catalog.models import GalleryEntry, Image, MachineType
 from workspaces.changes.models import Event
 from workspaces.fleet.models import Host, Installation
 from workspaces.jobs.models import Job, Status, Worker
-from workspaces.projects.models import Membership, Project, Role, Secret, Workspace
+from workspaces.projects.models import Consent, Membership, Project, Role, Secret, Variable, Workspace
 from workspaces.quotas.models import Quota
+from workspaces.reservations.models import Maintenance, Reservation
 from workspaces.sessions.models import (
     Allocation,
     Endpoint,
@@ -18,14 +19,16 @@ from workspaces.sessions.models import (
     State,
 )
 from workspaces.storage.models import Download, Move, StorageTask, Volume
-from workspaces.usage.models import DailyUsage, Total
+from workspaces.usage.models import DailyUsage, FleetSample, Total
 
 __all__ = [
     "Allocation",
+    "Consent",
     "DailyUsage",
     "Download",
     "Endpoint",
     "Event",
+    "FleetSample",
     "GalleryEntry",
     "Host",
     "Image",
@@ -34,12 +37,14 @@ __all__ = [
     "Job",
     "LogChunk",
     "MachineType",
+    "Maintenance",
     "Membership",
     "Move",
     "Placement",
     "Project",
     "QueueEntry",
     "Quota",
+    "Reservation",
     "Role",
     "Sample",
     "Secret",
@@ -48,6 +53,7 @@ __all__ = [
     "Status",
     "StorageTask",
     "Total",
+    "Variable",
     "Volume",
     "Worker",
     "Workspace",

@@ -22,6 +22,8 @@ class Policy(BaseSettings):
     max_session_seconds: int = Field(24 * 3600, ge=MIN_TIME_LIMIT_SECONDS)
     idle_limit_seconds: int = Field(3600, ge=0)
     claim_limit_seconds: int = Field(600, ge=1)
+    reservation_claim_seconds: int = Field(900, ge=1)
+    reservation_warm_seconds: int = Field(600, ge=0)
     host_silence_seconds: int = Field(20, ge=1)
     sync_seconds: float = Field(3, gt=0)
     max_open_without_ipus: int = Field(4, ge=1)

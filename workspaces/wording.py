@@ -3,7 +3,8 @@
 GIB = 2**30
 WHAT_SHARING_EXPOSES = (
     "Every editor and owner of the project can then run code in this session, as you. They can read and "
-    "change your home folder there, with any tokens, keys and history in it, and can keep what they copy."
+    "change your home folder there, with any tokens, keys and history in it, can read your own secrets if "
+    "it has them, and can keep what they copy."
 )
 
 

@@ -98,6 +98,8 @@ class Host(models.Model):
     isolation = models.CharField(max_length=16, default="")
     ready = models.BooleanField(default=False)
     disk_full = models.BooleanField(default=False)
+    disk_bytes = models.PositiveBigIntegerField(null=True)  # of its storage pool's disk
+    disk_free_bytes = models.PositiveBigIntegerField(null=True)
     faulty_ipus = models.JSONField(default=list)
     notices = models.JSONField(default=list)
 

@@ -14,15 +14,17 @@ from workspaces.models import (
     Installation,
     QueueEntry,
     Quota,
+    Reservation,
     Session,
     State,
     StorageTask,
     Volume,
 )
 from workspaces.policy import policy
-from workspaces.projects import secrets
+from workspaces.projects import secrets, variables
 from workspaces.quotas.disk_shares import disk_shares
 from workspaces.recipes.images import image_variables
+from workspaces.reservations.actions import sandboxes_to_warm
 from workspaces.sessions.kinds import RULES, Kind
 from workspaces.storage import storage_tasks
 
@@ -52,6 +54,7 @@ _OVERVIEW = Installation.objects.annotate(
     hosts=Subquery(Host.objects.in_fleet().order_by().values(count=_COUNT)),
     has_disk_quotas=Exists(Quota.objects.filter(disk_bytes__isnull=False)),
     has_unchecked_sources=Exists(QueueEntry.objects.filter(source_checked=False)),
+    has_ipus_to_claim=Exists(Reservation.objects.filter(claim_by__isnull=False)),
     has_storage_tasks=Exists(StorageTask.objects.all()),
 )
 
@@ -70,6 +73,7 @@ def orders_for(host: Host, *, with_pinned_images: bool = False) -> protocol.Orde
         sessions=[_order(row, shares.get(row.volume_id)) for row in sessions],
         checks=_checks(host) if overview.has_unchecked_sources else [],
         storage_tasks=storage_tasks.hand_out(host) if overview.has_storage_tasks else [],
+        warm_sandboxes=sandboxes_to_warm(host.name, timezone.now()) if overview.has_ipus_to_claim else 0,
         pinned_images=_pinned_images() if with_pinned_images else None,
     )
 
@@ -115,11 +119,13 @@ def _order(row: Row, disk_share: int | None) -> protocol.SessionOrder:
 def _spec(row: Row) -> protocol.SessionSpec:
     session = Session.objects.select_related("volume", "user", "host").get(pk=row.id)
     volume, hidden = session.volume, secrets.for_session(session)
+    plain = variables.for_session(session, but_not=hidden.variables)
     return protocol.SessionSpec(
         workload=_workload(session),
         workspace_id=volume.id,
         project_id=volume.project_id,
         home=volume.home_of(session.user_id),
+        of_participant=volume.of_participant,
         image=volume.image_id,
         image_version=volume.image_version,
         environment_epoch=volume.environment_epoch,
@@ -129,7 +135,7 @@ def _spec(row: Row) -> protocol.SessionSpec:
         partition=protocol.Partition(first=row.allocation__first_ipu, count=session.ipu_count),
         cores=session.cores,
         memory_bytes=session.memory_limit_bytes,
-        environment=image_variables(volume.image_id, _image_alias(session)),
+        environment=plain | image_variables(volume.image_id, _image_alias(session)),
         secrets=hidden.variables,
         git_credentials=hidden.git_credentials,
         author=protocol.Author(name=session.user.get_username(), email=session.user.email),

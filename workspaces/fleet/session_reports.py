@@ -34,6 +34,7 @@ _JOINED: dict[str, Any] = {
     **{name: F(f"volume__{name}") for name in _OF_THE_VOLUME.split()},
     "project_readings": F("volume__project__readings"),
     "unobservable": F("allocation__unobservable"),
+    "ipus_attached": F("allocation__ipus_attached"),
     "sampled_at": samples.LAST_SAMPLED_AT,
 }
 _ORDERED = (
@@ -63,6 +64,10 @@ def take_readings(reported: list[tuple[Stored, SessionReport]], now: datetime) -
         ):
             with failure_logged(f"Storing the size of project {stored.project_id}"):
                 sizes.note_project(stored.project_id, stored.storage_pool, usage.project)
+        if usage.ipus_attached != stored.ipus_attached:
+            Allocation.objects.filter(pk=stored.id).update(
+                ipus_attached=usage.ipus_attached, ipus_used_at=now
+            )
         can_be_sampled = RULES[stored.kind].is_sampled and usage.memory_bytes is not None
         if can_be_sampled and samples.is_due(stored.state, stored.ready_at, stored.sampled_at, now):
             due.append(samples.of_usage(stored.id, usage, stored.disk_bytes, now))

@@ -46,17 +46,22 @@ def _finish(task: StorageTask, host: Host, report: protocol.StorageTaskReport) -
     volume, problem = task.volume, report.problem
     if task.move:
         moves.advance(task.move, report)
-    elif task.kind == StorageTask.Kind.PACK:
-        Download.objects.filter(pk=task.id).update(problem=problem, ended_at=timezone.now())
+    elif task.kind in storage_tasks.DOWNLOADS:
+        Download.objects.filter(pk=task.id).update(
+            problem=problem, found=report.found, ended_at=timezone.now()
+        )
     elif task.kind == StorageTask.Kind.COPY:
         if problem:
             _fail_copy(volume, problem)
     elif problem:
         later = timezone.now() + RETRY_AFTER
-        storage_tasks.add(StorageTask.Kind(task.kind), volume, folders=task.folders, not_before=later)
+        same = {"pool": task.storage_pool, "folders": task.folders, "home_of": task.home_of}
+        storage_tasks.add(StorageTask.Kind(task.kind), volume, not_before=later, **same)
         record("workspace.purge_failed", volume=volume, host=host, message=problem)
-    elif task.kind == StorageTask.Kind.TRIM:
+    elif task.kind in (StorageTask.Kind.TRIM, StorageTask.Kind.REMOVE_HOME):
         Volume.objects.filter(pk=volume.pk).update(disk_bytes=report.disk_bytes)
+    elif task.kind == StorageTask.Kind.PURGE_PROJECT:
+        record("project.purged", host=host, project=volume.project.name, storage_pool=task.storage_pool)
     else:
         record("workspace.purged", volume=volume, host=host, storage_pool=task.storage_pool)
 

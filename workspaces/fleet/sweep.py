@@ -16,13 +16,15 @@ from workspaces.changes.locks import locked
 from workspaces.jobs import workers
 from workspaces.models import Host, Installation, QueueEntry, Session, State, StorageTask
 from workspaces.policy import PRESUMED_GONE_AFTER, policy
+from workspaces.projects import trash as project_trash
 from workspaces.protocol import EndReason
+from workspaces.reservations import actions as reservations
 from workspaces.sessions.ending import begin_stop, end, requeue
 from workspaces.sessions.models import SessionQuerySet
 from workspaces.sessions.queue import begin_offered, plan_queue, update_entries
 from workspaces.sessions.snapshot import HELD_UP, STOP_ALLOWANCE, held_up
-from workspaces.storage import trash
-from workspaces.usage import totals
+from workspaces.storage import storage_tasks, trash
+from workspaces.usage import fleet_samples, totals
 from workspaces.wording import duration
 
 SWEEP_SECONDS = 3
@@ -41,7 +43,14 @@ def sweep() -> None:
         _take_work_back(silent)
     trash.purge_expired(now)
     workers.advance()
-    for step in (begin_offered, plan_queue, totals.roll_up):
+    for step in (
+        project_trash.purge_expired,
+        reservations.release_unclaimed,
+        begin_offered,
+        plan_queue,
+        totals.roll_up,
+        fleet_samples.sample_fleet,
+    ):
         with failure_logged(f"The sweep's {step.__name__}"):
             step()
 
@@ -113,6 +122,6 @@ def _take_work_back(silent: set[UUID]) -> None:
     """Free for other hosts what silent ones were checking, giving back or packing."""
     update_entries(QueueEntry.objects.filter(checking_host__in=silent), checking_host=None)
     update_entries(QueueEntry.objects.filter(leaving_host__in=silent), leaving_host=None)
-    packing = StorageTask.objects.filter(host__in=silent, kind=StorageTask.Kind.PACK)
+    packing = StorageTask.objects.filter(host__in=silent, kind__in=storage_tasks.DOWNLOADS)
     for task_id in packing.values_list("pk", flat=True):
         packing.filter(pk=task_id).update(host=None)

@@ -3,7 +3,7 @@
 from django.db import transaction
 from django.utils import timezone
 
-from workspaces.access import permissions
+from workspaces.access import consents, permissions
 from workspaces.access.users import User
 from workspaces.catalog.choices import check_some_host_admits, choose_image, choose_machine_type
 from workspaces.changes.audit import record
@@ -11,7 +11,7 @@ from workspaces.changes.locks import locked
 from workspaces.errors import Conflict, Invalid, NotFound, Refusal
 from workspaces.jobs import workers
 from workspaces.jobs.models import UNFINISHED
-from workspaces.models import Host, Job, LogChunk, Project, Volume, Worker, Workspace
+from workspaces.models import Host, Job, LogChunk, Project, Role, Volume, Worker, Workspace
 from workspaces.policy import MIN_TIME_LIMIT_SECONDS, policy
 from workspaces.quotas import allowances, ceilings
 from workspaces.recipes.images import stand_in_note
@@ -29,7 +29,6 @@ def create(file: JobFile, *, actor: User, project: str = "", dry_run: bool = Fal
     """Create a job from an IPUJob file. A dry run makes every check, and gives a job that is not stored."""
     chosen = permissions.choose_project(actor, project)
     with locked(users=[actor.pk], projects=[chosen.id]):
-        permissions.require(actor, chosen.id)
         job = _create_from(file, chosen, actor)
         job = Job.objects.visible_to(actor).get(pk=job.pk)
         transaction.set_rollback(dry_run)
@@ -47,7 +46,7 @@ def run(
     time_limit_seconds: int | None = None,
 ) -> Job:
     """Create a job that runs a notebook or a script, on a copy of the workspace as it is now."""
-    permissions.require(actor, workspace.project_id)
+    permissions.require_use(actor, workspace)
     command = runs.command_for(path, parameters or {})
     name = name.strip() or names.named_after(path.rpartition("/")[2].rpartition(".")[0])
     if not names.is_name(name):
@@ -71,10 +70,12 @@ def run(
         command=command,
     )
     with locked(users=[actor.pk], projects=[workspace.project_id]):
-        permissions.require(actor, workspace.project_id)
+        permissions.require_use(actor, workspace)
         job = _store(name, plan, workspace.project, actor, [])
         volume = Volume(kind=Volume.Kind.JOB, owner=actor, project=workspace.project, name=name)
         copies.copy(workspace, volume)
+        if not consents.is_given(workspace, actor.pk):
+            consents.withhold([volume.id], actor)
         Worker.objects.create(job=job, number=0, volume=volume)
         _queue_workers(job)
     return job
@@ -136,8 +137,10 @@ def _share(file: JobFile) -> Share:
 
 
 def _store(name: str, plan: Plan, project: Project, actor: User, warnings: list[str]) -> Job:
+    of_participant = permissions.require_working_role(actor, project.id) == Role.PARTICIPANT
     check_some_host_admits(actor)
-    if Job.objects.kept().filter(project=project, name=name).exists():
+    namesakes = Job.objects.kept().filter(project=project, name=name, of_participant=of_participant)
+    if (namesakes.filter(owner=actor) if of_participant else namesakes).exists():
         detail = f'ipujob.graphcore.ai "{name}" already exists.'
         raise Conflict(
             "name_taken", detail, "Delete that job, or use another name or generateName.", field="name"
@@ -151,7 +154,14 @@ def _store(name: str, plan: Plan, project: Project, actor: User, warnings: list[
     ceilings.check_new_job(actor)
     allowances.check_possible(actor, project, ipus=plan.ipus, seconds=plan.time_limit_seconds)
     recipe = plan.model_dump(mode="json")
-    job = Job.objects.create(project=project, owner=actor, name=name, recipe=recipe, warnings=warnings)
+    job = Job.objects.create(
+        project=project,
+        owner=actor,
+        name=name,
+        of_participant=of_participant,
+        recipe=recipe,
+        warnings=warnings,
+    )
     record("job.created", actor=actor, name=name, job_id=job.id)
     return job
 

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from workspaces.access import scopes
 from workspaces.access.users import User
 from workspaces.fleet.models import Host
 from workspaces.projects.models import Project
@@ -31,7 +32,7 @@ class JobQuerySet(models.QuerySet["Job"]):
 
     def visible_to(self, user: User) -> "JobQuerySet":
         """Select the jobs of this person's projects, with their workers loaded."""
-        mine = self.kept().filter(project__memberships__user=user)
+        mine = self.kept().filter(scopes.sees(user))
         return mine.select_related("project", "owner").prefetch_related(
             "workers__session__host", "workers__session__queue_entry", "workers__volume"
         )
@@ -42,6 +43,7 @@ class Job(models.Model):
     project = models.ForeignKey(Project, models.PROTECT, related_name="jobs")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="jobs")
     name = models.CharField(max_length=63)
+    of_participant = models.BooleanField(default=False)  # so others in the project may use the same name
     recipe = models.JSONField()
     warnings = models.JSONField(default=list)
     created_at = models.DateTimeField(default=timezone.now)
@@ -53,8 +55,15 @@ class Job(models.Model):
         ordering = ["-created_at", "id"]
         constraints = [
             models.UniqueConstraint(
-                fields=["project", "name"], condition=models.Q(deleted_at__isnull=True), name="job_name"
-            )
+                fields=["project", "name"],
+                condition=models.Q(deleted_at__isnull=True, of_participant=False),
+                name="job_name",
+            ),
+            models.UniqueConstraint(
+                fields=["project", "owner", "name"],
+                condition=models.Q(deleted_at__isnull=True, of_participant=True),
+                name="participants_job_name",
+            ),
         ]
 
     def __str__(self) -> str:

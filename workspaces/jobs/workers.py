@@ -119,6 +119,7 @@ def empty_volume(job: Job, number: int) -> Volume:
         kind=Volume.Kind.JOB,
         project=job.project,
         owner=job.owner,
+        of_participant=job.of_participant,
         name=f"{job.name}-worker-{number}",
         image_id=job.plan.image,
     )

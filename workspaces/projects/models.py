@@ -1,14 +1,17 @@
-"""Projects, and their members, secrets and workspaces."""
+"""Projects, and their members, secrets, variables and workspaces."""
 
 import uuid
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import models
 from django.db.models.functions import RowNumber
 from django.utils import timezone
 
+from workspaces.access import scopes
 from workspaces.access.sealing import unseal
 from workspaces.access.users import User
+from workspaces.policy import policy
 from workspaces.recipes.images import name_in_recipes, stand_in_note
 from workspaces.sessions.kinds import Kind
 from workspaces.sessions.models import Session, State
@@ -16,6 +19,7 @@ from workspaces.storage.models import StorageTask, Volume, VolumeQuerySet
 
 
 class Role(models.TextChoices):
+    PARTICIPANT = "participant"  # who sees and controls only their own work
     VIEWER = "viewer"
     EDITOR = "editor"
     OWNER = "owner"
@@ -25,14 +29,35 @@ class Role(models.TextChoices):
         return list(Role)[list(Role).index(self) :]
 
 
+WORKING_ROLES = (Role.PARTICIPANT, Role.EDITOR, Role.OWNER)  # that may make workspaces and jobs
+
+
 class ProjectQuerySet(models.QuerySet["Project"]):
+    def kept(self) -> "ProjectQuerySet":
+        return self.filter(deleted_at=None)
+
+    def called(self, id_or_name: str) -> "ProjectQuerySet":
+        try:
+            return self.filter(models.Q(name=id_or_name) | models.Q(pk=uuid.UUID(id_or_name)))
+        except ValueError:
+            return self.filter(name=id_or_name)
+
     def visible_to(self, user: User) -> "ProjectQuerySet":
         """Select the person's projects, each with their `role` in it."""
-        return self.filter(memberships__user=user).annotate(role=models.F("memberships__role"))
+        return self.filter(scopes.member_of(user)).annotate(role=models.F("memberships__role"))
 
-    def open_to(self, user: User, role: Role) -> "ProjectQuerySet":
-        """Select the projects in which the person has this role or a higher one."""
-        return self.filter(memberships__user=user, memberships__role__in=role.and_above)
+    def open_to(self, user: User) -> "ProjectQuerySet":
+        """Select the projects in which the person may make workspaces and jobs."""
+        return self.filter(scopes.member_of(user), memberships__role__in=WORKING_ROLES)
+
+    def owned_by(self, user: User) -> "ProjectQuerySet":
+        """Select those that the person is an owner of, also in the trash."""
+        return self.filter(memberships__user=user, memberships__role=Role.OWNER)
+
+    def in_trash_of(self, user: User) -> "ProjectQuerySet":
+        """Select the deleted projects that this person can restore. A token for one project reaches none."""
+        since = timezone.now() - timedelta(days=policy.trash_days)
+        return self.none() if scopes.only_project(user) else self.owned_by(user).filter(deleted_at__gt=since)
 
 
 class Project(models.Model):
@@ -42,6 +67,8 @@ class Project(models.Model):
         settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="personal_project"
     )
     created_at = models.DateTimeField(default=timezone.now)
+    deleted_at = models.DateTimeField(null=True)
+    purged_at = models.DateTimeField(null=True)  # it left the trash for good
 
     # Of its /storage. The pool is blank until something has been put there.
     storage_pool = models.CharField(max_length=63, default="")
@@ -55,6 +82,11 @@ class Project(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def removed_at(self) -> datetime | None:
+        """When a deleted one leaves the trash."""
+        return self.deleted_at + timedelta(days=policy.trash_days) if self.deleted_at else None
 
     def bytes_in(self, pool: str) -> int:
         """Give the size of its /storage in one pool."""
@@ -71,29 +103,61 @@ class Membership(models.Model):
         constraints = [models.UniqueConstraint(fields=["project", "user"], name="one_membership")]
 
 
-class Secret(models.Model):
-    """A variable of the project's sessions. With `git_url`, Git also signs in there with it."""
+class Variable(models.Model):
+    """A variable of the project's sessions that every member may read."""
 
-    project = models.ForeignKey(Project, models.CASCADE, related_name="secrets")
+    project = models.ForeignKey(Project, models.CASCADE, related_name="variables")
+    name = models.CharField(max_length=100)
+    value = models.TextField()
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_variable_per_name")]
+
+
+class Secret(models.Model):
+    """A variable that is never shown: a project's, or with no project a person's own.
+
+    With `git_url`, Git also signs in there with it.
+    """
+
+    project = models.ForeignKey(Project, models.CASCADE, null=True, related_name="secrets")
     name = models.CharField(max_length=100)
     sealed = models.TextField()
     git_url = models.CharField(max_length=1100, default="")
-    # Whoever pasted it inside a repository's address, and so never chose to share it.
+    # Whose own it is. In a project, they pasted it inside an address, and so never chose to share it.
     only_for = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")
+    for_participants = models.BooleanField(default=False)
     changed_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
         ordering = ["name"]
-        constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_secret_per_name")]
+        constraints = [
+            models.UniqueConstraint(fields=["project", "name"], name="one_secret_per_name"),
+            models.UniqueConstraint(
+                fields=["only_for", "name"], condition=models.Q(project=None), name="one_own_secret_per_name"
+            ),
+        ]
 
     @property
     def is_readable(self) -> bool:
         return unseal(self.sealed) is not None
 
 
+class Consent(models.Model):
+    """Whether a person's own secrets enter a volume. With no such row, only its owner's do."""
+
+    volume = models.ForeignKey(Volume, models.CASCADE, related_name="consents")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    given = models.BooleanField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["volume", "user"], name="one_consent")]
+
+
 class WorkspaceQuerySet(VolumeQuerySet["Workspace"]):
     def visible_to(self, user: User) -> "WorkspaceQuerySet":
-        return self.kept().filter(project__memberships__user=user)
+        return self.kept().filter(scopes.sees(user))
 
     def with_sessions(self) -> "WorkspaceQuerySet":
         """Load what `session` and `files_session` need, in one more query however many there are."""
@@ -105,7 +169,7 @@ class WorkspaceQuerySet(VolumeQuerySet["Workspace"]):
             .order_by("place")
         )
         copies = StorageTask.objects.filter(kind=StorageTask.Kind.COPY, volume=models.OuterRef("pk"))
-        loaded = self.select_related("machine_type", "project").prefetch_related(
+        loaded = self.select_related("machine_type", "project", "owner").prefetch_related(
             models.Prefetch("sessions", recent, to_attr="recent_sessions")  # type: ignore[no-redef]
         )
         return loaded.annotate(copying=models.Exists(copies))

@@ -9,7 +9,7 @@ from workspaces.catalog.choices import choose_image, choose_machine_type, choose
 from workspaces.changes.audit import record
 from workspaces.changes.locks import locked
 from workspaces.errors import Conflict, Invalid, NotFound
-from workspaces.models import Workspace
+from workspaces.models import Consent, Role, Workspace
 from workspaces.policy import policy
 from workspaces.projects import secrets
 from workspaces.quotas import allowances
@@ -52,7 +52,8 @@ def create(
         defaults |= Recipe(image=chosen.image, machine_type=chosen.machine_type)
         recipe = recipe | Recipe(repository=chosen.repository, ref=chosen.ref)
     with locked(users=[actor.pk], projects=[workspace.project_id]):
-        permissions.require(actor, workspace.project_id)
+        role = permissions.require_working_role(actor, workspace.project_id)
+        workspace.of_participant = role == Role.PARTICIPANT
         _apply(workspace, defaults | recipe, reach, actor)
         allowances.check_new_workspace(actor, workspace.project)
         workspace.save(force_insert=True)
@@ -93,8 +94,20 @@ def upgrade_image(workspace: Workspace, *, actor: User) -> None:
         record("workspace.image_upgraded", actor=actor, volume=workspace)
 
 
+def set_consent(workspace: Workspace, given: bool, *, actor: User) -> None:
+    """Let the actor's own secrets into their sessions of a workspace, or keep them out."""
+    with locked(projects=[workspace.project_id]):
+        workspace = _current(workspace, actor)
+        Consent.objects.update_or_create({"given": given}, volume=workspace, user=actor)
+        record(
+            "workspace.secrets_allowed" if given else "workspace.secrets_withheld",
+            actor=actor,
+            volume=workspace,
+        )
+
+
 def _current(workspace: Workspace, actor: User) -> Workspace:
-    permissions.require(actor, workspace.project_id)
+    permissions.require_use(actor, workspace)
     if current := Workspace.objects.kept().filter(pk=workspace.pk).first():
         return current
     raise NotFound("workspace")

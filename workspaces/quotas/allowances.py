@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from workspaces.access.users import User
 from workspaces.errors import OverQuota
-from workspaces.models import Project, Quota, Role, Session, Volume
+from workspaces.models import Project, Quota, Session, Volume
 from workspaces.policy import MIN_TIME_LIMIT_SECONDS, policy
 from workspaces.projects.models import ProjectQuerySet
 from workspaces.quotas import ceilings
@@ -94,7 +94,7 @@ def user_allowance(user: User) -> Allowance:
     """Give a person's limits: the defaults, unless they have a quota of their own."""
     limits = default_user_limits().overridden_by(Quota.objects.filter(user=user).first())
     sessions, stored = Session.objects.filter(user=user), Volume.objects.stored().filter(owner=user)
-    return Allowance("Your", limits, sessions, stored, Project.objects.open_to(user, Role.OWNER))
+    return Allowance("Your", limits, sessions, stored, Project.objects.owned_by(user))
 
 
 def project_allowance(project: Project) -> Allowance:
@@ -162,10 +162,17 @@ def check_new_session(user: User, project: Project, *, ipus: int, seconds: int, 
         _check_ipu_hours(allowance, ipus, seconds, now)
 
 
-def seconds_left_to_extend(session: Session, now: datetime) -> float | None:
-    """Find how much more time the weekly quotas cover, or None if there is no such quota."""
-    allowances = (user_allowance(session.user), project_allowance(session.volume.project))
-    known = [left for each in allowances if (left := each.seconds_left(session.ipu_count, now)) is not None]
+def check_ipus(user: User, project: Project, *, ipus: int, seconds: int, now: datetime) -> None:
+    """Refuse a machine that would pass a quota of IPUs, or of IPU-hours."""
+    for allowance in (user_allowance(user), project_allowance(project)):
+        _check_ipus(allowance, ipus)
+        _check_ipu_hours(allowance, ipus, seconds, now)
+
+
+def seconds_left(user: User, project: Project, ipus: int, now: datetime) -> float | None:
+    """Find for how much longer the weekly quotas cover these IPUs, or None if there is no such quota."""
+    allowances = (user_allowance(user), project_allowance(project))
+    known = [left for each in allowances if (left := each.seconds_left(ipus, now)) is not None]
     return min(known, default=None)
 
 

@@ -87,7 +87,7 @@ def open_files(workspace: Workspace, *, actor: User) -> Session:
 def switch(workspace: Workspace, *, actor: User) -> None:
     """Take up a turn: stop the session without IPUs, so that the one with them can start."""
     with locked(projects=[workspace.project_id]):
-        permissions.require(actor, workspace.project_id)
+        permissions.require_use(actor, workspace)
         active = workspace.sessions.active()
         offered = active.filter(kind=Kind.NOTEBOOK).placed().first()
         if offered is None:
@@ -101,13 +101,13 @@ def switch(workspace: Workspace, *, actor: User) -> None:
 
 def stop(workspace: Workspace, *, actor: User) -> None:
     """Stop a workspace's sessions, and take it out of the queue."""
-    permissions.require(actor, workspace.project_id)
+    permissions.require_use(actor, workspace)
     stop_all(Session.objects.filter(volume=workspace), EndReason.USER, actor=actor)
 
 
 def stop_session(session: Session, *, actor: User) -> None:
     """Stop one session, where a workspace may have two."""
-    permissions.require(actor, session.volume.project_id)
+    permissions.require_use(actor, session.volume)
     stop_all(Session.objects.filter(pk=session.pk), EndReason.USER, actor=actor)
 
 
@@ -132,7 +132,7 @@ def set_shared(session: Session, shared: bool, *, actor: User) -> None:
     """Let the project's editors into a session, and with it into its starter's home folder; or stop that."""
     project_id = session.volume.project_id
     with locked(projects=[project_id]):
-        permissions.require(actor, project_id)
+        permissions.require_use(actor, session.volume)
         session.refresh_from_db()
         if session.user_id != actor.pk:
             starter = session.user.get_username()
@@ -163,7 +163,7 @@ def _startable(workspace: Workspace, actor: User) -> Workspace:
     current = Workspace.objects.kept().select_related("project").filter(pk=workspace.pk).first()
     if current is None:
         raise NotFound("workspace")
-    permissions.require(actor, current.project_id)
+    permissions.require_use(actor, current)
     check_some_host_admits(actor, current.storage_pool)
     if current.storage_pool and current.is_being_moved():
         raise Conflict(

@@ -16,7 +16,7 @@ from workspaces.policy import policy
 from workspaces.quotas import allowances
 from workspaces.sessions.kinds import Kind
 from workspaces.sessions.queue import advance_queue
-from workspaces.sessions.snapshot import STOP_ALLOWANCE, FleetState
+from workspaces.sessions.snapshot import STOP_ALLOWANCE, FleetState, windows_ahead
 from workspaces.sessions.states import update_session
 from workspaces.wording import duration
 
@@ -26,11 +26,8 @@ USUAL_EXTENSION_SECONDS = 3600
 def extend(session: Session, seconds: int, *, actor: User) -> Session:
     """Grant the time. The session's `deadline` moves only when its host has confirmed it."""
     project_id = session.volume.project_id
-    permissions.require(actor, project_id)
-    if seconds < 1:
-        raise Invalid(
-            "invalid_seconds", "An extension must add time.", "Ask for 1 s or more.", field="seconds"
-        )
+    permissions.require_use(actor, session.volume)
+    check_seconds(seconds)
     with locked(users=[session.user_id], projects=[project_id]):
         advance_queue()  # so that what was promised is up to date
         with placement_locked():
@@ -47,6 +44,13 @@ def extend(session: Session, seconds: int, *, actor: User) -> Session:
     return session
 
 
+def check_seconds(seconds: int) -> None:
+    if seconds < 1:
+        raise Invalid(
+            "invalid_seconds", "An extension must add time.", "Ask for 1 s or more.", field="seconds"
+        )
+
+
 def room_to_extend(session: Session) -> tuple[int, str]:
     """Give the most seconds that would be granted now, and why no more."""
     now, until, host = timezone.now(), session.granted_until, session.host
@@ -55,7 +59,10 @@ def room_to_extend(session: Session) -> tuple[int, str]:
     if host.is_silent(now):
         return 0, "The session's host is not answering, so it could not confirm an extension."
 
-    most_left = _most_seconds_left(session)
+    most_left, has_windows = (
+        _most_seconds_left(session),
+        any(each.host == host.name for each in windows_ahead(now)),
+    )
     bounds = [
         (
             most_left - (until - now).total_seconds(),
@@ -66,11 +73,15 @@ def room_to_extend(session: Session) -> tuple[int, str]:
             f"A session may last at most {duration(policy.max_session_seconds)} in all.",
         ),
         (
-            _seconds_before_next(session, host, until, most_left, now),
-            "Someone waiting has been promised this machine.",
+            _seconds_before_next(session, host, until, most_left, now, has_windows),
+            "After that, this machine is reserved, closed or promised to someone waiting."
+            if has_windows
+            else "Someone waiting has been promised this machine.",
         ),
     ]
-    if (quota := allowances.seconds_left_to_extend(session, now)) is not None:
+    if (
+        quota := allowances.seconds_left(session.user, session.volume.project, session.ipu_count, now)
+    ) is not None:
         bounds.append((quota, "The weekly quota of IPU-hours does not cover that."))
     most, why = min(bounds, key=lambda bound: bound[0])
     return max(0, int(most)), why
@@ -89,17 +100,20 @@ def _most_seconds_left(session: Session) -> int:
     return MachineType.objects.get(name=session.machine_type).time_limit_seconds
 
 
-def _seconds_before_next(session: Session, host: Host, until: datetime, most: int, now: datetime) -> float:
-    """Find how long past `until` the session may run without moving anybody's latest start."""
+def _seconds_before_next(
+    session: Session, host: Host, until: datetime, most: int, now: datetime, has_windows: bool
+) -> float:
+    """Find how long past `until` the session may run without taking a window or a latest start."""
     if host.state_at(now) != "ready":  # it has no bookings, until it is back
         hoping = QueueEntry.objects.filter(
             rank__isnull=False, latest_start=None, session__volume__storage_pool__in=["", host.storage_pool]
         )
-        return 0 if session.rules.waits_for_a_turn and hoping.exists() else float("inf")
-    if not QueueEntry.objects.filter(planned_host=host.name).exists():
+        if session.rules.waits_for_a_turn and hoping.exists():
+            return 0
+    if not has_windows and not QueueEntry.objects.filter(planned_host=host.name).exists():
         return float("inf")
     free_by = until + STOP_ALLOWANCE
     wanted = free_by + timedelta(seconds=most)
     return (
-        scheduling.latest_end(FleetState(now).snapshot(), session.id, wanted, now) - free_by
+        scheduling.latest_end(FleetState(now, only=host).snapshot(), session.id, wanted, now) - free_by
     ).total_seconds()

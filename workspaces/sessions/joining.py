@@ -1,12 +1,13 @@
 """Making a session of any kind, and putting it in the queue."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from django.utils import timezone
 
 from workspaces.access.users import User
 from workspaces.changes.audit import record
-from workspaces.models import Host, QueueEntry, Session, Volume, Worker, Workspace
+from workspaces.models import Host, QueueEntry, Reservation, Session, Volume, Worker, Workspace
 from workspaces.quotas import allowances, ceilings
 from workspaces.scheduling import Needs
 from workspaces.sessions.kinds import RULES, Kind
@@ -65,9 +66,9 @@ def join_queue(volume: Volume, user: User, request: SessionRequest, worker: Work
 
 
 def _follow_project(volume: Volume, session: Session) -> None:
-    """Put a volume that has no files yet where its project's /storage is, if the session can start there."""
-    pool, now = volume.project.storage_pool, timezone.now()
-    if not pool or volume.storage_pool:
+    """Put a volume that has no files yet by its project's /storage or reservations, if it can start there."""
+    now = timezone.now()
+    if volume.storage_pool or not (pool := volume.project.storage_pool or _reserved_pool(volume, now)):
         return
     needs = Needs(
         session.ipu_count,
@@ -79,3 +80,11 @@ def _follow_project(volume: Volume, session: Session) -> None:
     hosts = (host.capacity(now) for host in Host.objects.joined().filter(storage_pool=pool))
     if any(host.could_hold(needs) and not host.unavailable for host in hosts):
         Volume.objects.filter(pk=volume.pk).update(storage_pool=pool)
+
+
+def _reserved_pool(volume: Volume, now: datetime) -> str:
+    """Name the pool of the project's reserved IPUs, if they are all in one."""
+    reservations = Reservation.objects.granted().not_over(now).filter(project=volume.project_id)
+    hosts = {host for kept in reservations.values_list("kept", flat=True) for host in kept}
+    pools = set(Host.objects.joined().filter(name__in=hosts).values_list("storage_pool", flat=True))
+    return pools.pop() if len(pools) == 1 else ""

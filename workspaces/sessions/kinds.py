@@ -17,7 +17,7 @@ class Rules:
     must_be_claimed: bool  # a turn that nobody takes up goes to the next person
     counts_toward_quotas: bool  # or else only toward the few that a person may have open
     books_cores: bool
-    may_be_shortened: bool  # when its slow set-up would delay somebody who asked earlier
+    may_be_shortened: bool  # to fit before a window, or when its slow set-up would delay somebody
     installs_packages: bool
     can_idle: bool  # so it is stopped when nobody uses it
     is_sampled: bool  # for the plots on a workspace's page
@@ -41,7 +41,7 @@ RULES = {
         must_be_claimed=True,
         counts_toward_quotas=False,  # so that somebody over their disk quota can still delete files
         books_cores=False,  # so that CPU machines do not keep people from their files
-        may_be_shortened=False,
+        may_be_shortened=True,
         installs_packages=False,
         can_idle=True,
         is_sampled=True,

@@ -8,6 +8,7 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from workspaces.access import scopes
 from workspaces.access.users import User
 from workspaces.fleet.models import Host
 from workspaces.sessions.kinds import RULES, Kind, Rules
@@ -35,9 +36,7 @@ class SessionQuerySet(models.QuerySet["Session"]):
     def visible_to(self, user: User) -> "SessionQuerySet":
         """Select the sessions of the workspaces that this person can see."""
         return self.filter(
-            volume__kind=Volume.Kind.WORKSPACE,
-            volume__deleted_at=None,
-            volume__project__memberships__user=user,
+            scopes.sees(user, "volume__"), volume__kind=Volume.Kind.WORKSPACE, volume__deleted_at=None
         )
 
     def live(self) -> "SessionQuerySet":
@@ -211,10 +210,6 @@ class Session(models.Model):
             f"machine.{shared}"
         )
 
-    def lets_in(self, user: User) -> bool:
-        """Say whether this editor of the project may enter. It has its starter's home folder."""
-        return self.shared or self.user_id == user.pk
-
     def endpoint(self, name: str) -> "Endpoint | None":
         """Find one of its servers. It has them from when it is ready until it has ended."""
         return next((each for each in self.endpoints.all() if each.name == name), None)
@@ -255,6 +250,8 @@ class Allocation(models.Model):
     first_ipu = models.PositiveSmallIntegerField()
     ordered = models.BooleanField(default=False)  # the host may have heard of it
     unobservable = models.BooleanField(default=False)  # the host's runtime does not answer
+    ipus_attached = models.PositiveSmallIntegerField(default=0)  # of those that it holds, to a program
+    ipus_used_at = models.DateTimeField(null=True)  # when that last changed
 
 
 class Endpoint(models.Model):

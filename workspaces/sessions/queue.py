@@ -32,18 +32,21 @@ from workspaces.models import (
 from workspaces.protocol import EndReason
 from workspaces.scheduling import planner
 from workspaces.sessions.ending import end
-from workspaces.sessions.snapshot import FleetState, Row
-from workspaces.sessions.start_guarantees import shorten_slow_starts
+from workspaces.sessions.snapshot import FleetState, Row, time_limit_within
+from workspaces.sessions.start_guarantees import may_overrun_a_window, shorten_slow_starts
 from workspaces.sessions.states import change_state, update_session
+from workspaces.wording import duration
 
 Changes = frozenset[tuple[str, Any]]
+
+_TURN_HAS_COME = "Your turn has come, and this session starts once the workspace's other session has stopped."
 
 
 @dataclass
 class _Plan:
     """What is to be written."""
 
-    starts: list[tuple[Row, Host, int]] = field(default_factory=list)  # with the first IPU of each
+    starts: list[tuple[Row, Host, scheduling.Start]] = field(default_factory=list)
     waits: list[tuple[Row, Changes]] = field(default_factory=list)
 
 
@@ -87,7 +90,8 @@ def begin_offered() -> None:
                     session, EndReason.USER, "Your turn came, so the workspace started with its IPUs instead."
                 )
             else:
-                change_state(session, State.STARTING, message="")
+                message = "" if session.message == _TURN_HAS_COME else session.message
+                change_state(session, State.STARTING, message=message)
                 begun.add(session.volume_id)
 
 
@@ -101,9 +105,9 @@ def update_entries(entries: QuerySet[QueueEntry], **fields: object) -> int:
 
 def _make_plan() -> _Plan:
     plan = _Plan()
-    if not QueueEntry.objects.exists():
-        return plan
     now = timezone.now()
+    if not QueueEntry.objects.exists() and not may_overrun_a_window(now):
+        return plan
     fleet = FleetState(now)
     if shorten_slow_starts(fleet):
         fleet = FleetState(now)
@@ -111,7 +115,7 @@ def _make_plan() -> _Plan:
     for row in fleet.waiting:
         decision = decisions[row.id]
         if isinstance(decision, scheduling.Start):
-            plan.starts.append((row, fleet.hosts[decision.slot.host], decision.slot.first_ipu))
+            plan.starts.append((row, fleet.hosts[decision.slot.host], decision))
         elif changes := _changes(row, decision):
             plan.waits.append((row, changes))
     return plan
@@ -124,9 +128,9 @@ def _carry_out(plan: _Plan) -> bool:
         return True
     fits, now = True, timezone.now()
     with locked_if_free(projects) as held:
-        for row, host, first_ipu in plan.starts:
+        for row, host, start in plan.starts:
             if row.project_id in held:
-                fits &= _place(row.id, host, first_ipu, now)
+                fits &= _place(row, host, start, now)
         alike: dict[Changes, list[UUID]] = defaultdict(list)
         for row, changes in plan.waits:
             if row.project_id in held:
@@ -138,8 +142,8 @@ def _carry_out(plan: _Plan) -> bool:
     return fits
 
 
-def _place(session_id: UUID, host: Host, first_ipu: int, now: datetime) -> bool:
-    session = Session.objects.waiting().filter(pk=session_id).first()
+def _place(row: Row, host: Host, start: scheduling.Start, now: datetime) -> bool:
+    session, first_ipu = Session.objects.waiting().filter(pk=row.id).first(), start.slot.first_ipu
     if session is None:  # it left the queue after the snapshot
         return False
     volume = Volume.objects.filter(pk=session.volume_id, storage_pool__in=["", host.storage_pool])
@@ -150,14 +154,23 @@ def _place(session_id: UUID, host: Host, first_ipu: int, now: datetime) -> bool:
     Allocation.objects.create(session=session, host=host, first_ipu=first_ipu)
     IpuHold.objects.bulk_create(IpuHold(host=host, ipu=ipu, session=session) for ipu in ipus)
     update_session(
-        session,
-        host=host,
-        placed_at=now,
-        placements=session.placements + 1,
-        message="Your turn has come, and this session starts once the workspace's other session has stopped.",
+        session, host=host, placed_at=now, placements=session.placements + 1, message=_TURN_HAS_COME
     )
     record("session.placed", session=session, host=host, ipus=list(ipus))
+    if start.cut:
+        _cut(session, start.cut, row.project_id)
     return True
+
+
+def _cut(session: Session, cut: scheduling.Cut, project_id: UUID) -> None:
+    seconds, why = time_limit_within(cut.span), "its IPUs are then reserved for another project"
+    if cut.by.closes_host:
+        why = "its host then closes for maintenance"
+    elif cut.by.project == project_id:
+        why = "the project's reservation then ends"
+    message = f"It gets {duration(seconds)} of the {duration(session.asked_seconds)} asked for: {why}."
+    update_session(session, time_limit_seconds=seconds, message=message)
+    record("session.shortened", session=session, host=session.host, asked=session.asked_seconds)
 
 
 def _changes(row: Row, wait: scheduling.Wait) -> Changes:

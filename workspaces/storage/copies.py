@@ -1,6 +1,6 @@
 """A volume made from a workspace: a fork, or the folder of a job that runs one of its files."""
 
-from workspaces.access import permissions
+from workspaces.access import consents, permissions
 from workspaces.access.users import User
 from workspaces.changes.audit import record
 from workspaces.changes.locks import locked
@@ -24,14 +24,18 @@ def fork(
     source: Workspace, *, actor: User, name: str = "", project: str = "", start: bool = True
 ) -> Workspace:
     """Copy a workspace. Its owner's fork stays in its project; anybody else's goes to their own."""
-    permissions.require(actor, source.project_id, Role.VIEWER)
+    if source.owner_id != actor.pk:
+        permissions.require(actor, source.project_id, Role.VIEWER)
     stays = not project and source.owner_id == actor.pk
     target = permissions.choose_project(actor, str(source.project_id) if stays else project)
     with locked(users=[actor.pk], projects=[source.project_id, target.id]):
-        permissions.require(actor, target.id)
+        role = permissions.require_working_role(actor, target.id)
         allowances.check_new_workspace(actor, target)
         workspace = Workspace(owner=actor, project=target, name=read_name(name or name_for_fork(source)))
+        workspace.of_participant = role == Role.PARTICIPANT
         copy(source, workspace)
+        if source.of_participant and not consents.is_given(source, actor.pk):
+            consents.withhold([workspace.id], actor)
         record("workspace.forked", actor=actor, volume=workspace, name=workspace.name, source=source.id)
         if start:
             sessions.start(workspace, actor=actor)
@@ -62,6 +66,8 @@ def copy(source: Workspace, new: Volume) -> None:
         inherited += _FILES
     for field in inherited:
         setattr(new, field, getattr(current, field))
+    is_taken_along = new.owner_id == current.owner_id and new.project_id != current.project_id
+    new.of_participant |= current.of_participant and not is_taken_along
     new.copied = bool(new.storage_pool)
     allowances.check_room_for(new.disk_bytes, new.owner, new.project)
     new.save()

@@ -10,6 +10,7 @@ from django.db import models
 from django.utils import timezone
 
 from workspaces import protocol
+from workspaces.access import scopes
 from workspaces.access.users import User
 from workspaces.policy import policy
 from workspaces.recipes.repository import is_folder
@@ -34,7 +35,7 @@ class VolumeQuerySet(models.QuerySet[V]):
     def in_trash_of(self, user: User) -> Self:
         """Select those in the trash of this person's projects whose time there is not over."""
         since = timezone.now() - timedelta(days=policy.trash_days)
-        return self.in_trash().filter(deleted_at__gt=since, project__memberships__user=user)
+        return self.in_trash().filter(scopes.sees(user), deleted_at__gt=since)
 
     def of_jobs(self) -> Self:
         return self.filter(kind=Volume.Kind.JOB)
@@ -61,6 +62,8 @@ class Volume(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     deleted_at = models.DateTimeField(null=True)
     purged_at = models.DateTimeField(null=True)  # it left the trash for good
+    # A participant's code may be in it. Whoever starts it, it gets only what a participant may have.
+    of_participant = models.BooleanField(default=False)
 
     storage_pool = models.CharField(max_length=63, default="")  # blank while it has no files anywhere
     disk_bytes = models.PositiveBigIntegerField(default=0)
@@ -178,12 +181,19 @@ class Move(models.Model):
 
 
 class Download(models.Model):
-    """A folder that a host is packing, or has packed, for somebody to fetch. Its task has the same id."""
+    """What a host is sending, or has sent, for somebody to fetch. Its task has the same id.
+
+    It is a folder as an archive; or with a `path`, one file or one folder's listing.
+    """
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     volume = models.ForeignKey(Volume, models.PROTECT, related_name="downloads")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
     folder = models.CharField(max_length=16)
+    path = models.TextField(null=True)
+    max_bytes = models.PositiveBigIntegerField(null=True)  # of a file that is to be sent
+    found = models.CharField(max_length=16, default="")  # at the path, as a `StorageTaskReport` says it
+    is_awaited = models.BooleanField(default=True)  # by a request, so that no other should take it
     problem = models.TextField(default="")
     ended_at = models.DateTimeField(null=True)
 
@@ -202,6 +212,9 @@ class StorageTask(models.Model):
         TRIM = "trim"
         COPY = "copy"
         PACK = "pack"
+        READ = "read"
+        REMOVE_HOME = "remove_home"
+        PURGE_PROJECT = "purge_project"  # the folder of the volume's project
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     kind = models.CharField(max_length=16, choices=Kind)
@@ -210,6 +223,7 @@ class StorageTask(models.Model):
     move = models.ForeignKey(Move, models.PROTECT, null=True, related_name="storage_tasks")
     source = models.ForeignKey(Volume, models.PROTECT, null=True, related_name="copy_tasks")
     folders = models.JSONField(default=list)
+    home_of = models.PositiveBigIntegerField(null=True)  # the account whose home is to be removed
     title = models.CharField(max_length=63, default="files")
     host = models.ForeignKey("Host", models.PROTECT, null=True, related_name="storage_tasks")
     not_before = models.DateTimeField(default=timezone.now)

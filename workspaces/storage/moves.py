@@ -74,7 +74,9 @@ def advance(move: Move, report: protocol.StorageTaskReport) -> None:
         _end(move, Move.State.FAILED, f"The files stay in {move.from_pool}. The new copy differs from them.")
     else:
         Volume.objects.filter(pk=move.volume_id).update(storage_pool=move.to_pool)
-        StorageTask.objects.filter(volume=move.volume_id, move=None).update(storage_pool=move.to_pool)
+        StorageTask.objects.filter(volume=move.volume_id, move=None).exclude(
+            kind=StorageTask.Kind.PURGE_PROJECT
+        ).update(storage_pool=move.to_pool)
         move.state = Move.State.CLEANING
         storage_tasks.add(StorageTask.Kind.PURGE, move.volume, pool=move.from_pool, move=move)
     move.save()

@@ -10,16 +10,22 @@ from workspaces import protocol
 from workspaces.changes import notifications
 from workspaces.changes.locks import locked
 from workspaces.errors import Conflict
-from workspaces.models import Host, StorageTask, Volume
+from workspaces.models import Download, Host, Session, StorageTask, Volume
 from workspaces.policy import policy
 from workspaces.wording import GIB
 
-# Removals are counted apart, so that making room never waits for copies.
+# Removals and reads are each counted apart, so that neither making room nor a page waits for copies.
 AT_ONCE = 10
 AT_ONCE_FOR_A_PERSON = 4
 
-REMOVALS = [StorageTask.Kind.PURGE, StorageTask.Kind.TRIM]
-_ONLY_ADD = [StorageTask.Kind.COPY, StorageTask.Kind.PACK]
+REMOVALS = [
+    StorageTask.Kind.PURGE,
+    StorageTask.Kind.TRIM,
+    StorageTask.Kind.REMOVE_HOME,
+    StorageTask.Kind.PURGE_PROJECT,
+]
+DOWNLOADS = [StorageTask.Kind.PACK, StorageTask.Kind.READ]
+_ONLY_ADD = [StorageTask.Kind.COPY, *DOWNLOADS]
 
 
 def add(kind: StorageTask.Kind, volume: Volume, *, pool: str = "", **fields: Any) -> None:
@@ -48,30 +54,39 @@ def hand_out(host: Host) -> list[protocol.StorageTaskOrder]:
         .order_by("not_before")
     )
     orders = []
-    under_way: Counter[bool] = Counter()
-    by_person: Counter[tuple[bool, int]] = Counter()
+    under_way: Counter[str] = Counter()
+    by_person: Counter[tuple[str, int]] = Counter()
     for task in sorted(due, key=lambda each: each.host_id is None):
-        is_removal, owner = task.kind in REMOVALS, task.volume.owner_id
-        has_room = under_way[is_removal] < AT_ONCE and by_person[is_removal, owner] < AT_ONCE_FOR_A_PERSON
+        lane, owner = _lane(task), task.volume.owner_id
+        has_room = under_way[lane] < AT_ONCE and by_person[lane, owner] < AT_ONCE_FOR_A_PERSON
         if task.host_id or (has_room and _take(task, host)):
             orders.append(_order(task))
-            under_way[is_removal] += 1
-            by_person[is_removal, owner] += 1
+            under_way[lane] += 1
+            by_person[lane, owner] += 1
     return orders
 
 
+def _lane(task: StorageTask) -> str:
+    if task.kind in REMOVALS:
+        return "removals"
+    return "reads" if task.kind == StorageTask.Kind.READ else "copies"
+
+
 def _order(task: StorageTask) -> protocol.StorageTaskOrder:
+    read = Download.objects.filter(pk=task.id).first() if task.kind == StorageTask.Kind.READ else None
     return protocol.StorageTaskOrder(
         id=task.id,
         kind=task.kind,  # type: ignore[arg-type]
         workspace_id=task.volume_id,
+        project_id=task.volume.project_id,
         move_id=task.move_id,
         digest=task.move.digest if task.move else "",
         source_id=task.source_id,
         folders=task.folders,
-        home=(task.source or task.volume).home_of(task.volume.owner_id),
+        home=(task.source or task.volume).home_of(task.home_of or task.volume.owner_id),
         title=task.title,
-        max_bytes=int(policy.max_download_gib * GIB),
+        path=(read and read.path) or "",
+        max_bytes=read.max_bytes if read else int(policy.max_download_gib * GIB),
     )
 
 
@@ -83,6 +98,9 @@ def _take(task: StorageTask, host: Host) -> bool:
             readers = StorageTask.objects.filter(Q(volume=volume) | Q(source=volume))
             if readers.exclude(kind__in=REMOVALS).exists() or volume.is_being_moved():
                 return False
-        if task.kind not in _ONLY_ADD and volume.sessions.live().exists():
+        users = volume.sessions.all()
+        if task.kind == StorageTask.Kind.PURGE_PROJECT:
+            users = Session.objects.filter(volume__project=volume.project_id)
+        if task.kind not in _ONLY_ADD and users.live().exists():
             return False
         return bool(StorageTask.objects.filter(pk=task.pk, host=None).update(host=host))

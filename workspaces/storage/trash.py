@@ -5,13 +5,13 @@ from datetime import datetime, timedelta
 from django.db.models import Q
 from django.utils import timezone
 
-from workspaces.access import permissions
+from workspaces.access import permissions, scopes
 from workspaces.access.users import User
 from workspaces.changes.audit import record
 from workspaces.changes.failures import failure_logged
 from workspaces.changes.locks import locked
 from workspaces.errors import NotFound
-from workspaces.models import LogChunk, Project, Role, Sample, StorageTask, Volume, Workspace
+from workspaces.models import LogChunk, Project, Sample, StorageTask, Volume, Workspace
 from workspaces.policy import policy
 from workspaces.quotas import allowances
 from workspaces.sessions import actions as sessions
@@ -55,18 +55,18 @@ def restore(workspace: Workspace, *, actor: User) -> None:
 def known_to(user: User) -> Volumes:
     """Select all in the trash that this person may name. An administrator may name anything."""
     deleted = Volume.objects.in_trash()
-    return deleted if user.is_superuser else deleted.filter(project__memberships__user=user)
+    return deleted if scopes.administers(user) else deleted.filter(scopes.sees(user))
 
 
 def purgeable_by(user: User) -> Volumes:
     """Select what emptying their trash removes: what they made, and all in the projects that they own."""
-    theirs = Q(owner=user) | Q(project__in=Project.objects.open_to(user, Role.OWNER))
-    return Volume.objects.in_trash().filter(theirs)
+    theirs = Q(owner=user) | Q(project__in=Project.objects.owned_by(user))
+    return Volume.objects.in_trash().filter(scopes.member_of(user, "project__"), theirs)
 
 
 def purge(volume: Volume, *, actor: User) -> None:
     """Remove a deleted volume for good."""
-    if not actor.is_superuser:
+    if not scopes.administers(actor):
         permissions.require_own(actor, volume)
     if not _purge_if_among(known_to(actor), volume, actor):
         raise NotFound("workspace in the trash")
@@ -75,6 +75,11 @@ def purge(volume: Volume, *, actor: User) -> None:
 def empty(*, actor: User, only_jobs: bool = False) -> None:
     """Remove for good all in the trash that is this person's to remove."""
     deleted = purgeable_by(actor).of_jobs() if only_jobs else purgeable_by(actor)
+    purge_all(deleted, actor=actor)
+
+
+def purge_all(deleted: Volumes, *, actor: User | None) -> None:
+    """Remove these deleted volumes for good. It checks no permission."""
     for volume in deleted:
         _purge_if_among(deleted, volume, actor)
 

@@ -24,3 +24,16 @@ class DailyUsage(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["day", "user"], name="one_usage_per_day")]
+
+
+class FleetSample(models.Model):
+    """How the whole fleet stood at one moment."""
+
+    at = models.DateTimeField(db_index=True)
+    ipus = models.PositiveIntegerField()
+    held = models.PositiveIntegerField()
+    in_use = models.PositiveIntegerField()  # attached to a program
+    waiting = models.PositiveIntegerField()  # sessions
+
+    class Meta:
+        ordering = ["at"]

@@ -22,6 +22,7 @@ from workspaces.fleet.sweep import sweep
 from workspaces.jobs import actions as jobs
 from workspaces.models import Allocation, IpuHold, Job, QueueEntry, Role, Session, Workspace
 from workspaces.projects import actions as projects
+from workspaces.projects.members import set_member
 from workspaces.quotas.actions import set_quota
 from workspaces.quotas.allowances import Limits
 from workspaces.sessions import actions as sessions
@@ -41,11 +42,11 @@ def world(threaded_world):
 @pytest.fixture
 def team(world):
     """A project, and its five members. The first owns it."""
-    members = [world.user(f"member{n}") for n in range(5)]
-    project = projects.create("Team", actor=members[0])
-    for member in members[1:]:
-        projects.set_member(project, member.username, Role.EDITOR, actor=members[0])
-    return project, members
+    people = [world.user(f"member{n}") for n in range(5)]
+    project = projects.create("Team", actor=people[0])
+    for member in people[1:]:
+        set_member(project, member.username, Role.EDITOR, actor=people[0])
+    return project, people
 
 
 def at_once(*functions):

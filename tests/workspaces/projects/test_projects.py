@@ -10,7 +10,7 @@ from workspaces.jobs import actions as jobs
 from workspaces.models import Event, Role, Secret, Workspace
 from workspaces.policy import policy
 from workspaces.projects import actions as projects
-from workspaces.projects import secrets, workspaces
+from workspaces.projects import members, secrets, workspaces
 from workspaces.protocol import ProjectReading, Usage
 from workspaces.quotas import allowances
 from workspaces.quotas.actions import set_quota
@@ -28,7 +28,7 @@ def host(world):
 def team(world, host):
     project = projects.create("Team", actor=world.user())
     for role in (Role.EDITOR, Role.VIEWER):
-        projects.set_member(project, world.user(role.value).username, role, actor=world.user())
+        members.set_member(project, world.user(role.value).username, role, actor=world.user())
     return project
 
 
@@ -101,7 +101,9 @@ def test_a_pasted_token_reaches_only_its_persons_sessions_in_their_own_workspace
     assert tokens_of(theirs, editor) == ["renewed", "team-token"]
     assert tokens_of(ours, editor) == tokens_of(theirs, owner) == ["team-token"]
 
-    projects.remove_member(team.memberships.get(user=editor), actor=owner)
+    members.remove_member(team.memberships.get(user=editor), actor=owner)
+    assert tokens_of(fresh(theirs), owner) == ["team-token"]  # it is theirs now, but its code is another's
+    workspaces.set_consent(fresh(theirs), True, actor=owner)
     assert tokens_of(fresh(theirs), owner) == ["owners-token", "team-token"]
     assert team.secrets.count() == 2
 
@@ -114,13 +116,13 @@ def test_a_member_who_goes_takes_no_work_along_and_keeps_nothing_running(world, 
     with pytest.raises(Forbidden):
         trash.delete(ours, actor=editor)
     with pytest.raises(Forbidden):
-        projects.set_member(team, "editor", Role.OWNER, actor=editor)
+        members.set_member(team, "editor", Role.OWNER, actor=editor)
     with pytest.raises(Conflict, match="needs an owner"):
-        projects.remove_member(team.memberships.get(user=owner), actor=owner)
+        members.remove_member(team.memberships.get(user=owner), actor=owner)
     with pytest.raises(Conflict, match="personal"):
-        projects.set_member(owner.personal_project, "editor", Role.EDITOR, actor=owner)
+        members.set_member(owner.personal_project, "editor", Role.EDITOR, actor=owner)
 
-    projects.remove_member(team.memberships.get(user=editor), actor=owner)
+    members.remove_member(team.memberships.get(user=editor), actor=owner)
     world.settle()
     assert (fresh(theirs).session.state, fresh(theirs).owner, fresh(job).status) == (
         "stopped",
@@ -137,14 +139,14 @@ def test_nobody_is_handed_more_than_their_quota_holds(world, team):
     for quota in (allowances.Limits(workspaces=0), allowances.Limits(disk_bytes=GIB)):
         set_quota(owner, quota, actor=None)
         with pytest.raises(OverQuota, match="researcher's quota has no room"):
-            projects.remove_member(team.memberships.get(user=editor), actor=editor)
-    projects.remove_member(team.memberships.get(user=editor), actor=owner)  # their own choice
+            members.remove_member(team.memberships.get(user=editor), actor=editor)
+    members.remove_member(team.memberships.get(user=editor), actor=owner)  # their own choice
     assert fresh(theirs).owner == owner
 
     team.disk_bytes = 2 * GIB
     set_quota(editor, allowances.Limits(disk_bytes=GIB), actor=None)
     with pytest.raises(OverQuota, match="editor's quota has no room for 2 GiB"):
-        projects.set_member(team, "editor", Role.OWNER, actor=owner)
+        members.set_member(team, "editor", Role.OWNER, actor=owner)
 
 
 @pytest.mark.parametrize("who", ["editor", "researcher"])

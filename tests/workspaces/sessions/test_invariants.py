@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
+from itertools import combinations
 
 import pytest
 from django.db import transaction
@@ -17,18 +19,24 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from tests.support.classroom import period
 from tests.support.world import World, fresh
-from workspaces.errors import Refusal
+from workspaces.errors import Invalid, Refusal
 from workspaces.fleet import hosts
 from workspaces.fleet.reports import take_report
-from workspaces.models import IpuHold, QueueEntry, Role, Session, Workspace
+from workspaces.models import Host, IpuHold, QueueEntry, Reservation, Role, Session, Workspace
 from workspaces.policy import PRESUMED_GONE_AFTER
 from workspaces.projects import actions as projects
+from workspaces.projects import members
 from workspaces.protocol import Phase
 from workspaces.quotas.actions import set_quota
 from workspaces.quotas.allowances import Limits
+from workspaces.reservations import actions as reservations
+from workspaces.reservations import maintenance
+from workspaces.reservations.periods import DoesNotFit
 from workspaces.sessions import actions as sessions
 from workspaces.sessions import extensions
+from workspaces.sessions.snapshot import windows_ahead
 from workspaces.storage import trash
 
 machine_types = st.sampled_from(["CPU", "IPUx1", "IPUx4", "IPUx16"])
@@ -52,7 +60,7 @@ class Fleet(RuleBasedStateMachine):
         self.world.host("sharing", ipus=4, storage_pool="large")
         self.limited_user = self.world.user("a")
         self.team = projects.create("Team", actor=self.limited_user)
-        projects.set_member(self.team, self.world.user("b").username, Role.EDITOR, actor=self.limited_user)
+        members.set_member(self.team, self.world.user("b").username, Role.EDITOR, actor=self.limited_user)
         set_quota(self.limited_user, USERS_QUOTA, actor=None)
         set_quota(self.team, PROJECTS_QUOTA, actor=None)
 
@@ -101,6 +109,37 @@ class Fleet(RuleBasedStateMachine):
         for session in running[n % (running.count() or 1) :][:1]:
             with suppress(Refusal):
                 extensions.extend(session, seconds, actor=session.user)
+
+    @rule(
+        ipus=st.sampled_from([0, 1, 4, 6, 16, 20]),
+        begins_in=st.sampled_from([0, 8, 30]),
+        minutes=st.sampled_from([10, 40]),
+    )
+    def set_time_aside(self, ipus, begins_in, minutes):
+        """IPUs for the team, or with none maintenance. If it does not fit, the time that is offered must."""
+        if ipus:
+            ask = partial(reservations.create, self.team, ipus=ipus, actor=self.world.admin())
+        else:
+            ask = partial(maintenance.schedule, hosts=["large"], actor=self.world.admin())
+        try:
+            ask(**period(begins_in=begins_in, minutes=minutes))
+        except DoesNotFit as refusal:
+            ask(starts_at=refusal.earliest, ends_at=refusal.earliest + timedelta(minutes=minutes))
+        except Invalid:
+            assert any(host.faulty_ipus or host.state != "ready" for host in Host.objects.all())
+
+    @rule()
+    def cancel_a_reservation(self):
+        for reservation in Reservation.objects.order_by("starts_at", "ipus")[:1]:
+            reservations.cancel(reservation, actor=self.limited_user)
+
+    @invariant()
+    def windows_share_no_ipu(self):
+        for one, other in combinations(windows_ahead(self.clock.now), 2):
+            if one.host == other.host and max(one.start, other.start, self.clock.now) < min(
+                one.end, other.end
+            ):
+                assert one.closes_host == other.closes_host and not one.mask & other.mask
 
     @invariant()
     def holds_are_exactly_the_partitions_of_placed_sessions(self):
@@ -207,18 +246,33 @@ class HealthyFleet(Fleet):
 
     def __init__(self, clock):
         super().__init__(clock)
-        self.promised = {}
+        self.promised, self.deadlines = {}, {}
 
     @rule(seconds=st.sampled_from([45, 700, 2000]))
     def wait(self, seconds):
-        """Time stops at each deadline on the way, as hosts keep those to the second."""
+        """Time stops at each deadline and window's end on the way, as hosts and the sweep keep those."""
         until = self.clock.now + timedelta(seconds=seconds)
         while self.clock.now < until:
             deadlines = Session.objects.filter(state="running").values_list("deadline", flat=True)
-            self.world.pass_time(
-                self.clock, seconds=(min([until, *deadlines]) - self.clock.now).total_seconds()
-            )
+            stops = [until, *deadlines, *(window.end for window in windows_ahead(self.clock.now))]
+            self.world.pass_time(self.clock, seconds=(min(stops) - self.clock.now).total_seconds())
             self.no_promised_start_is_missed()
+
+    @invariant()
+    def no_deadline_shrinks_or_lies_in_anothers_window(self):
+        self.world.settle()
+        for session in Session.objects.filter(state="running"):
+            assert session.deadline >= self.deadlines.get(session.id, session.deadline)
+            self.deadlines[session.id] = session.deadline
+            its_ipus = ((1 << session.ipu_count) - 1) << session.allocation.first_ipu
+            for window in windows_ahead(self.clock.now):
+                is_anothers = window.project != session.volume.project_id
+                if (
+                    window.host == session.host.name
+                    and is_anothers
+                    and (window.closes_host or window.mask & its_ipus)
+                ):
+                    assert session.deadline <= window.start
 
     @invariant()
     def no_promised_start_is_missed(self):

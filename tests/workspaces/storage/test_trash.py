@@ -8,6 +8,7 @@ from workspaces.errors import NotFound, OverQuota
 from workspaces.jobs import actions as jobs
 from workspaces.models import LogChunk, Role, Workspace
 from workspaces.projects import actions as projects
+from workspaces.projects import members
 from workspaces.protocol import LogChunk as Log
 from workspaces.protocol import Usage
 from workspaces.quotas import allowances
@@ -59,7 +60,7 @@ def test_only_what_is_in_the_trash_can_be_purged(world, host):
 
 def test_people_empty_their_own_trash_and_an_administrator_anybodys(world, host):
     owner, editor = world.user(), world.user("editor")
-    projects.set_member(projects.create("Team", actor=owner), "editor", Role.EDITOR, actor=owner)
+    members.set_member(projects.create("Team", actor=owner), "editor", Role.EDITOR, actor=owner)
     owners = deleted_workspace(world, host, owner, project="Team")
     deleted_workspace(world, host, editor, project="Team")
     world.api(editor)("DELETE", f"/trash/{owners.id}", expect=403)
