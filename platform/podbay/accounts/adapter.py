@@ -7,9 +7,10 @@ from django.core.exceptions import ImproperlyConfigured
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
-from podbay.accounts import known_browsers, mail, people
+from podbay.accounts import invitations, known_browsers, mail, people
 from podbay.accounts.models import User
 from podbay.settings.config import config
+from workspaces.projects.members import MAX_MEMBERS
 
 MAX_PENDING_ACCOUNTS = 2000
 
@@ -17,6 +18,8 @@ MAX_PENDING_ACCOUNTS = 2000
 class AccountAdapter(DefaultAccountAdapter):
     def is_open_for_signup(self, request: HttpRequest) -> bool:
         """Say whether one more person may sign up."""
+        if (invitation := invitations.remembered(request)) and invitations.makes_accounts(invitation):
+            return invitation.project.memberships.count() < MAX_MEMBERS
         if config().signup == "approval":
             return User.objects.filter(awaiting_approval=True).count() < MAX_PENDING_ACCOUNTS
         return config().signup == "open"
@@ -25,7 +28,7 @@ class AccountAdapter(DefaultAccountAdapter):
         """Make the account of somebody who has signed up, with their personal project."""
         super().save_user(request, user, form, commit=False)
         if commit:
-            people.register(user, needs_approval=config().signup == "approval")
+            people.sign_up(request, user)
         return user
 
     # Sign-in limits

@@ -9,7 +9,17 @@ from podbay.accounts.models import ChangeCount, User
 from podbay.settings.config import config
 from podbay.web import problems
 
-_ALWAYS_ALLOWED = ("/stop", "/stop-sharing", "/delete", "/purge", "/empty", "/empty-jobs", "/revoke")
+_ALWAYS_ALLOWED = (
+    "/stop",
+    "/stop-sharing",
+    "/delete",
+    "/purge",
+    "/empty",
+    "/empty-jobs",
+    "/revoke",
+    "/cancel",
+    "/withdraw",
+)
 
 
 def check_request(user: User, method: str, path: str) -> None:

@@ -4,16 +4,20 @@ from contextlib import AbstractContextManager
 
 from allauth.account.adapter import get_adapter
 from allauth.account.models import EmailAddress
+from allauth.socialaccount.models import SocialAccount
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
+from django.db.models import Q
+from django.utils import timezone
 
 from podbay.accounts import people
-from podbay.accounts.models import User
+from podbay.accounts.models import ApiToken, GatewayPass, Invitation, User
 from podbay.accounts.sign_in_link import link_for
 from workspaces.changes.audit import record
 from workspaces.changes.locks import installation_locked, locked
-from workspaces.errors import Conflict, Invalid
-from workspaces.models import Session
+from workspaces.errors import Conflict, Invalid, NotFound
+from workspaces.models import Secret, Session
+from workspaces.projects import members, succession
 from workspaces.recipes.text import read_line
 from workspaces.sessions import actions as sessions
 
@@ -21,7 +25,7 @@ from workspaces.sessions import actions as sessions
 @installation_locked()
 def create(username: str, email: str = "", *, is_admin: bool = False, actor: User | None) -> User:
     """Create an active account with no password. Its owner gets in by a sign-in link."""
-    user = User(username=_free_username(username), email=_free_email(email), is_superuser=is_admin)
+    user = User(username=free_username(username), email=_free_email(email), is_superuser=is_admin)
     user.set_unusable_password()
     people.register(user, actor=actor)
     if user.email:
@@ -55,6 +59,25 @@ def suspend(user: User, *, actor: User | None, why: str = "") -> None:
         sessions.stop_as_admin(theirs, actor=actor, why=why or "your account was suspended.")
 
 
+def delete(user: User, *, actor: User, hand_over_to: str = "") -> None:
+    """Delete an account, with its credentials and homes. Its work is handed over, or goes to the trash."""
+    heir = members.find_user(hand_over_to, "hand_over_to") if hand_over_to.strip() else None
+    if user in (actor, heir):
+        detail = "You cannot delete your own account." if user == actor else "That is the person who leaves."
+        raise Conflict("same_account", detail, "Name, or ask, somebody else.", field="hand_over_to")
+    with (
+        _locked_with_administrators(user, *([heir] if heir else [])),
+        locked(projects=succession.projects_of(user)),
+    ):
+        user.refresh_from_db()
+        if user.deleted_at:
+            raise NotFound("user")
+        _keep_an_administrator_besides(user)
+        succession.pass_on(user, heir, actor=actor)
+        record("user.deleted", actor=actor, user=user.username, handed_over_to=heir and heir.username)
+        _forget(user)
+
+
 def set_admin(user: User, is_admin: bool, *, actor: User | None) -> None:
     """Promote or demote somebody. The last administrator cannot be demoted."""
     with _locked_with_administrators(user):
@@ -86,9 +109,24 @@ def _let_in(user: User, status: str, kind: str, actor: User | None) -> None:
         record(kind, actor=actor, user=user.username)
 
 
-def _locked_with_administrators(user: User) -> AbstractContextManager[None]:
+def _forget(user: User) -> None:
+    """Remove all that is personal, and free the username and the address for others."""
+    for model in (ApiToken, GatewayPass, EmailAddress, SocialAccount):
+        model.objects.filter(user=user).delete()
+    Secret.objects.filter(only_for=user).delete()
+    Invitation.objects.filter(Q(issued_by=user) | Q(account=user)).delete()
+    user.username = f"{user.username[:120]} (deleted {user.pk})"  # nobody can choose one with a space
+    user.email = user.first_name = user.last_name = ""
+    user.is_active = user.is_superuser = user.awaiting_approval = False
+    user.deleted_at = timezone.now()
+    user.set_unusable_password()
+    user.save()
+
+
+def _locked_with_administrators(*users: User) -> AbstractContextManager[None]:
     """Lock them all, or the last two could each remove the other at once."""
-    return locked(users=[user.pk, *User.objects.filter(is_superuser=True).values_list("pk", flat=True)])
+    administrators = User.objects.filter(is_superuser=True).values_list("pk", flat=True)
+    return locked(users=[*(user.pk for user in users), *administrators])
 
 
 def _keep_an_administrator_besides(user: User) -> None:
@@ -111,7 +149,8 @@ def _wrong_status(user: User) -> Conflict:
     return Conflict(f"user_{user.status}", f"The account {user.username} is {user.status}.", remedy)
 
 
-def _free_username(text: str) -> str:
+def free_username(text: str) -> str:
+    """Check a username, and refuse one that is in use."""
     username = User.normalize_username(read_line(text, field="username", limit=150))
     try:
         get_adapter().clean_username(username, shallow=True)

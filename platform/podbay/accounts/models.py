@@ -6,16 +6,21 @@ from django.contrib.auth.models import AbstractUser
 from django.db import models
 from django.utils import timezone
 
+from workspaces.access import scopes
+
 
 class User(AbstractUser):
     awaiting_approval = models.BooleanField(default=False)
+    deleted_at = models.DateTimeField(null=True)  # only the row stays, for usage and the audit log
+
+    token: "ApiToken | None" = None  # with which this request came
 
     class Meta:
         ordering = ["username"]
 
     @property
     def is_admin(self) -> bool:
-        return self.is_active and self.is_superuser
+        return scopes.administers(self)
 
     @property
     def status(self) -> str:
@@ -32,9 +37,46 @@ class ApiToken(models.Model):
     hint = models.CharField(max_length=8)  # its last characters, to tell tokens apart
     created_at = models.DateTimeField(default=timezone.now)
     used_at = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField(null=True)
+    read_only = models.BooleanField(default=False)
+    project = models.ForeignKey("workspaces.Project", models.CASCADE, null=True, related_name="+")
 
     class Meta:
         ordering = ["-created_at", "id"]
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
+
+    @property
+    def is_limited(self) -> bool:
+        return bool(self.expires_at or self.read_only or self.project_id)
+
+
+class Invitation(models.Model):
+    """A way into a project: for one person on a roster, or with no `email` for all who have its link."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    project = models.ForeignKey("workspaces.Project", models.CASCADE, related_name="invitations")
+    role = models.CharField(max_length=16)
+    email = models.CharField(max_length=254, default="")
+    issued_by = models.ForeignKey(User, models.CASCADE, related_name="+")
+    by_administrator = models.BooleanField(
+        default=False
+    )  # so it may make an account, or sign in to a new one
+    account = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")  # that it is for, if known
+    expires_at = models.DateTimeField()
+    accepted_at = models.DateTimeField(null=True)  # after which one person's is spent
+
+    class Meta:
+        ordering = ["email", "expires_at", "id"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["project", "email", "by_administrator"],
+                condition=~models.Q(email=""),
+                name="one_invitation_per_address",
+            )
+        ]
 
 
 class GatewayPass(models.Model):

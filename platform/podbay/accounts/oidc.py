@@ -19,7 +19,6 @@ from requests import RequestException
 
 from podbay.accounts import people
 from podbay.accounts.models import User
-from podbay.settings.config import config
 from podbay.web import problems
 
 log = logging.getLogger(__name__)
@@ -31,7 +30,7 @@ class ProviderAdapter(DefaultSocialAccountAdapter):
         with transaction.atomic():
             user = super().save_user(request, sociallogin, form)
             if form is None:  # with a form, the account adapter has registered them
-                people.register(user, needs_approval=config().signup == "approval")
+                people.sign_up(request, user)
         return user
 
     def on_authentication_error(

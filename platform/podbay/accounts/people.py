@@ -1,12 +1,17 @@
 """Changes to accounts."""
 
-from django.db import transaction
+from contextlib import suppress
 
+from django.db import transaction
+from django.http import HttpRequest
+
+from podbay.accounts import invitations
 from podbay.accounts.models import User
 from podbay.settings.config import config
 from workspaces.access.permissions import personal_project
 from workspaces.changes.audit import record
 from workspaces.changes.locks import installation_locked
+from workspaces.errors import Refusal
 from workspaces.models import Project
 from workspaces.recipes.repository import Reach
 
@@ -22,15 +27,29 @@ def register(user: User, *, needs_approval: bool = False, actor: User | None = N
     return personal_project(user)
 
 
+def sign_up(request: HttpRequest, user: User) -> None:
+    """Register somebody who has signed up, and accept the invitation with which they came."""
+    invitation = invitations.remembered(request)
+    is_vouched_for = invitation is not None and invitations.makes_accounts(invitation)
+    register(user, needs_approval=config().signup == "approval" and not is_vouched_for)
+    if invitation:
+        with suppress(Refusal):  # its page says why, once they open it again
+            invitations.accept(invitation, user)
+
+
 @installation_locked()
 def first_admin() -> tuple[User | None, bool]:
     """Find the oldest active administrator, or make one if there is nobody. Also say which it was."""
     if User.objects.exists():
-        return User.objects.filter(is_superuser=True, is_active=True).order_by("id").first(), False
+        return oldest_admin(), False
     admin = User(username=FIRST_ADMIN, is_superuser=True)
     admin.set_unusable_password()
     register(admin)
     return admin, True
+
+
+def oldest_admin() -> User | None:
+    return User.objects.filter(is_superuser=True, is_active=True).order_by("id").first()
 
 
 def reach_of(user: User) -> Reach:

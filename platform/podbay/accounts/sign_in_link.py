@@ -23,6 +23,7 @@ from workspaces.errors import Refusal
 
 NEW_PASSWORD_SECONDS = 3600  # how long after a link's use the old password is not asked for
 _USED_AT = "link_used_at"
+_NEXT_PAGE = "after_link"
 
 
 class _Links(PasswordResetTokenGenerator):
@@ -48,18 +49,22 @@ def sign_in(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
     if user:
         with locked(users=[user_id]):  # of two clicks at once, one finds the link spent
             if user := _holder(user_id, token):
-                login(request, user, backend=settings.AUTHENTICATION_BACKENDS[0])
-    if user:
-        request.session[_USED_AT] = timezone.now().timestamp()
-        response = redirect("choose_password" if _needs_password(user) else settings.LOGIN_REDIRECT_URL)
-        known_browsers.remember(response, user)
-        return response
+                return let_in(request, user, settings.LOGIN_REDIRECT_URL)
     if request.user.pk == user_id:
         return redirect(settings.LOGIN_REDIRECT_URL)
     spent = Refusal(
         "link_spent", "That link was already used, or is too old.", "Sign in, or ask for a new one."
     )
     return render(request, "console/error.html", {"refusal": spent}, status=410)
+
+
+def let_in(request: HttpRequest, user: User, next_page: str) -> HttpResponse:
+    """Sign in a link's holder, and lead to `next_page`: by way of choosing a password, if they have none."""
+    login(request, user, backend=settings.AUTHENTICATION_BACKENDS[0])
+    request.session[_USED_AT], request.session[_NEXT_PAGE] = timezone.now().timestamp(), next_page
+    response = redirect("choose_password" if _needs_password(user) else next_page)
+    known_browsers.remember(response, user)
+    return response
 
 
 @sensitive_post_parameters()
@@ -78,7 +83,7 @@ def choose_password(request: HttpRequest) -> HttpResponse:
     gateway_tickets.revoke_others(request, user)
     update_session_auth_hash(request, user)
     messages.success(request, f"From now on, sign in as {user.username} with that password.")
-    return redirect(settings.LOGIN_REDIRECT_URL)
+    return redirect(request.session.pop(_NEXT_PAGE, settings.LOGIN_REDIRECT_URL))
 
 
 def _holder(user_id: int, token: str) -> User | None:
@@ -88,5 +93,5 @@ def _holder(user_id: int, token: str) -> User | None:
 
 def _needs_password(user: User) -> bool:
     """Whoever runs `podbay up` needs none, as each run prints them a new link."""
-    runs_podbay_up = bool(config().up_isolation) and user == people.first_admin()[0]
+    runs_podbay_up = bool(config().up_isolation) and user == people.oldest_admin()
     return not user.has_usable_password() and not runs_podbay_up

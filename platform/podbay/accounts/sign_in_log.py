@@ -12,7 +12,12 @@ from workspaces.changes.audit import record
 
 MAX_FAILURES_RECORDED = 100  # from one address in a day
 
-_METHODS = {"sign_in_link": "link", "openid_connect_callback": "oidc", "socialaccount_signup": "oidc"}
+_METHODS = {
+    "sign_in_link": "link",
+    "join": "link",
+    "openid_connect_callback": "oidc",
+    "socialaccount_signup": "oidc",
+}
 
 
 def note_sign_in(request: HttpRequest, user: User, **_: object) -> None:

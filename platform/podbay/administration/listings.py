@@ -9,7 +9,18 @@ from django.db.models import Count, Exists, OuterRef, Prefetch, Q, QuerySet
 
 from podbay.accounts.models import User
 from podbay.settings.config import config
-from workspaces.models import Event, Host, IpuHold, Move, Project, Session, Volume, Workspace
+from workspaces.models import (
+    Event,
+    Host,
+    IpuHold,
+    Membership,
+    Move,
+    Project,
+    Role,
+    Session,
+    Volume,
+    Workspace,
+)
 from workspaces.quotas.allowances import Limits
 from workspaces.sessions.models import SessionQuerySet
 from workspaces.storage.models import VolumeQuerySet
@@ -68,14 +79,21 @@ def storage_pools() -> dict[str, list[str]]:
 
 def users(*, status: str = "", search: str = "", username: str = "") -> QuerySet[User]:
     """List accounts, with those that wait for approval first."""
-    rows = User.objects.select_related("quota").order_by("-awaiting_approval", "username")
+    rows = (
+        User.objects.filter(deleted_at=None)
+        .select_related("quota")
+        .order_by("-awaiting_approval", "username")
+    )
     if search:
         rows = rows.filter(Q(username__icontains=search) | Q(email__icontains=search))
     return rows.filter(USER_STATUSES.get(status, Q()), _given(username__iexact=username))
 
 
 def projects(*, search: str = "") -> QuerySet[Project]:
-    return Project.objects.select_related("quota", "personal_for").filter(_given(name__icontains=search))
+    """List the projects, those in the trash too, and say of each whether an owner can sign in."""
+    owners = Membership.objects.filter(project=OuterRef("pk"), role=Role.OWNER, user__is_active=True)
+    rows = Project.objects.filter(_given(name__icontains=search), purged_at=None)
+    return rows.select_related("quota", "personal_for").annotate(has_owner=Exists(owners))
 
 
 def own_quota(holder: User | Project) -> Limits:

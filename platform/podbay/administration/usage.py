@@ -1,6 +1,5 @@
 """IPU-hours by person and by day. Days are UTC's."""
 
-import csv
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import date
@@ -10,6 +9,7 @@ from django.http import HttpResponse
 from django.utils import timezone
 
 from podbay.accounts.models import User
+from podbay.web.spreadsheets import csv_response
 from workspaces.errors import Invalid
 from workspaces.models import Host
 from workspaces.usage import totals
@@ -19,7 +19,6 @@ Grouping = Literal["user", "day", "day_and_user"]
 
 USUAL_DAYS = 30
 MAX_DAYS = 366
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(frozen=True)
@@ -56,17 +55,13 @@ class Usage:
 
     def as_csv(self, by: Grouping) -> HttpResponse:
         """Answer with the rows as a file to download."""
-        disposition = f'attachment; filename="podbay-usage-{self.since}-to-{self.until}.csv"'
-        response = HttpResponse(
-            content_type="text/csv; charset=utf-8", headers={"Content-Disposition": disposition}
-        )
         keys = by.split("_and_")
-        writer = csv.writer(response)
-        writer.writerow([*keys, "ipu_hours", "simulated"])
-        for row in self.rows(by):
-            names = [_never_a_formula(str(getattr(row, key))) for key in keys]
-            writer.writerow([*names, f"{row.ipu_hours:.4f}", str(row.simulated).lower()])
-        return response
+        rows = (
+            [*(getattr(row, key) for key in keys), f"{row.ipu_hours:.4f}", str(row.simulated).lower()]
+            for row in self.rows(by)
+        )
+        name = f"podbay-usage-{self.since}-to-{self.until}.csv"
+        return csv_response(name, [*keys, "ipu_hours", "simulated"], rows)
 
 
 def _period(since: date | None, until: date | None, today: date) -> tuple[date, date]:
@@ -81,7 +76,3 @@ def _period(since: date | None, until: date | None, today: date) -> tuple[date, 
         detail = f"The period is longer than {MAX_DAYS} days."
         raise Invalid("invalid_period", detail, "Ask for a year at a time.", field="since")
     return since, until
-
-
-def _never_a_formula(cell: str) -> str:
-    return f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell

@@ -3,12 +3,14 @@
 from typing import Any, TypeVar
 from uuid import UUID
 
-from django.db.models import Model, QuerySet
+from django.db.models import Model, Q, QuerySet
 from ninja import Field, Schema
 from ninja.pagination import LimitOffsetPagination
 
+from podbay.accounts.models import User
 from podbay.api.schemas.base import MAX_PAGE
 from workspaces.errors import NotFound
+from workspaces.models import Project
 
 M = TypeVar("M", bound=Model)
 
@@ -37,3 +39,18 @@ def find_by(rows: QuerySet[M], what: str, **lookup: object) -> M:
     if row := rows.filter(**lookup).first():
         return row
     raise NotFound(what)
+
+
+def narrowed(
+    work: QuerySet[M], user: User, name: str | None, project: str, owner: str, search: str
+) -> QuerySet[M]:
+    """Apply the filters that the lists of workspaces and of jobs take."""
+    if name is not None:
+        work = work.filter(name=name)
+    if project:
+        work = work.filter(project__in=Project.objects.visible_to(user).called(project).values("pk"))
+    if owner:
+        work = work.filter(owner__username__iexact=owner)
+    if search:
+        work = work.filter(Q(name__icontains=search) | Q(owner__username__icontains=search))
+    return work

@@ -11,7 +11,17 @@ from ninja.openapi.schema import OpenAPISchema
 
 from podbay.api import admin, unknown_input
 from podbay.api.auth import PersonalToken
-from podbay.api.routes import account, catalog, jobs, projects, sessions, workspaces
+from podbay.api.routes import (
+    account,
+    catalog,
+    jobs,
+    members,
+    projects,
+    reservations,
+    sessions,
+    trash,
+    workspaces,
+)
 from podbay.api.schemas.base import Body, Problem
 from podbay.web import problems
 from workspaces.errors import Invalid, NotFound, Refusal
@@ -40,7 +50,7 @@ api = _Api(
     docs=Swagger(settings={"validatorUrl": None}),
 )
 api.add_decorator(unknown_input.refusing, mode="view")
-for _module in (workspaces, sessions, jobs, projects, catalog, account):
+for _module in (workspaces, sessions, jobs, trash, projects, members, reservations, catalog, account):
     api.add_router("", _module.router)
 api.add_router("/admin", admin.router)
 

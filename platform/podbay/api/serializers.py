@@ -10,9 +10,10 @@ from typing import Annotated
 from ninja import Field, Schema
 from pydantic import AliasGenerator, ConfigDict, WithJsonSchema
 
-from podbay.accounts.models import User
+from podbay.accounts import invitations
+from podbay.accounts.models import Invitation, User
 from podbay.administration import listings
-from podbay.api.schemas import accounts, admin, hosts, jobs, projects, sessions, workspaces
+from podbay.api.schemas import accounts, admin, hosts, jobs, projects, reservations, sessions, workspaces
 from podbay.web import links
 from workspaces.models import (
     Host,
@@ -30,6 +31,7 @@ from workspaces.models import (
 from workspaces.protocol import EndReason, Step
 from workspaces.quotas.allowances import Limits
 from workspaces.sessions.kinds import Kind
+from workspaces.sessions.offers import Offer
 
 
 def read_from(**paths: str) -> ConfigDict:
@@ -76,7 +78,9 @@ class AdminSessionOut(SessionOut, admin.AdminSessionOut):
 
 
 class WorkspaceOut(Schema, workspaces.WorkspaceOut):
-    model_config = read_from(project="project_id", image="recipe_image", machine_type="machine_type_id")
+    model_config = read_from(
+        project="project_id", owner="owner.username", image="recipe_image", machine_type="machine_type_id"
+    )
 
     interface: Workspace.Interface
     session: SessionOut | None = Field(description="The live session, or else the latest.")
@@ -89,6 +93,10 @@ class WorkspaceOut(Schema, workspaces.WorkspaceOut):
     @staticmethod
     def resolve_launch_url(workspace: Workspace) -> str:
         return links.launch_url(workspace)
+
+    @staticmethod
+    def resolve_class_url(workspace: Workspace) -> str:
+        return links.class_url(workspace)
 
     @staticmethod
     def resolve_launch_badge(workspace: Workspace) -> str:
@@ -172,9 +180,66 @@ class AdminProjectOut(Schema, admin.AdminProjectOut):
 
 
 class MemberOut(Schema, projects.MemberOut):
-    model_config = read_from(username="user.username")
+    model_config = read_from(username="user.username", name="user.get_full_name")
 
     role: Role
+
+
+class IssuedLink(Schema, projects.IssuedLink):
+    @staticmethod
+    def resolve_url(invitation: Invitation) -> str:
+        return invitations.url_of(invitation)
+
+    @staticmethod
+    def resolve_makes_accounts(invitation: Invitation) -> bool:
+        return invitations.makes_accounts(invitation)
+
+
+class RosterItem(Schema, projects.RosterItem):
+    model_config = read_from(username="account.username")
+
+    @staticmethod
+    def resolve_url(invitation: Invitation) -> str:
+        return invitations.url_of(invitation)
+
+
+class RosterOut(Schema, projects.RosterOut):
+    items: Sequence[RosterItem]
+
+
+class ReservationOut(Schema, reservations.ReservationOut):
+    model_config = read_from(
+        project="project_id", project_name="project.name", requested_by="requested_by.username"
+    )
+
+
+class OfferOut(Schema, reservations.OfferOut):
+    model_config = read_from(machine_type="machine_type.name")
+
+    @staticmethod
+    def resolve_problem(offer: Offer) -> str:
+        return str(offer.refusal or "")
+
+
+class Availability(Schema, reservations.Availability):
+    machine_types: Sequence[OfferOut]
+
+
+class HolderOut(Schema, admin.HolderOut):
+    session: AdminSessionOut
+
+
+class OverviewOut(Schema, admin.OverviewOut):
+    holders: Sequence[HolderOut] = Field(description="The 20 with the most unused IPUs.")
+    queue: Sequence[AdminSessionOut] = Field(description="The first 20.")
+
+
+class TokenOut(Schema, accounts.TokenOut):
+    model_config = read_from(project="project_id")
+
+
+class IssuedToken(TokenOut, accounts.IssuedToken):
+    pass
 
 
 class SecretOut(Schema, projects.SecretOut):

@@ -13,6 +13,7 @@ from uuid import UUID
 import httpx
 from httpx_sse import EventSource
 from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 
 from podbay.api.schemas.base import MAX_PAGE, Answer, Body, Page, Problem
 from podbay.api.schemas.sessions import LogText, SessionOut
@@ -82,12 +83,14 @@ class Client:
 
     def call(self, method: str, path: str, schema: type[A], body: Body | None = None, **query: object) -> A:
         """Send a request, and read its answer as `schema`."""
-        with self._request(method, path, query, json=body.given() if body else None) as response:
+        with self._request(
+            method, path, query, json=to_jsonable_python(body.given()) if body else None
+        ) as response:
             return self._parse(schema, response.read())
 
-    def post_yaml(self, path: str, schema: type[A], text: str, **query: object) -> A:
-        headers = {"Content-Type": "application/yaml"}
-        with self._request("POST", path, query, content=text.encode(), headers=headers) as response:
+    def post_file(self, path: str, schema: type[A], content: bytes, content_type: str, **query: object) -> A:
+        headers = {"Content-Type": content_type}
+        with self._request("POST", path, query, content=content, headers=headers) as response:
             return self._parse(schema, response.read())
 
     def stream_text(self, path: str, **query: object) -> Iterator[str]:
@@ -101,11 +104,17 @@ class Client:
             return "".join(response.iter_text())
 
     def download(self, path: str, file: IO[bytes]) -> None:
-        """Write an archive to `file`, asking again for as long as its host is packing it."""
+        """Write an archive to `file`."""
+        with self.fetch(path) as response:
+            file.writelines(response.iter_bytes())
+
+    @contextmanager
+    def fetch(self, path: str) -> Iterator[httpx.Response]:
+        """Open an answer that comes from a host, asking again for as long as that is sending it."""
         while True:
             with self._request("GET", path, {}) as response:
                 if response.status_code != httpx.codes.ACCEPTED:
-                    file.writelines(response.iter_bytes())
+                    yield response
                     return
             time.sleep(1)
 

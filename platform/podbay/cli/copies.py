@@ -66,8 +66,16 @@ def download(
 
 
 @app.command(rich_help_panel=WORKSPACES_PANEL)
-def share(workspace: WorkspaceName, as_json: AsJson = False) -> None:
+def share(
+    workspace: WorkspaceName,
+    for_class: Annotated[
+        bool, typer.Option("--class", help="Print the link that gives each member a copy in its project.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """Print a launch link and a README badge for a workspace's recipe."""
     found = find_workspace(Client.signed_in(), workspace)
     links = {"launch_url": found.launch_url, "launch_badge": found.launch_badge}
+    if for_class:
+        links = {"class_url": found.class_url}
     show(links, "\n".join(links.values()), as_json)

@@ -80,14 +80,19 @@ def create(
     if not texts:
         raise Invalid("invalid_job", "The file is empty.", "Give one with an IPUJob in it.")
     client = Client.signed_in()
-    jobs = [client.post_yaml("/jobs", JobOut, text, project=project, dry_run=True) for text in texts]
+    jobs = [
+        client.post_file("/jobs", JobOut, text.encode(), "application/yaml", project=project, dry_run=True)
+        for text in texts
+    ]
     if len({job.name for job in jobs}) < len(jobs):
         raise Conflict(
             "name_taken", "Two jobs in the file have the same name.", "Rename one, or use generateName."
         )
     for index, text in enumerate(texts):
         if not dry_run:
-            jobs[index] = client.post_yaml("/jobs", JobOut, text, project=project)
+            jobs[index] = client.post_file(
+                "/jobs", JobOut, text.encode(), "application/yaml", project=project
+            )
         warn(jobs[index].warnings)
         if not as_json:
             print(f"{KIND}/{jobs[index].name} created{_dry_run_note(dry_run)}", flush=True)

@@ -30,6 +30,16 @@ def workspace_path(client: Client, name_or_id: str) -> str:
     return f"/workspaces/{find_workspace(client, name_or_id).id}"
 
 
+def project_path(client: Client, project: str | None) -> str:
+    """Give the API's path for the named project; or else for the caller's own, or their token's only one."""
+    if project is not None:
+        return f"/projects/{find_project(client, project).id}"
+    projects = client.list_all("/projects", ProjectOut).items
+    if not projects:
+        raise Refusal("not_found", "This token's project is no longer yours.", "Use another token.")
+    return f"/projects/{next((each for each in projects if each.personal), projects[0]).id}"
+
+
 def latest_session_id(client: Client, workspace: str) -> UUID:
     """Find the id of a workspace's live session, or else of its latest."""
     if session := find_workspace(client, workspace).session:

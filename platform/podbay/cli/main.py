@@ -23,11 +23,33 @@ def commands(chosen: str | None = None) -> typer.Typer:
     app.add_typer(server.app)
     if chosen in _SERVER_COMMANDS:
         return app
-    from podbay.cli import copies, jobs, login, operations, projects, remote, sessions, trash, workspaces
+    from podbay.cli import (
+        copies,
+        files,
+        jobs,
+        login,
+        operations,
+        projects,
+        remote,
+        reservations,
+        sessions,
+        tokens,
+        trash,
+        variables,
+        workspaces,
+    )
 
-    for module in (operations, login, workspaces, sessions, remote, copies, trash):
+    for module in (operations, login, workspaces, sessions, remote, files, copies, trash, reservations):
         app.add_typer(module.app)
-    for name, group in (("job", jobs.app), ("project", projects.projects), ("secret", projects.secrets)):
+    groups = {
+        "job": jobs.app,
+        "project": projects.projects,
+        "reservation": reservations.reservations,
+        "variable": variables.variables,
+        "secret": variables.secrets,
+        "token": tokens.app,
+    }
+    for name, group in groups.items():
         app.add_typer(group, name=name, rich_help_panel="Jobs and projects")
     if chosen in (None, "admin"):
         from podbay.cli import admin

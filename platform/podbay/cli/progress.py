@@ -19,6 +19,8 @@ def report_start(client: Client, workspace: WorkspaceOut, *, wait: bool, as_json
     if left := time_left(workspace):
         state += f", with {left} left"
     show(workspace, f"{workspace.name} is {state}: {workspace.console_url}", as_json)
+    if workspace.session and workspace.session.state == "running" and workspace.session.message:
+        warn([workspace.session.message])
     if workspace.session and workspace.session.state == "failed":
         raise Refusal("start_failed", printable(workspace.session.message), "")
 

@@ -1,29 +1,34 @@
-"""`podbay project` and `podbay secret`."""
+"""`podbay project`."""
 
-import sys
 from typing import Annotated, Literal
+from uuid import UUID
 
 import typer
 
-from podbay.api.schemas.projects import MemberOut, MemberRole, ProjectName, ProjectOut, SecretOut, SecretValue
+from podbay.api.schemas.projects import (
+    ClassOutcome,
+    InvitationOut,
+    IssuedLink,
+    MemberOut,
+    MemberRole,
+    NewLink,
+    ProjectName,
+    ProjectOut,
+    RoleName,
+    RosterOut,
+)
+from podbay.api.schemas.sessions import Extension
 from podbay.cli.client import Client, path_segment
-from podbay.cli.lookup import find_project
-from podbay.cli.options import InProject
-from podbay.cli.output import AsJson, age, show, table
-from workspaces.wording import size
+from podbay.cli.lookup import find_project, project_path, refuse_ambiguous_name
+from podbay.cli.options import Project, Yes
+from podbay.cli.output import AsJson, show, table, timestamp, warn
+from workspaces.errors import Refusal
+from workspaces.recipes.durations import read_duration
+from workspaces.wording import counted, size
 
 projects = typer.Typer(no_args_is_help=True, help="Share workspaces, jobs, secrets and /storage with others.")
-secrets = typer.Typer(no_args_is_help=True, help="Variables for a project's sessions, and tokens for Git.")
 
-Project = Annotated[str, typer.Argument(metavar="PROJECT", help="Its name or id.")]
-
-
-def _project_path(client: Client, project: str | None) -> str:
-    """The API's path for the named project, or for the caller's personal one."""
-    if project is not None:
-        return f"/projects/{find_project(client, project).id}"
-    personal = next(each for each in client.list_all("/projects", ProjectOut).items if each.personal)
-    return f"/projects/{personal.id}"
+MAX_ROSTER_BYTES = 2**20
 
 
 @projects.command("list")
@@ -45,7 +50,7 @@ def create(name: str, as_json: AsJson = False) -> None:
 def rename(project: Project, name: str, as_json: AsJson = False) -> None:
     """Rename a project."""
     client = Client.signed_in()
-    renamed = client.call("PATCH", _project_path(client, project), ProjectOut, ProjectName(name=name))
+    renamed = client.call("PATCH", project_path(client, project), ProjectOut, ProjectName(name=name))
     show(renamed, f"Saved {renamed.name}.", as_json)
 
 
@@ -53,9 +58,9 @@ def rename(project: Project, name: str, as_json: AsJson = False) -> None:
 def members(project: Project, as_json: AsJson = False) -> None:
     """List a project's members."""
     client = Client.signed_in()
-    page = client.list_all(f"{_project_path(client, project)}/members", MemberOut)
-    rows = ((each.username, each.role) for each in page.items)
-    show(page, table(["USERNAME", "ROLE"], rows), as_json)
+    page = client.list_all(f"{project_path(client, project)}/members", MemberOut)
+    rows = ((each.username, each.role, each.name) for each in page.items)
+    show(page, table(["USERNAME", "ROLE", "NAME"], rows), as_json)
 
 
 @projects.command()
@@ -63,13 +68,13 @@ def add_member(
     project: Project,
     username: str,
     role: Annotated[
-        Literal["viewer", "editor", "owner"], typer.Option(help="A viewer opens no session.")
+        RoleName, typer.Option(help="A participant has only their own work, and a viewer opens no session.")
     ] = "editor",
     as_json: AsJson = False,
 ) -> None:
     """Add a member, or change their role."""
     client = Client.signed_in()
-    path = f"{_project_path(client, project)}/members/{path_segment(username)}"
+    path = f"{project_path(client, project)}/members/{path_segment(username)}"
     member = client.call("PUT", path, MemberOut, MemberRole(role=role))
     show(member, f"{member.username} has the role {role}.", as_json)
 
@@ -78,43 +83,109 @@ def add_member(
 def remove_member(project: Project, username: str, as_json: AsJson = False) -> None:
     """Remove a member, or leave. Their sessions there stop."""
     client = Client.signed_in()
-    client.delete(f"{_project_path(client, project)}/members/{path_segment(username)}")
+    client.delete(f"{project_path(client, project)}/members/{path_segment(username)}")
     show({"username": username, "removed": True}, f"Removed {username}.", as_json)
 
 
-@secrets.command("list")
-def list_secrets(project: InProject = None, as_json: AsJson = False) -> None:
-    """List the secrets' names."""
-    client = Client.signed_in()
-    page = client.list_all(f"{_project_path(client, project)}/secrets", SecretOut)
-    rows = ((each.name, each.git_url, each.only_for, age(each.changed_at)) for each in page.items)
-    show(page, table(["NAME", "GIT SERVER", "ONLY FOR", "AGE"], rows), as_json)
-
-
-@secrets.command("set")
-def set_secret(
-    name: str,
-    git_url: Annotated[
-        str | None, typer.Option(help="A server to sign in to with it, such as github.com.")
-    ] = None,
-    git_username: Annotated[
-        str | None, typer.Option(help="If that server wants one beside the token.")
-    ] = None,
-    project: InProject = None,
+@projects.command()
+def roster(
+    project: Project,
+    file: Annotated[typer.FileBinaryRead, typer.Argument(help="CSV with a column email, or - for a pipe.")],
     as_json: AsJson = False,
 ) -> None:
-    """Store a secret. Its value is asked for, or read from a pipe. Any editor's session can read it."""
+    """Invite everybody on a roster, and print their links. An administrator's also makes their accounts."""
     client = Client.signed_in()
-    path = f"{_project_path(client, project)}/secrets/{path_segment(name)}"
-    value = typer.prompt("Value", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.read()
-    body = SecretValue(value=value, git_url=git_url, git_username=git_username)
-    secret = client.call("PUT", path, SecretOut, body)
-    show(secret, f"Stored {secret.name}. Sessions get it from their next start.", as_json)
+    path, content = f"{project_path(client, project)}/roster", file.read(MAX_ROSTER_BYTES + 1)
+    invited = client.post_file(path, RosterOut, content, "text/csv")
+    rows = ((each.email, each.username, each.role, each.url) for each in invited.items)
+    show(invited, table(["EMAIL", "USERNAME", "ROLE", "LINK"], rows), as_json)
 
 
-@secrets.command("delete")
-def delete_secret(name: str, project: InProject = None, as_json: AsJson = False) -> None:
-    """Delete a secret."""
+@projects.command()
+def invite(
+    project: Project,
+    role: Literal["participant", "viewer", "editor"] = "participant",
+    days: Annotated[int | None, typer.Option(help="How long it lasts; by default 14.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print one link with which anybody can join. An administrator's also makes accounts."""
     client = Client.signed_in()
-    client.delete(f"{_project_path(client, project)}/secrets/{path_segment(name)}")
-    show({"name": name, "deleted": True}, f"Deleted {name}.", as_json)
+    link = client.post(
+        f"{project_path(client, project)}/invitations", IssuedLink, NewLink(role=role, days=days)
+    )
+    show(link, link.url, as_json)
+
+
+@projects.command()
+def invitations(project: Project, as_json: AsJson = False) -> None:
+    """List a project's open invitations."""
+    client = Client.signed_in()
+    page = client.list_all(f"{project_path(client, project)}/invitations", InvitationOut)
+    rows = ((each.email or "anybody", each.role, timestamp(each.expires_at), each.id) for each in page.items)
+    show(page, table(["FOR", "ROLE", "EXPIRES", "ID"], rows), as_json)
+
+
+@projects.command()
+def withdraw(project: Project, invitation: UUID, as_json: AsJson = False) -> None:
+    """End an invitation. Those who have joined stay."""
+    client = Client.signed_in()
+    client.delete(f"{project_path(client, project)}/invitations/{invitation}")
+    show({"id": invitation, "withdrawn": True}, "Withdrew the invitation.", as_json)
+
+
+@projects.command()
+def extend_all(
+    project: Project, by: Annotated[str, typer.Argument(help="Such as 15m.")], as_json: AsJson = False
+) -> None:
+    """Give every participant's running session more time."""
+    client, more = Client.signed_in(), Extension(seconds=read_duration(by, field="seconds"))
+    outcome = client.post(f"{project_path(client, project)}/participants/extend", ClassOutcome, more)
+    warn(outcome.refused)
+    show(outcome, f"Extended {counted(outcome.done, 'session')}.", as_json)
+
+
+@projects.command()
+def stop_all(project: Project, as_json: AsJson = False) -> None:
+    """Stop every participant's workspace."""
+    client = Client.signed_in()
+    outcome = client.post(f"{project_path(client, project)}/participants/stop", ClassOutcome)
+    show(outcome, f"Stopped {counted(outcome.done, 'session')}.", as_json)
+
+
+@projects.command()
+def delete(project: Project, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Stop all that runs in a project, and put it in the trash with everything in it."""
+    client = Client.signed_in()
+    found = find_project(client, project)
+    if not yes:
+        typer.confirm(f"Delete {found.name}, with every member's work in it?", abort=True, err=True)
+    client.delete(f"/projects/{found.id}")
+    show({"id": found.id, "deleted": True}, f"Deleted {found.name}.", as_json)
+
+
+@projects.command()
+def undelete(project: Project, as_json: AsJson = False) -> None:
+    """Restore a project from the trash."""
+    client = Client.signed_in()
+    restored = client.post(f"/trash/projects/{_find_deleted(client, project).id}/restore", ProjectOut)
+    show(restored, f"Restored {restored.name}.", as_json)
+
+
+@projects.command()
+def purge(project: Project, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Remove a deleted project for good, and free its space."""
+    client = Client.signed_in()
+    found = _find_deleted(client, project)
+    if not yes:
+        typer.confirm(f"Remove {found.name} for good?", abort=True, err=True)
+    client.delete(f"/trash/projects/{found.id}")
+    show({"purged": True}, f"Removed {found.name} for good.", as_json)
+
+
+def _find_deleted(client: Client, name_or_id: str) -> ProjectOut:
+    deleted = client.list_all("/trash/projects", ProjectOut).items
+    matches = [each for each in deleted if name_or_id in (each.name, str(each.id))]
+    refuse_ambiguous_name("project", [each.id for each in matches])
+    if not matches:
+        raise Refusal("not_found", f"The trash has no project called {name_or_id}.", "See podbay trash.")
+    return matches[0]

@@ -6,6 +6,7 @@ from uuid import UUID
 import typer
 
 from podbay.api.schemas.admin import DeletedWorkspace
+from podbay.api.schemas.projects import ProjectOut
 from podbay.api.schemas.workspaces import WorkspaceOut
 from podbay.cli.client import Client
 from podbay.cli.lookup import find_by_name
@@ -28,6 +29,8 @@ def trash(as_json: AsJson = False) -> None:
     if job_folders:
         taken = size(sum(each.disk_bytes for each in job_folders))
         parts.append(f"The files of deleted jobs take {taken}. Remove them with podbay purge --jobs.")
+    for project in client.list_all("/trash/projects", ProjectOut).items:
+        parts.append(f"The project {project.name} is deleted. See podbay project undelete, and purge.")
     show(page, "\n".join(parts) or "The trash is empty.", as_json)
 
 

@@ -101,17 +101,25 @@ def edit(
 
 
 @app.command("list", rich_help_panel=WORKSPACES_PANEL)
-def list_workspaces(as_json: AsJson = False) -> None:
-    """List your workspaces."""
-    page = Client.signed_in().list_all("/workspaces", WorkspaceOut)
+def list_workspaces(
+    project: Annotated[str | None, typer.Option(help="Only this project's.")] = None,
+    owner: Annotated[str | None, typer.Option(help="Only this person's.")] = None,
+    search: Annotated[str | None, typer.Option(help="Part of its name, or of its owner's.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the workspaces of your projects."""
+    page = Client.signed_in().list_all(
+        "/workspaces", WorkspaceOut, project=project, owner=owner, search=search
+    )
     if not page.items:
-        show(page, "You have no workspaces. Make one with podbay create NAME.", as_json)
+        none = "You have no workspaces. Make one with podbay create NAME."
+        show(page, "No workspace matches." if project or owner or search else none, as_json)
         return
     rows = (
-        (each.name, state_of(each), time_left(each), each.machine_type, each.image, each.id)
+        (each.name, state_of(each), time_left(each), each.machine_type, each.image, each.id, each.owner)
         for each in page.items
     )
-    show(page, table(["NAME", "STATE", "TIME LEFT", "MACHINE", "IMAGE", "ID"], rows), as_json)
+    show(page, table(["NAME", "STATE", "TIME LEFT", "MACHINE", "IMAGE", "ID", "OWNER"], rows), as_json)
 
 
 @app.command(rich_help_panel=WORKSPACES_PANEL)

@@ -15,7 +15,7 @@ from podbay.accounts import gateway_tickets, tokens
 from podbay.accounts.models import User
 from podbay.web import problems
 from podbay.web.database import query
-from workspaces.access import permissions
+from workspaces.access import permissions, scopes
 from workspaces.errors import NotFound, Refusal
 from workspaces.models import Endpoint, Membership, Role, Session, State
 from workspaces.sessions.actions import claim
@@ -101,6 +101,9 @@ def _grant(user: User | None, session: Session | None, roles: dict[tuple[int, UU
     # A workspace that was just deleted is still let through, so that open edits can be saved.
     if session is None or not (role := roles.get((user.pk, session.volume.project_id))):
         raise NotFound("session")
+    if scopes.only_project(user) not in (None, session.volume.project_id):
+        raise NotFound("session")
+    tokens.require_write(user)  # since even a GET can open a socket to a kernel
     permissions.require_entry_as(role, user, session)
     if session.has_ended or not (jupyter := session.endpoint(Endpoint.JUPYTER)):
         raise Ended(session)

@@ -22,6 +22,7 @@ from workspaces.errors import NotFound, Refusal
 from workspaces.fleet import hosts
 from workspaces.models import Download, Host, Move, StorageTask
 from workspaces.policy import policy
+from workspaces.storage import storage_tasks
 from workspaces.wording import GIB, size
 
 KEEP_STRAYS = timedelta(hours=1)
@@ -85,7 +86,7 @@ def _expected(authorization: str, id: str) -> tuple[Path, int | None]:
         transfer_id = UUID(id)
     except ValueError:
         raise NotFound("transfer") from None
-    if host.storage_tasks.filter(pk=transfer_id, kind=StorageTask.Kind.PACK).exists():
+    if host.storage_tasks.filter(pk=transfer_id, kind__in=storage_tasks.DOWNLOADS).exists():
         return Download(id=transfer_id).archive, int(policy.max_download_gib * GIB)
     if host.storage_tasks.filter(move=transfer_id, kind=StorageTask.Kind.EXPORT).exists():
         return Move(id=transfer_id).archive, None

@@ -111,7 +111,8 @@ ACCOUNT_EMAIL_VERIFICATION = "optional" if _config.email_url else "none"
 ACCOUNT_EMAIL_SUBJECT_PREFIX = "[Podbay] "
 ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False  # or anybody could have Podbay mail any address
 ACCOUNT_MAX_EMAIL_ADDRESSES = 10
-ACCOUNT_RATE_LIMITS = {"signup": "20/m/ip,500/d/ip", "provider_login": "300/m/ip"}  # beside allauth's own
+# Beside allauth's own. A whole class may sign up from one address within a minute.
+ACCOUNT_RATE_LIMITS = {"signup": "60/m/ip,500/d/ip", "provider_login": "300/m/ip"}
 ACCOUNT_SESSION_REMEMBER = True
 ALLAUTH_TRUSTED_PROXY_COUNT = _config.proxy_count
 SOCIALACCOUNT_ADAPTER = "podbay.accounts.oidc.ProviderAdapter"

@@ -34,11 +34,8 @@ def archive_of(volume: Volume, folder: Folder, name: str, user: User) -> HttpRes
     """Answer with a folder as a gzipped tar; or with a 202 to ask again, if its host is still packing it."""
     title = downloads.title_of(name)
     download = downloads.request(volume, folder, title, actor=user)
-    before_a_long_wait()
-    async_to_sync(_wait_for)(download)
-    if not download.ended_at:
-        text = "The files are still being packed. A browser asks again by itself.\n"
-        return HttpResponse(text, "text/plain", status=202, headers={"Retry-After": "1", "Refresh": "1"})
+    if not has_arrived(download):
+        return ask_again()
     try:
         if download.problem:
             raise Conflict("download_failed", download.problem, "Copy parts of it with podbay cp.")
@@ -51,13 +48,25 @@ def archive_of(volume: Volume, folder: Folder, name: str, user: User) -> HttpRes
     return response
 
 
+def has_arrived(download: Download) -> bool:
+    """Wait a while for a host to send a download, and say whether it has, or has failed."""
+    before_a_long_wait()
+    async_to_sync(_wait_for)(download)
+    return download.ended_at is not None
+
+
+def ask_again() -> HttpResponse:
+    text = "The files are still on their way. A browser asks again by itself.\n"
+    return HttpResponse(text, "text/plain", status=202, headers={"Retry-After": "1", "Refresh": "1"})
+
+
 async def _wait_for(download: Download) -> None:
     limit = time.monotonic() + WAIT_SECONDS
     while not download.ended_at and time.monotonic() < limit:
-        await asyncio.sleep(0.1)
+        await asyncio.sleep(0.05)
         if not (latest := await poll(Download.objects.filter(pk=download.pk).first)):
             return
-        download.ended_at, download.problem = latest.ended_at, latest.problem
+        download.ended_at, download.problem, download.found = latest.ended_at, latest.problem, latest.found
 
 
 async def _blocks(file: BinaryIO) -> AsyncIterator[bytes]:

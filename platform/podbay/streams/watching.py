@@ -17,9 +17,10 @@ from uuid import UUID
 from django.db import DatabaseError, InterfaceError
 
 from podbay.accounts import tokens
+from podbay.accounts.models import User
 from podbay.web.database import query
 from workspaces.changes import notifications
-from workspaces.models import Membership
+from workspaces.models import Job, Membership, Role, Volume
 
 log = logging.getLogger(__name__)
 
@@ -29,11 +30,16 @@ QUIET_SECONDS = 15  # well under the minute after which proxies tend to close a 
 
 @dataclass(frozen=True)
 class Viewer:
-    """Somebody who may follow for as long as they are an active member, and their token, if any, holds."""
+    """Somebody who may follow while they are a member who sees it, and their token, if any, holds."""
 
     user_id: int
     project_id: UUID
     token: str = field(default="", repr=False)
+    is_owner: bool = False  # of what they follow, which is all that a participant sees
+
+    @classmethod
+    def of(cls, user: User, work: Volume | Job, token: str = "") -> "Viewer":
+        return cls(user.pk, work.project_id, token, work.owner_id == user.pk)
 
 
 @dataclass(eq=False)
@@ -151,12 +157,15 @@ def _still_allowed(viewers: Collection[Viewer]) -> set[Viewer]:
         user__is_active=True,
         project__in={each.project_id for each in viewers},
     )
-    members = set(memberships.order_by().values_list("user", "project"))
-    return {
-        each
-        for each in viewers
-        if (each.user_id, each.project_id) in members and (not each.token or each.token in valid_tokens)
+    roles = {
+        (user, project): role for user, project, role in memberships.values_list("user", "project", "role")
     }
+
+    def sees(viewer: Viewer) -> bool:
+        role = roles.get((viewer.user_id, viewer.project_id))
+        return role is not None and (role != Role.PARTICIPANT or viewer.is_owner)
+
+    return {each for each in viewers if sees(each) and (not each.token or each.token in valid_tokens)}
 
 
 async def _wait_for(event: asyncio.Event, seconds: float | None) -> None:

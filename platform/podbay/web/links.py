@@ -80,6 +80,16 @@ def job_page(job_id: UUID) -> str:
     return f"{config().console_url}/jobs/{job_id}/"
 
 
+def calendar_page() -> str:
+    return f"{config().console_url}/calendar/"
+
+
+def class_url(workspace: Workspace) -> str:
+    """Make a launch link that also has the workspace's name, project and time limit."""
+    more = {"name": workspace.name, "project": workspace.project_id}
+    return f"{launch_url(workspace)}&{urlencode(more)}&time_limit_seconds={workspace.time_limit_seconds}"
+
+
 def launch_url(workspace: Workspace) -> str:
     """Make a link to the form for a new workspace, filled in with this one's recipe."""
     source = {"repository": workspace.repository, "ref": workspace.ref}

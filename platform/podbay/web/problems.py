@@ -21,7 +21,7 @@ class Unauthenticated(Refusal):
     def __init__(self) -> None:
         super().__init__(
             "unauthenticated",
-            "The request has no valid token.",
+            "The request has no valid token, or one that has expired.",
             "Send `Authorization: Bearer TOKEN`. You can make a token under Account in the console.",
         )
 

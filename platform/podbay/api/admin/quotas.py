@@ -1,4 +1,4 @@
-"""Administrators' routes for the quotas of people and projects."""
+"""Administrators' routes for projects, and for the quotas of people and projects."""
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -10,8 +10,10 @@ from podbay.administration import listings
 from podbay.api.auth import Request
 from podbay.api.conventions import Pages, find, find_by
 from podbay.api.schemas.accounts import QuotaChange, QuotaOut
+from podbay.api.schemas.admin import NewOwner
 from podbay.api.serializers import AdminProjectOut
 from workspaces.models import Project
+from workspaces.projects import succession
 from workspaces.quotas import actions as quotas
 from workspaces.quotas import allowances
 
@@ -27,6 +29,13 @@ def _standing(holder: User | Project, allowance: allowances.Allowance) -> dict[s
 @paginate(Pages)
 def list_all_projects(request: Request, search: str = "") -> QuerySet[Project]:
     return listings.projects(search=search)
+
+
+@router.put("/projects/{id}/owner", response=AdminProjectOut)
+def appoint_project_owner(request: Request, id: str, body: NewOwner) -> Project:
+    """Give an owner to a project that has none who can sign in. They can then restore it from the trash."""
+    succession.appoint_owner(find(listings.projects(), id, "project"), body.username, actor=request.auth)
+    return find(listings.projects(), id, "project")
 
 
 @router.get("/projects/{id}/quota", response=QuotaOut)

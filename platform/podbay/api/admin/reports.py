@@ -1,4 +1,4 @@
-"""Administrators' routes for usage and the audit log."""
+"""Administrators' routes for the overview, usage and the audit log."""
 
 from datetime import date
 from uuid import UUID
@@ -9,14 +9,21 @@ from ninja import Router
 from ninja.pagination import paginate
 
 from podbay.administration import listings
+from podbay.administration.overview import Overview, overview
 from podbay.administration.usage import Grouping, Row, Usage
 from podbay.api.auth import Request
 from podbay.api.conventions import Pages
 from podbay.api.schemas.admin import UsageOut
-from podbay.api.serializers import EventOut
+from podbay.api.serializers import EventOut, OverviewOut
 from workspaces.models import Event
 
 router = Router(tags=["Administration: usage and the audit log"])
+
+
+@router.get("/overview", response=OverviewOut)
+def get_overview(request: Request) -> Overview:
+    """Say who holds IPUs and whether they use them, and give the queue, the disks and the last week."""
+    return overview()
 
 
 @router.get("/usage", response=list[UsageOut])

@@ -56,6 +56,17 @@ def change_user(request: Request, id: int, body: UserChange) -> User:
     return _one(id)
 
 
+@router.delete("/users/{id}", response={204: None})
+def delete_user(request: Request, id: int, hand_over_to: str = "") -> Status[None]:
+    """Delete an account, with its credentials and home folders.
+
+    Its work in a project goes to another owner. Projects that have none go to `hand_over_to`, a username, or
+    else to the trash; that is refused if one has other members.
+    """
+    management.delete(_one(id), actor=request.auth, hand_over_to=hand_over_to)
+    return Status(204, None)
+
+
 @router.post("/users/{id}/approve", response=UserOut)
 def approve_user(request: Request, id: int) -> User:
     management.approve(_one(id), actor=request.auth)

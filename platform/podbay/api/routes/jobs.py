@@ -9,7 +9,7 @@ from ninja.pagination import paginate
 
 from podbay.api import idempotency
 from podbay.api.auth import Request, token_of
-from podbay.api.conventions import Pages, answers_with, find
+from podbay.api.conventions import Pages, answers_with, find, narrowed
 from podbay.api.schemas.jobs import NewRun
 from podbay.api.serializers import JobOut, WorkerOut
 from podbay.streams import archives, job_logs
@@ -40,7 +40,7 @@ def _numbered(among: list[Worker], n: int) -> Worker:
 
 
 def _logs(request: Request, job: Job, chosen: list[Worker], follow: bool) -> HttpResponseBase:
-    viewer = Viewer(request.auth.pk, job.project_id, token_of(request))
+    viewer = Viewer.of(request.auth, job, token_of(request))
     return job_logs.respond(job, chosen, viewer, follow=follow)
 
 
@@ -64,9 +64,11 @@ def run_as_job(request: Request, id: str, body: NewRun) -> Status[Job]:
 
 @router.get("/jobs", response=list[JobOut])
 @paginate(Pages)
-def list_jobs(request: Request, name: str | None = None) -> QuerySet[Job]:
-    mine = Job.objects.visible_to(request.auth)
-    return mine if name is None else mine.filter(name=name)
+def list_jobs(
+    request: Request, name: str | None = None, project: str = "", owner: str = "", search: str = ""
+) -> QuerySet[Job]:
+    """List the jobs that you see. The filters are as for workspaces."""
+    return narrowed(Job.objects.visible_to(request.auth), request.auth, name, project, owner, search)
 
 
 @router.get("/jobs/{id}", response=JobOut)

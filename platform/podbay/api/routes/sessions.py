@@ -61,7 +61,7 @@ def follow_session(request: Request, id: str) -> StreamingHttpResponse:
     next part of its log. `Last-Event-ID` resumes the log.
     """
     session = _one(request, id)
-    viewer = Viewer(request.auth.pk, session.volume.project_id, token_of(request))
+    viewer = Viewer.of(request.auth, session.volume, token_of(request))
     return session_events.event_stream(request, session, viewer)
 
 

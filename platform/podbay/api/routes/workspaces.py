@@ -1,4 +1,4 @@
-"""Routes for workspaces, and for the trash."""
+"""Routes for workspaces, and their files."""
 
 from typing import cast
 
@@ -10,16 +10,27 @@ from ninja.pagination import paginate
 from podbay.accounts.people import reach_of
 from podbay.api import idempotency
 from podbay.api.auth import Request
-from podbay.api.conventions import Pages, answers_with, find
-from podbay.api.schemas.workspaces import ForkOptions, NewWorkspace, StartOptions, WorkspaceChange
-from podbay.api.serializers import DeletedWorkspace, WorkspaceOut
-from podbay.streams import archives
-from workspaces.models import Volume, Workspace
+from podbay.api.conventions import Pages, answers_with, find, narrowed
+from podbay.api.schemas.workspaces import (
+    ConsentOut,
+    FolderOut,
+    ForkOptions,
+    NewWorkspace,
+    StartOptions,
+    WorkspaceChange,
+)
+from podbay.api.serializers import WorkspaceOut
+from podbay.streams import archives, files
+from workspaces.access import consents
+from workspaces.models import Workspace
 from workspaces.projects import workspaces
+from workspaces.protocol import Listing
 from workspaces.sessions import actions as sessions
 from workspaces.storage import copies, trash
 
 router = Router(tags=["Workspaces"])
+
+_BYTES_TOO = answers_with("application/octet-stream")
 
 
 def _mine(request: Request) -> QuerySet[Workspace]:
@@ -37,8 +48,14 @@ def _to_change(request: Request, id: str) -> Workspace:
 
 @router.get("/workspaces", response=list[WorkspaceOut])
 @paginate(Pages)
-def list_workspaces(request: Request, name: str | None = None) -> QuerySet[Workspace]:
-    return _mine(request) if name is None else _mine(request).filter(name=name)
+def list_workspaces(
+    request: Request, name: str | None = None, project: str = "", owner: str = "", search: str = ""
+) -> QuerySet[Workspace]:
+    """List the workspaces that you see.
+
+    `project` is an id or a name, `owner` a username, and `search` part of a workspace's name or its owner's.
+    """
+    return narrowed(_mine(request), request.auth, name, project, owner, search)
 
 
 @router.post("/workspaces", response={201: WorkspaceOut}, openapi_extra=idempotency.DOCUMENTED)
@@ -135,45 +152,44 @@ def upgrade_image(request: Request, id: str) -> Workspace:
     return _one(request, id)
 
 
-@router.get("/trash", response=list[WorkspaceOut])
-@paginate(Pages)
-def list_trash(request: Request, name: str | None = None) -> QuerySet[Workspace]:
-    """List deleted workspaces. They count against disk quotas."""
-    deleted = Workspace.objects.in_trash_of(request.auth).with_sessions()
-    return deleted if name is None else deleted.filter(name=name)
+@router.get("/workspaces/{id}/files", response=FolderOut)
+def list_files(request: Request, id: str) -> HttpResponseBase | Listing:
+    """List the top of a workspace's files, whether or not a session runs."""
+    return get_file(request, id, "")
 
 
-@router.get("/trash/jobs", response=list[DeletedWorkspace])
-@paginate(Pages)
-def list_deleted_jobs_folders(request: Request) -> QuerySet[Volume]:
-    """List the folders of deleted jobs' workers. They count against disk quotas too."""
-    return Volume.objects.in_trash_of(request.auth).of_jobs().select_related("owner")
+@router.get("/workspaces/{id}/files/", response=FolderOut, include_in_schema=False)
+def list_files_with_a_slash(request: Request, id: str) -> HttpResponseBase | Listing:
+    return get_file(request, id, "")
 
 
-@router.delete("/trash/jobs", response={204: None})
-def purge_deleted_jobs_folders(request: Request) -> Status[None]:
-    """Empty your trash of jobs' folders alone."""
-    trash.empty(actor=request.auth, only_jobs=True)
-    return Status(204, None)
+@router.get("/workspaces/{id}/files/{path:path}", response=FolderOut, openapi_extra=_BYTES_TOO)
+def get_file(request: Request, id: str, path: str) -> HttpResponseBase | Listing:
+    """Give a file's bytes or a folder's `items`, whether or not a session runs. No link is followed.
+
+    A 202 means that a large file is still on its way: ask again.
+    """
+    found = files.fetch(_to_change(request, id), path, request.auth)
+    if found is None:
+        return archives.ask_again()
+    return found if isinstance(found, Listing) else files.as_attachment(found, path)
 
 
-@router.delete("/trash", response={204: None})
-def empty_trash(request: Request) -> Status[None]:
-    """Remove for good the deleted workspaces that you made, and all in projects that you own."""
-    trash.empty(actor=request.auth)
-    return Status(204, None)
+@router.get("/workspaces/{id}/own-secrets", response=ConsentOut)
+def get_consent(request: Request, id: str) -> dict[str, bool]:
+    """Say whether your own secrets enter your sessions of this workspace."""
+    return {"given": consents.is_given(_to_change(request, id), request.auth.pk)}
 
 
-@router.delete("/trash/{id}", response={204: None})
-def purge_workspace(request: Request, id: str) -> Status[None]:
-    """Remove a deleted workspace's files and logs for good. An administrator may do this to anybody's."""
-    trash.purge(find(trash.known_to(request.auth), id, "workspace in the trash"), actor=request.auth)
-    return Status(204, None)
+@router.put("/workspaces/{id}/own-secrets", response=ConsentOut)
+def allow_own_secrets(request: Request, id: str) -> dict[str, bool]:
+    """Let your own secrets in from its next start. Its packages and scripts can then read them."""
+    workspaces.set_consent(_to_change(request, id), True, actor=request.auth)
+    return get_consent(request, id)
 
 
-@router.post("/trash/{id}/restore", response=WorkspaceOut)
-def restore_workspace(request: Request, id: str) -> Workspace:
-    """Bring a workspace back from the trash."""
-    deleted = find(Workspace.objects.in_trash_of(request.auth), id, "workspace in the trash")
-    trash.restore(deleted, actor=request.auth)
-    return _one(request, id)
+@router.delete("/workspaces/{id}/own-secrets", response=ConsentOut)
+def withhold_own_secrets(request: Request, id: str) -> dict[str, bool]:
+    """Keep your own secrets out from its next start."""
+    workspaces.set_consent(_to_change(request, id), False, actor=request.auth)
+    return get_consent(request, id)

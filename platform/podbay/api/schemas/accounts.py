@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from pydantic import Field, StrictBool, StrictFloat, StrictInt
+from pydantic import AwareDatetime, Field, StrictBool, StrictFloat, StrictInt
 
 from podbay.api.schemas.base import Answer, Body
 
@@ -16,12 +16,15 @@ class Amounts(Answer):
     disk_bytes: int | None
 
 
-class Me(Answer):
+class Usage(Answer):
+    quota: Amounts = Field(description="Null is no limit.")
+    usage: Amounts
+
+
+class Me(Usage):
     username: str
     email: str
     is_admin: bool
-    quota: Amounts = Field(description="Null is no limit.")
-    usage: Amounts
 
 
 class TokenOut(Answer):
@@ -30,6 +33,9 @@ class TokenOut(Answer):
     hint: str = Field(description="Its last characters.")
     created_at: datetime
     used_at: datetime | None
+    expires_at: datetime | None
+    read_only: bool
+    project: UUID | None = Field(description="The one project that it reaches, if it is limited to one.")
 
 
 class IssuedToken(TokenOut):
@@ -38,6 +44,9 @@ class IssuedToken(TokenOut):
 
 class NewToken(Body):
     name: str
+    expires_at: AwareDatetime | None = Field(None, description="By default it lasts until it is revoked.")
+    read_only: StrictBool | None = Field(None, description="It changes nothing, and enters no session.")
+    project: str | None = Field(None, description="The id or name of the one project that it may reach.")
 
 
 class UserOut(Answer):

@@ -1,5 +1,6 @@
 """The administrators' lists and reports, as the API gives and takes them."""
 
+from collections.abc import Sequence
 from datetime import date, datetime
 from typing import Any
 from uuid import UUID
@@ -23,7 +24,43 @@ class AdminProjectOut(Answer):
     id: UUID
     name: str
     personal_for: str | None = None
+    has_owner: bool = Field(description="One who can sign in.")
+    deleted_at: datetime | None = Field(description="Set while it is in the trash.")
     quota: Amounts = Field(description="Null is no limit.")
+
+
+class NewOwner(Body):
+    username: str
+
+
+class FleetSampleOut(Answer):
+    at: datetime
+    ipus: int
+    held: int
+    in_use: int = Field(description="Attached to a program.")
+    waiting: int = Field(description="Sessions in the queue.")
+
+
+class HolderOut(Answer):
+    session: AdminSessionOut
+    ipus_in_use: int
+    unused_since: datetime | None
+
+
+class DiskOut(Answer):
+    storage_pool: str
+    disk_bytes: int | None
+    disk_free_bytes: int | None
+    stored_bytes: int = Field(description="Of workspaces and jobs.")
+    is_full: bool
+
+
+class OverviewOut(Answer):
+    now: FleetSampleOut
+    holders: Sequence[HolderOut] = Field(description="The 20 with the most unused IPUs.")
+    queue: Sequence[AdminSessionOut] = Field(description="The first 20.")
+    disks: Sequence[DiskOut] = Field(description="The 20 fullest.")
+    history: Sequence[FleetSampleOut] = Field(description="Every five minutes, for a week.")
 
 
 class StoredWorkspace(Answer):

@@ -1,5 +1,6 @@
 """Workspaces, as the API gives and takes them."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 from uuid import UUID
@@ -14,6 +15,8 @@ class WorkspaceOut(Answer):
     id: UUID
     name: str
     project: UUID
+    owner: str
+    of_participant: bool = Field(description="Its sessions get only what a participant may have.")
     repository: str
     ref: str
     template: str
@@ -37,9 +40,26 @@ class WorkspaceOut(Answer):
     deleted_at: datetime | None = Field(description="Set while it is in the trash.")
     console_url: str
     launch_url: str = Field(description="Opens the form for a new workspace, filled in with this recipe.")
-    launch_badge: str = Field(description="The same link, as Markdown for a README.")
+    class_url: str = Field(description="The same, with its name, project and time limit too.")
+    launch_badge: str = Field(description="`launch_url` as Markdown for a README.")
     session: SessionOut | None = Field(description="The live session, or else the latest.")
     files_session: SessionOut | None = Field(description="The live session without IPUs, if there is one.")
+
+
+class FileOut(Answer):
+    name: str
+    type: str = Field(description="file, folder, or other: a link or a special file, which is not read.")
+    size_bytes: int
+    modified_at: datetime
+
+
+class FolderOut(Answer):
+    items: Sequence[FileOut] = Field(description="Up to 10,000, folders first.")
+    count: int
+
+
+class ConsentOut(Answer):
+    given: bool = Field(description="Your own secrets enter your sessions of this workspace.")
 
 
 NAME = "One line of up to 100 characters, with none that reorders text (U+202E). It need not be unique."

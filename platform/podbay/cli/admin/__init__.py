@@ -2,10 +2,12 @@
 
 import typer
 
-from podbay.cli.admin import catalog, hosts, quotas, reports, sessions, storage, users
+from podbay.cli.admin import catalog, hosts, quotas, reports, reservations, sessions, storage, users
 
 app = typer.Typer(no_args_is_help=True, help="Run the fleet. Needs an administrator's token.")
 app.add_typer(hosts.app, name="hosts")
+app.add_typer(reservations.maintenance, name="maintenance")
+app.add_typer(reservations.reservations, name="reservations")
 app.add_typer(sessions.app, name="sessions")
 app.add_typer(users.app, name="users")
 app.add_typer(quotas.app, name="projects")

@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from podbay.api.schemas.accounts import Amounts, QuotaChange, QuotaOut
-from podbay.api.schemas.admin import AdminProjectOut
+from podbay.api.schemas.admin import AdminProjectOut, NewOwner
 from podbay.cli.admin.common import admin_api, command_group, find_id, read_amount, read_gib, show_table
+from podbay.cli.options import Project
 from podbay.cli.output import AsJson, show, table
 from workspaces.wording import size
 
@@ -31,6 +32,14 @@ def list_projects(search: str | None = None, as_json: AsJson = False) -> None:
 
     headings = ["ID", "IPUS", "IPU-HOURS", "WORKSPACES", "DISK", "NAME"]
     show_table(admin_api().list_all("/projects", AdminProjectOut, search=search), headings, row, as_json)
+
+
+@app.command()
+def set_owner(project: Project, username: str, as_json: AsJson = False) -> None:
+    """Give an owner to a project that has none who can sign in."""
+    path = f"/projects/{find_id('project', project)}/owner"
+    owned = admin_api().call("PUT", path, AdminProjectOut, NewOwner(username=username))
+    show(owned, f"{username} owns {owned.name}.", as_json)
 
 
 @app.command()

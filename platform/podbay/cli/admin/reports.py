@@ -1,17 +1,54 @@
-"""`podbay admin usage` and `podbay admin events`."""
+"""`podbay admin overview`, `usage` and `events`."""
 
 import json
 from typing import Annotated, Literal
 
 import typer
 
-from podbay.api.schemas.admin import EventOut, UsageOut
+from podbay.api.schemas.admin import EventOut, OverviewOut, UsageOut
 from podbay.cli.admin.common import Limit, Offset, OfUser, OnHost, admin_api, show_table
-from podbay.cli.output import AsJson, timestamp
+from podbay.cli.output import AsJson, age, show, table, time_until, timestamp
+from workspaces.wording import size
 
 app = typer.Typer()
 
 Day = Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="In UTC, and included.")]
+
+
+@app.command()
+def overview(as_json: AsJson = False) -> None:
+    """Show who holds IPUs and whether they use them, the queue and the disks."""
+    found = admin_api().get("/overview", OverviewOut)
+    now = found.now
+    holders = (
+        (
+            each.session.user,
+            each.session.ipu_count,
+            each.ipus_in_use,
+            age(each.unused_since),
+            each.session.workspace_name,
+        )
+        for each in found.holders
+    )
+    queue = (
+        (each.user, each.machine_type, time_until(each.latest_start), each.workspace_name)
+        for each in found.queue
+    )
+    disks = (
+        (
+            each.storage_pool,
+            size(each.stored_bytes),
+            "" if each.disk_free_bytes is None else size(each.disk_free_bytes),
+        )
+        for each in found.disks
+    )
+    parts = [
+        f"Of {now.ipus} IPUs, {now.held} are held and {now.in_use} in use. In the queue: {now.waiting}.",
+        table(["HOLDER", "IPUS", "IN USE", "UNUSED FOR", "WORKSPACE"], holders),
+        table(["WAITING", "MACHINE", "STARTS WITHIN", "WORKSPACE"], queue),
+        table(["STORAGE POOL", "STORED", "FREE"], disks),
+    ]
+    show(found, "\n\n".join(parts), as_json)
 
 
 @app.command()

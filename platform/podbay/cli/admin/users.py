@@ -9,6 +9,7 @@ from podbay.api.schemas.admin import Reason
 from podbay.cli.admin import quotas
 from podbay.cli.admin.common import ReasonText, admin_api, command_group, show_table
 from podbay.cli.admin.quotas import Amount
+from podbay.cli.options import Yes
 from podbay.cli.output import AsJson, show, timestamp
 from workspaces.errors import Refusal
 
@@ -66,6 +67,25 @@ def suspend(username: str, reason: ReasonText = None, as_json: AsJson = False) -
     For an account that waits for approval, this turns it down.
     """
     _show(admin_api().post(f"{_path(username)}/suspend", UserOut, Reason(reason=reason)), as_json)
+
+
+@app.command()
+def delete(
+    username: str,
+    hand_over_to: Annotated[
+        str | None, typer.Option(help="Who gets the projects that have no other owner.")
+    ] = None,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete an account. Its work goes to each project's other owner, to --hand-over-to, or to the trash."""
+    path = _path(username)
+    if not yes:
+        typer.confirm(
+            f"Delete {username}, with their tokens, secrets and home folders?", abort=True, err=True
+        )
+    admin_api().delete(path, hand_over_to=hand_over_to)
+    show({"username": username, "deleted": True}, f"Deleted {username}.", as_json)
 
 
 @app.command()
