@@ -70,3 +70,23 @@ def page(browser):
     context.set_default_timeout(90_000)
     yield context.new_page()
     context.close()
+
+
+@pytest.fixture
+def course(world):
+    """A host, and a project with people in every role."""
+    from tests.support import classroom
+
+    world.host()
+    return classroom.course(world)
+
+
+@pytest.fixture
+def configure(monkeypatch):
+    from podbay.settings.config import config
+
+    def configure(**values):
+        for name, value in values.items():
+            monkeypatch.setattr(config(), name, value)
+
+    return configure

@@ -1,7 +1,5 @@
 import pytest
 
-from podbay.settings.config import config
-
 
 @pytest.fixture
 def admin(world):
@@ -13,12 +11,3 @@ def admin(world):
 @pytest.fixture
 def console(world):
     return world.console(world.admin())
-
-
-@pytest.fixture
-def configure(monkeypatch):
-    def configure(**values):
-        for name, value in values.items():
-            monkeypatch.setattr(config(), name, value)
-
-    return configure

@@ -35,6 +35,7 @@ def test_every_page_shows_peoples_text_as_text(world, console):
     arguments = {
         "trash": deleted.id,
         "hosts": "pod16",
+        **dict.fromkeys(("maintenance", "reservations"), session.id),  # which have only buttons
         "sessions": session.id,
         "users": session.user_id,
         "projects": session.workspace.project_id,
@@ -65,7 +66,7 @@ def test_a_host_from_its_join_command_to_its_removal(console):
     for action, mode in [("cordon", "cordoned"), ("drain", "draining"), ("uncordon", "active")]:
         press(action)
         assert Host.objects.get().mode == mode
-    second = re.search(r"pbh_\S+", press("replace-token"))[0]
+    second = re.search(r"pbh_[\w-]+", press("replace-token"))[0]
     assert (hosts.authenticate(first), hosts.authenticate(second).name) == (None, "new")
     assert "Its token is revoked" in press("revoke-token")
     assert "Removed new." in press("remove")

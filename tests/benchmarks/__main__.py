@@ -7,7 +7,7 @@ import signal
 import sys
 import time
 
-from tests.benchmarks import browser, environments, fleet, gateway, memory, starts
+from tests.benchmarks import browser, environments, fleet, gateway, lesson, memory, starts
 from tests.benchmarks.report import HEADER
 from workspaces.agent.runtimes.docker.engine import Engine
 
@@ -15,6 +15,7 @@ GROUPS = {
     "starts": starts.alone,
     "browser": browser.measure,
     "crowd": starts.crowd,
+    "lesson": lesson.measure,
     "environments": environments.measure,
     "gateway": gateway.measure,
     "memory": memory.measure,

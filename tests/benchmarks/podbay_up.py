@@ -82,8 +82,8 @@ class Podbay:
 
 
 @contextmanager
-def podbay_up(pool=DEFAULT_POOL, command=None):
-    manager = running_podbay("docker", command=command, PODBAY_HOST_WARM_SANDBOXES=str(pool))
+def podbay_up(pool=DEFAULT_POOL, command=None, **settings):
+    manager = running_podbay("docker", command=command, PODBAY_HOST_WARM_SANDBOXES=str(pool), **settings)
     installation = manager.__enter__()
     try:
         yield Podbay(installation, pool)

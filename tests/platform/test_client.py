@@ -86,3 +86,47 @@ def test_what_a_later_server_adds_is_accepted_and_kept(world, capsys):
 def test_another_sites_page_is_named_as_not_podbays(status):
     with pytest.raises(Refusal, match="console's address"):
         answering(httpx.Response(status, html="<p>Welcome")).get("/sessions/1", SessionOut)
+
+
+def test_the_commands_for_a_class(world, podbay, monkeypatch):
+    monkeypatch.setattr("workspaces.policy.policy.host_silence_seconds", 3600)
+
+    def run(*words, **options):
+        done = podbay(*words, **options)
+        assert done.returncode == 0, [line for line in done.stderr.splitlines() if "import time" not in line]
+        return done.stdout
+
+    def as_json(*words):
+        return json.loads(run(*words, "--json"))
+
+    world.host()
+    teacher = world.user()
+    type(teacher).objects.filter(pk=teacher.pk).update(is_superuser=True)
+    run("project", "create", "Course")
+    assert "/join/" in run("project", "roster", "Course", "-", input="email\nada@example.org\n")
+    run("project", "withdraw", "Course", as_json("project", "invite", "Course", "--days", "2")["id"])
+    assert [each["email"] for each in as_json("project", "invitations", "Course")["items"]] == [
+        "ada@example.org"
+    ]
+    run("variable", "set", "MODE", "fast", "--project", "Course")
+    assert "MODE  fast" in run("variable", "list", "--project", "Course")
+    run("secret", "set", "KEY", "--project", "Course", "--for-participants", input="value")
+    run("secret", "set", "MINE", "--own", input="value")
+    assert "MINE" in run("secret", "list", "--own")
+    assert as_json("token", "create", "ci", "--days", "1", "--read-only", "--project", "Course")["read_only"]
+
+    assert "Granted: 16 IPUs for Course" in run("reservation", "create", "Course", "16", "now", "2h")
+    assert "fits is" in podbay("admin", "maintenance", "schedule", "now", "1h").stderr
+    assert "within 1 h 5" in run("availability")
+    world.workspace(world.user("ada"), project="Course", time_limit_seconds=60)
+    world.settle()
+    assert "Extended 1 session" in run("project", "extend-all", "Course", "5m")
+    assert "4 are held and 0 in use" in run("admin", "overview")
+    assert run("list", "--owner", "ada").split()[-1] == "ada"
+    assert "Stopped 1 session" in run("project", "stop-all", "Course")
+    run("reservation", "cancel", as_json("reservation", "list")["items"][0]["id"])
+
+    run("admin", "users", "delete", "ada", "--yes")
+    run("project", "delete", "Course", "--yes")
+    assert "The project Course is deleted" in run("trash")
+    assert "Restored Course" in run("project", "undelete", "Course")

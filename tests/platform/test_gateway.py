@@ -25,6 +25,7 @@ from tests.support.world import fresh
 from workspaces.agent.channel.certificates import self_signed
 from workspaces.models import Endpoint, Role, Workspace
 from workspaces.projects import actions as projects
+from workspaces.projects import members
 from workspaces.sessions import actions as sessions
 
 NAVIGATION = {"Sec-Fetch-Mode": "navigate"}
@@ -251,7 +252,7 @@ def test_a_browser_is_sent_to_the_console_even_with_a_token(given):
 def test_an_editor_enters_anothers_session_only_while_it_is_shared(given):
     world, starter, editor = given.world, given.session.user, given.world.user("editor")
     team = projects.create("Team", actor=starter)
-    projects.set_member(team, "editor", Role.EDITOR, actor=starter)
+    members.set_member(team, "editor", Role.EDITOR, actor=starter)
     Workspace.objects.update(project=team)
     bearer = {"Authorization": f"Bearer {tokens.issue(editor, 'test')[1]}"}
     share, page = f"/sessions/{given.session.id}/share", f"/workspaces/{given.session.volume_id}/"

@@ -1,5 +1,6 @@
 """How every form is drawn, allauth's included, and the fields that several have."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, cast
@@ -8,11 +9,14 @@ from django import forms
 from django.forms.renderers import TemplatesSetting
 
 from podbay.accounts.models import User
-from workspaces.errors import Refusal
+from workspaces.errors import OverQuota, Refusal
 from workspaces.fleet.models import Usable
-from workspaces.models import Host, MachineType, Project, Role
+from workspaces.models import Host, MachineType, Project
 from workspaces.recipes.durations import read_duration, write_duration
-from workspaces.wording import counted, size
+from workspaces.sessions.offers import Offer
+from workspaces.wording import counted, duration, size
+
+REFUSED = "refused"
 
 
 class Renderer(TemplatesSetting):
@@ -25,10 +29,16 @@ class Cards(forms.RadioSelect):
 
     template_name = "console/forms/cards.html"
 
+    def create_option(self, name: str, value: Any, label: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """Make one card, which cannot be chosen if it would be refused."""
+        option = super().create_option(name, value, label, *args, **kwargs)
+        option["attrs"]["disabled"] = label.tone == REFUSED and not option["selected"]
+        return option
+
 
 class Card:
-    def __init__(self, title: str, description: str = "") -> None:
-        self.title, self.description = title, description
+    def __init__(self, title: str, description: str = "", *, note: str = "", tone: str = "") -> None:
+        self.title, self.description, self.note, self.tone = title, description, note, tone
 
 
 class Duration(forms.CharField):
@@ -75,9 +85,27 @@ def machine_type_field() -> forms.ChoiceField:
     )
 
 
+def time_limit_field() -> Duration:
+    """Make the field for a session's time limit, which may be left blank."""
+    return Duration(
+        label="Time limit",
+        help_text="The session stops then; files and packages are kept.",
+        required=False,
+        widget=forms.TextInput({"placeholder": "the longest allowed", "autocapitalize": "off"}),
+    )
+
+
+def show_offers(form: forms.BaseForm, offers: list[Offer]) -> None:
+    """Say on each machine type's card when it would start and for how long, or why it would not."""
+    usable = Host.objects.most_usable()
+    cast(forms.ChoiceField, form.fields["machine_type"]).choices = [
+        (each.machine_type.name, _offer_card(each, usable)) for each in offers
+    ]
+
+
 def offer_projects(form: forms.BaseForm, user: User) -> None:
     """Fill in the form's `project`, or take it away from somebody who has only their own."""
-    projects = sorted(Project.objects.open_to(user, Role.EDITOR), key=lambda each: not each.personal_for_id)
+    projects = sorted(Project.objects.open_to(user), key=lambda each: not each.personal_for_id)
     if len(projects) > 1:
         choices = [
             (str(each.id), f"{each} (personal)" if each.personal_for_id else each.name) for each in projects
@@ -90,8 +118,25 @@ def offer_projects(form: forms.BaseForm, user: User) -> None:
 def project_field() -> forms.ChoiceField:
     """Make the field that `offer_projects` fills in."""
     return forms.ChoiceField(
-        required=False, help_text="Its members share it, and it gets the project's secrets."
+        required=False, help_text="It gets the project's /storage, variables and secrets."
     )
+
+
+def _offer_card(offer: Offer, usable: Usable) -> Card:
+    kind = offer.machine_type
+    if offer.refusal:
+        note, tone = (
+            "Over the quota" if isinstance(offer.refusal, OverQuota) else "Too large for any host",
+            REFUSED,
+        )
+    elif offer.wait_seconds is None:
+        note, tone = "Must wait", "queued"
+    elif offer.wait_seconds:
+        note, tone = f"Starts within {duration(math.ceil(offer.wait_seconds / 60) * 60)}", "queued"
+    else:
+        note, tone = "Starts now", "running"
+    longest = "" if offer.refusal else f"\nFor up to {duration(offer.cut_to_seconds or offer.most_seconds)}"
+    return Card(kind.name, _describe(kind, usable) + longest, note=note, tone=tone)
 
 
 def _describe(machine_type: MachineType, usable: Usable) -> str:

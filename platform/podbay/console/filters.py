@@ -1,14 +1,14 @@
-"""Template filters, available in every template."""
+"""Template filters and tags, available in every template."""
 
 from datetime import datetime
+from typing import Any
 
 from django import template
+from django.templatetags.static import static
 from django.utils import timezone
 from django.utils.html import format_html
 
-from podbay.accounts.models import User
 from workspaces import wording
-from workspaces.models import Session
 
 register = template.Library()
 register.filter(wording.duration)
@@ -44,5 +44,34 @@ def short_address(address: str) -> str:
 
 
 @register.filter
-def lets_in(session: Session, user: User) -> bool:
-    return session.lets_in(user)
+def since(moment: datetime) -> str:
+    """Write the time that has passed, in whole minutes so that a page need not change every second."""
+    seconds = (timezone.now() - moment).total_seconds()
+    return wording.duration(seconds // 60 * 60) if seconds >= 60 else "under a minute"
+
+
+@register.simple_tag
+def icon(name: str) -> str:
+    """Draw one of the console's icons, which only ever stands beside words."""
+    return format_html(
+        '<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', static("podbay/icons.svg"), name
+    )
+
+
+@register.inclusion_tag("console/parts/column.html", takes_context=True)
+def column(context: template.Context, key: str, title: str, classes: str = "") -> dict[str, Any]:
+    """Draw the heading of one of `table`'s columns, as a link that sorts by it."""
+    sort, query = context["table"].sort, context["request"].GET.copy()
+    query["sort"] = f"-{key}" if sort == key else key
+    query.pop("page", None)
+    order = {key: "ascending", f"-{key}": "descending"}.get(sort)
+    return {"key": key, "title": title, "classes": classes, "order": order, "query": query.urlencode()}
+
+
+@register.simple_tag(takes_context=True)
+def section(context: template.Context) -> str:
+    """Name the part of the console that this page is in, for the navigation."""
+    first = context["request"].path.split("/")[1] if "request" in context else ""
+    return {"": "workspaces", "launch": "workspaces", "reservations": "calendar", "accounts": "account"}.get(
+        first, first
+    )

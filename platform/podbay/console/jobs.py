@@ -6,6 +6,8 @@ from uuid import UUID
 from django import forms
 from django.contrib import messages
 from django.core.files.uploadedfile import UploadedFile
+from django.db.models import F
+from django.db.models.functions import Lower
 from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
@@ -17,19 +19,19 @@ from podbay.console.fields import code_area, code_field
 from podbay.console.pages import (
     Request,
     live_page,
-    page_of,
     posted,
     question,
     refusals_as_messages,
     signed_in,
 )
-from podbay.console.workspaces import find_workspace
+from podbay.console.tables import table_of
+from podbay.console.workspaces import find_usable
 from podbay.streams import archives, job_logs
 from podbay.streams.watching import Viewer
 from workspaces.access import permissions
 from workspaces.jobs import actions as jobs
 from workspaces.jobs import workers
-from workspaces.models import Job, Role, Worker
+from workspaces.models import Job, Worker
 from workspaces.policy import policy
 from workspaces.protocol import Folder
 from workspaces.recipes.jobs.document import MAX_BYTES
@@ -66,8 +68,17 @@ def _find_worker(request: Request, id: UUID, n: int) -> Worker:
 @signed_in
 @require_safe
 def index(request: Request) -> HttpResponse:
-    page = page_of(request, Job.objects.visible_to(request.user))
-    return live_page(request, "console/jobs.html", "console/parts/job_list.html", {"page": page})
+    """List the jobs that a person sees."""
+    columns: dict[str, Any] = {
+        "name": F("name"),
+        "owner": Lower("owner__username"),
+        "created": F("created_at"),
+    }
+    searched = ("name", "owner__username", "project__name")
+    table = table_of(
+        request, Job.objects.visible_to(request.user), columns=columns, default="-created", searched=searched
+    )
+    return live_page(request, "console/jobs.html", "console/parts/job_list.html", {"table": table})
 
 
 @signed_in
@@ -78,7 +89,9 @@ def detail(request: Request, id: UUID) -> HttpResponse:
     context = {
         "job": job,
         "command": job.plan.command_line,
-        "may_use": permissions.may(request.user, job.project_id, Role.EDITOR),
+        "may_delete": permissions.may_delete(
+            permissions.role_in(request.user, job.project_id), request.user, job
+        ),
     }
     return live_page(request, "console/job.html", "console/parts/job_status.html", context)
 
@@ -91,7 +104,7 @@ def create(request: Request) -> HttpResponse:
         content = file.read(MAX_BYTES + 1) if file is not None else text.encode()
         return redirect("job", jobs.create(JobFile(content), actor=request.user, project=project).id)
 
-    form = FileForm(posted(request), request.FILES or None)
+    form = FileForm(posted(request), request.FILES or None, initial={"project": request.GET.get("project")})
     fields.offer_projects(form, request.user)
     intro = "The file that you would give to kubectl. Its IPUs are simulated."
     return question(
@@ -102,7 +115,7 @@ def create(request: Request) -> HttpResponse:
 @signed_in
 def run(request: Request, id: UUID) -> HttpResponse:
     """Ask for a notebook or a script of a workspace, and run it as a job."""
-    workspace = find_workspace(request, id)
+    workspace = find_usable(request, id)
 
     def act(parameters: str, **given: Any) -> HttpResponse:
         values = read_parameters(parameters.splitlines(), given["path"])
@@ -128,7 +141,7 @@ def run(request: Request, id: UUID) -> HttpResponse:
 @signed_in
 def delete(request: Request, id: UUID) -> HttpResponse:
     """Ask first, and then delete a job."""
-    job = _find(request, id)
+    permissions.require_own(request.user, job := _find(request, id))
 
     def act() -> HttpResponse:
         jobs.delete(job, actor=request.user)
@@ -164,7 +177,7 @@ def delete_worker(request: Request, id: UUID, n: int) -> HttpResponse:
 def log(request: Request, id: UUID) -> HttpResponseBase:
     """Send a job's log, and keep sending it if asked to follow."""
     job = _find(request, id)
-    viewer = Viewer(request.user.pk, job.project_id)
+    viewer = Viewer.of(request.user, job)
     return job_logs.respond(job, list(job.workers.all()), viewer, follow="follow" in request.GET)
 
 

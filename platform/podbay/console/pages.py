@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, cast
+from zoneinfo import ZoneInfo, available_timezones
 
 from django import forms
 from django.contrib import messages
@@ -23,6 +24,8 @@ from workspaces.errors import Refusal
 
 PAGE_SIZE = 25
 
+_zones = cache(available_timezones)
+
 
 class Request(HttpRequest):
     user: User
@@ -30,21 +33,31 @@ class Request(HttpRequest):
 
 
 def signed_in(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
-    """Decorate a view that needs an account, and hold it to the limit on changes a day."""
+    """Decorate a view that needs an account. It counts changes, and shows a refusal as a page."""
 
     @wraps(view)
     def checked(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
         if request.user.is_authenticated:
             try:
                 daily_changes.check_request(request.user, request.method or "", request.path)
+                return view(request, **arguments)
             except Refusal as refusal:
-                return render(request, "console/error.html", {"refusal": refusal}, status=refusal.status)
-            return view(request, **arguments)
+                return refusal_page(request, refusal)
         if cast(Request, request).htmx:  # or the sign-in page would be swapped into this one
             return HttpResponseClientRefresh()
         return redirect_to_login(request.get_full_path() if request.method == "GET" else "/")
 
     return checked
+
+
+def refusal_page(request: HttpRequest, refusal: Refusal) -> HttpResponse:
+    return render(request, "console/error.html", {"refusal": refusal}, status=refusal.status)
+
+
+def reader_zone(request: HttpRequest) -> ZoneInfo:
+    """Give the time zone that the browser's script has put in a cookie, or else UTC."""
+    name = request.COOKIES.get("podbay_zone", "")
+    return ZoneInfo(name if name in _zones() else "UTC")
 
 
 @contextmanager
@@ -81,5 +94,5 @@ def question(
     )
 
 
-def page_of(request: HttpRequest, rows: QuerySet[Any]) -> "Page[Any]":
+def page_of(request: HttpRequest, rows: QuerySet[Any] | list[Any]) -> "Page[Any]":
     return Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))

@@ -1,79 +1,100 @@
-"""Projects: their members and their secrets."""
+"""The list of projects, a project's home, and what is done to it as a whole."""
 
+from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
 from django import forms
 from django.contrib import messages
+from django.db.models import Count, F, OuterRef, Subquery
+from django.db.models.functions import Lower
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
-from django.views.decorators.http import require_POST, require_safe
+from django.utils import timezone
+from django.views.decorators.http import require_safe
 
-from podbay.console.fields import Card, Cards, code_area, code_field
-from podbay.console.pages import Request, page_of, posted, question, refusals_as_messages, signed_in
-from workspaces.models import Project, Role
+from podbay.console import fields
+from podbay.console.pages import Request, live_page, posted, question, signed_in
+from podbay.console.tables import table_of
+from podbay.console.workspace_table import workspace_table
+from workspaces.access import permissions
+from workspaces.models import Job, Membership, Project, Role, State, Workspace
+from workspaces.policy import policy
 from workspaces.projects import actions as projects
-from workspaces.projects import secrets
+from workspaces.projects import classes, members, secrets, trash
+from workspaces.quotas.allowances import project_allowance
+from workspaces.wording import counted
 
-_ROLES = {
-    Role.VIEWER: "Sees, forks and downloads. Opens no session.",
-    Role.EDITOR: "Uses every workspace, and so can read the secrets.",
-    Role.OWNER: "Also manages members, and deletes anything.",
-}
+MOST_SHOWN = 8  # of its jobs, and of its members
 
 
 class NameForm(forms.Form):
     name = forms.CharField(widget=forms.TextInput({"autofocus": True, "autocomplete": "off"}))
 
 
-class MemberForm(forms.Form):
-    username = code_field("Username", required=True)
-    role = forms.TypedChoiceField(
-        widget=Cards,
-        coerce=Role,
-        choices=[(role.value, Card(role.label, text)) for role, text in _ROLES.items()],
-    )
+class ExtensionForm(forms.Form):
+    seconds = fields.Duration(label="More time", initial=900, help_text="Such as 15 min.")
 
 
-class SecretForm(forms.Form):
-    name = code_field("Name", "The variable that sessions get.", "HF_TOKEN", required=True)
-    value = code_area("Value", "It is encrypted, and never shown again.", rows=3)
-    git_url = code_field("Git server", "Only for a token with which Git is to sign in there.", "github.com")
-    git_username = code_field("Git username", "Only if that server wants one beside the token.")
-
-    def full_clean(self) -> None:
-        """Check the form, and forget the secret's value, so that it never comes back in the page."""
-        super().full_clean()
-        self.data = {
-            name: text for name, text in self.data.items() if name != "value"
-        }  # not even on an error
-
-
-def _find(request: Request, id: UUID) -> Project:
-    return get_object_or_404(Project.objects.visible_to(request.user), pk=id)
+def find_project(request: Request, id: UUID, role: Role | None = None) -> Project:
+    """Find one of a person's projects, and refuse if they lack this role in it."""
+    project = get_object_or_404(Project.objects.visible_to(request.user), pk=id)
+    if role:
+        permissions.require(request.user, project.id, role)
+    return project
 
 
 @signed_in
 @require_safe
 def index(request: Request) -> HttpResponse:
     """List a person's projects."""
-    return render(
-        request, "console/projects.html", {"page": page_of(request, Project.objects.visible_to(request.user))}
+    counts = (
+        Membership.objects.filter(project=OuterRef("pk")).order_by().values("project").annotate(n=Count("pk"))
     )
+    rows = Project.objects.visible_to(request.user).annotate(member_count=Subquery(counts.values("n")))
+    columns: dict[str, Any] = {
+        "name": Lower("name"),
+        "role": F("role"),
+        "members": F("member_count"),
+        "storage": F("disk_bytes"),
+    }
+    table = table_of(request, rows, columns=columns, default="name", searched=["name"])
+    return live_page(request, "console/projects.html", "console/parts/project_list.html", {"table": table})
 
 
 @signed_in
 @require_safe
 def detail(request: Request, id: UUID) -> HttpResponse:
-    """Show a project's members and the names of its secrets."""
-    project = _find(request, id)
-    context = {
+    """Show a project's home: its work, members, variables, reservations and use."""
+    project, user, now = find_project(request, id), request.user, timezone.now()
+    role = permissions.role_in(user, project.id)
+    teaches = role in Role.EDITOR.and_above
+    class_states = (
+        set(classes.participants_sessions(project).values_list("state", flat=True)) if teaches else set()
+    )
+    jobs = Job.objects.visible_to(user).filter(project=project)
+    context = workspace_table(request, Workspace.objects.visible_to(user).filter(project=project)) | {
         "project": project,
-        "members": project.memberships.select_related("user"),
-        "secrets": project.secrets.select_related("only_for"),
+        "teaches": teaches,
+        "may_create": role != Role.VIEWER,
+        "may_stop_class": bool(class_states),
+        "may_extend_class": State.RUNNING in class_states,
+        "jobs": jobs[:MOST_SHOWN],
+        "job_count": jobs.count(),
     }
-    return render(request, "console/project.html", context)
+    if not request.htmx:
+        allowance, listed = project_allowance(project), members.listed_for(project, user)
+        context |= {
+            "quota": allowance.limits,
+            "used": allowance.used(now),
+            "members": listed[:MOST_SHOWN],
+            "member_count": listed.count(),
+            "variables": project.variables.all(),
+            "secrets": secrets.listed_for(project, user),
+            "reservations": project.reservations.not_over(now)[:MOST_SHOWN],
+        }
+    return live_page(request, "console/project.html", "console/parts/project_work.html", context)
 
 
 @signed_in
@@ -83,7 +104,7 @@ def create(request: Request) -> HttpResponse:
     def act(name: str) -> HttpResponse:
         return redirect("project", projects.create(name, actor=request.user).id)
 
-    intro = "Its members share its workspaces, jobs, secrets and /storage."
+    intro = "Its members share its work, its variables and /storage. Participants each have their own work."
     form = NameForm(posted(request))
     return question(
         request, form, act, title="Create a project", intro=intro, button="Create", back=reverse("projects")
@@ -93,7 +114,7 @@ def create(request: Request) -> HttpResponse:
 @signed_in
 def rename(request: Request, id: UUID) -> HttpResponse:
     """Ask for a name, and rename a project."""
-    project = _find(request, id)
+    project = find_project(request, id, Role.OWNER)
 
     def act(name: str) -> HttpResponse:
         projects.rename(project, name, actor=request.user)
@@ -106,73 +127,71 @@ def rename(request: Request, id: UUID) -> HttpResponse:
 
 
 @signed_in
-def set_member(request: Request, id: UUID) -> HttpResponse:
-    """Ask for a person and a role, and add or change that member."""
-    project = _find(request, id)
-
-    def act(username: str, role: Role) -> HttpResponse:
-        member = projects.set_member(project, username, role, actor=request.user)
-        messages.success(request, f"{member.user} is now {'a' if role is Role.VIEWER else 'an'} {role}.")
-        return redirect("project", id)
-
-    form = MemberForm(posted(request), initial={"role": Role.EDITOR, **request.GET.dict()})
-    return question(
-        request, form, act, title=f"A member of {project}", button="Save", back=reverse("project", args=[id])
-    )
-
-
-@signed_in
-def remove_member(request: Request, id: UUID, member_id: int) -> HttpResponse:
-    """Ask first, and then remove a member."""
-    project = _find(request, id)
-    member = get_object_or_404(project.memberships, pk=member_id)
+def delete(request: Request, id: UUID) -> HttpResponse:
+    """Ask first, and then put a project in the trash."""
+    project = find_project(request, id, Role.OWNER)
 
     def act() -> HttpResponse:
-        projects.remove_member(member, actor=request.user)
-        return redirect("projects") if member.user == request.user else redirect("project", id)
+        trash.delete(project, actor=request.user)
+        messages.success(request, f"Deleted {project}.")
+        return redirect("projects")
 
-    return question(
+    intro = (
+        "Its sessions and jobs stop, and its reservations are cancelled. It goes to the trash with every "
+        f"member's work and its /storage. An owner can restore it for {counted(policy.trash_days, 'day')}."
+    )
+    return ask(
         request,
+        project,
         None,
         act,
-        title=f"Remove {member.user} from {project}?",
-        intro="Their sessions and jobs in it stop, and their workspaces pass to an owner. "
-        "They may know its secrets, so replace those.",
-        button="Remove",
+        title=f"Delete {project}?",
+        intro=intro,
+        button="Delete the project",
         danger=True,
-        back=reverse("project", args=[id]),
     )
 
 
 @signed_in
-def store_secret(request: Request, id: UUID) -> HttpResponse:
-    """Ask for a secret, and store it."""
-    project = _find(request, id)
+def extend_class(request: Request, id: UUID) -> HttpResponse:
+    """Ask how long, and give every participant's running session that much more."""
+    project = find_project(request, id, Role.EDITOR)
 
-    def act(**given: Any) -> HttpResponse:
-        secret = secrets.store(project, actor=request.user, **given)
-        messages.success(request, f"Stored {secret.name}. Sessions get it from their next start.")
+    def act(seconds: int) -> HttpResponse:
+        outcome = classes.extend_all(project, seconds, actor=request.user)
+        messages.success(request, f"Extended {counted(outcome.done, 'session')}.")
+        if refused := outcome.refused:
+            messages.warning(request, f"{len(refused)} could not be extended. The first was {refused[0]}")
         return redirect("project", id)
 
-    form = SecretForm(posted(request), initial={name: request.GET.get(name) for name in ("name", "git_url")})
-    intro = "Every session and job of the project gets it, so any editor's session can read it."
-    return question(
-        request,
-        form,
-        act,
-        title=f"A secret of {project}",
-        intro=intro,
-        button="Store",
-        back=reverse("project", args=[id]),
-    )
+    form = ExtensionForm(posted(request))
+    return ask(request, project, form, act, title="Extend every participant's session", button="Extend")
 
 
 @signed_in
-@require_POST
-def delete_secret(request: Request, id: UUID, secret_id: int) -> HttpResponse:
-    """Delete a secret."""
-    secret = get_object_or_404(_find(request, id).secrets, pk=secret_id)
-    with refusals_as_messages(request):
-        secrets.delete(secret, actor=request.user)
-        messages.success(request, f"Deleted {secret.name}. Sessions that are running still have it.")
-    return redirect("project", id)
+def stop_class(request: Request, id: UUID) -> HttpResponse:
+    """Ask first, and then stop every participant's workspace."""
+    project = find_project(request, id, Role.EDITOR)
+
+    def act() -> HttpResponse:
+        messages.success(
+            request, f"Stopped {counted(classes.stop_all(project, actor=request.user).done, 'session')}."
+        )
+        return redirect("project", id)
+
+    title, intro = (
+        "Stop every participant's workspace?",
+        "Their kernels end. Open edits are saved, and files are kept.",
+    )
+    return ask(request, project, None, act, title=title, intro=intro, button="Stop them all", danger=True)
+
+
+def ask(
+    request: Request,
+    project: Project,
+    form: forms.Form | None,
+    act: Callable[..., HttpResponse],
+    **context: Any,
+) -> HttpResponse:
+    """Serve one of a project's questions, which leads back to its page."""
+    return question(request, form, act, back=reverse("project", args=[project.id]), **context)

@@ -9,17 +9,20 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
+from podbay.accounts.models import User
 from podbay.accounts.people import reach_of
 from podbay.console import fields
 from podbay.console.fields import Card, Cards, code_area, code_field, refusals_beside_fields
 from podbay.console.launch_link import ADDRESSES, read_launch_link
 from podbay.console.pages import Request, posted, signed_in
-from podbay.console.workspaces import find_workspace, follow_then_open
-from workspaces.models import Image, MachineType, Workspace
+from podbay.console.workspaces import find_usable, follow_then_open
+from workspaces.access import permissions
+from workspaces.models import Image, MachineType, Project, Workspace
 from workspaces.policy import policy
 from workspaces.projects import workspaces
 from workspaces.recipes.packages import split_packages
 from workspaces.recipes.repository import without_credentials
+from workspaces.sessions import offers
 
 OTHER = "other"
 
@@ -51,12 +54,7 @@ class RecipeForm(forms.Form):
         required=False,
         choices=[(value, Card(label)) for value, label in Workspace.Interface.choices],
     )
-    time_limit_seconds = fields.Duration(
-        label="Time limit",
-        help_text="The session stops then; files and packages are kept.",
-        required=False,
-        widget=forms.TextInput({"placeholder": "the longest allowed", "autocapitalize": "off"}),
-    )
+    time_limit_seconds = fields.time_limit_field()
 
     def __init__(self, data: Any, initial: dict[str, Any]) -> None:
         super().__init__(data, initial=initial)
@@ -68,9 +66,19 @@ class RecipeForm(forms.Form):
             *images.items(),
             (OTHER, Card("Other", other)),
         ]
-        limits = set(MachineType.objects.filter(enabled=True).values_list("time_limit_seconds", flat=True))
-        if len(limits) == 1:
-            self.initial.setdefault("time_limit_seconds", limits.pop())
+
+    def start_from(self, offered: list[offers.Offer]) -> None:
+        """Show what the person may have, and preselect only that."""
+        fields.show_offers(self, offered)
+        if chosen := offers.best(offered, self.initial["machine_type"]):
+            self.initial["machine_type"] = chosen.machine_type.name
+            limits = {each.most_seconds for each in offered if not each.refusal}
+            if "time_limit_seconds" in self.initial:
+                self.initial["time_limit_seconds"] = min(
+                    self.initial["time_limit_seconds"], chosen.most_seconds
+                )
+            elif len(limits) == 1:  # or else it stays blank, and follows the machine type
+                self.initial["time_limit_seconds"] = limits.pop()
 
     def clean_pip_packages(self) -> list[str]:
         return split_packages(self.cleaned_data["pip_packages"])
@@ -109,7 +117,7 @@ def create(request: Request) -> HttpResponse:
 
     A launch link fills the form in. Only its button starts anything.
     """
-    link = read_launch_link(request.GET)
+    link = read_launch_link(request.GET, request.user)
     template = link.template
     form = RecipeForm(posted(request), link.initial())
     fields.offer_projects(form, request.user)
@@ -117,22 +125,32 @@ def create(request: Request) -> HttpResponse:
         del form.fields["repository"], form.fields["ref"]
     if form.is_valid():
         with refusals_beside_fields(form):
+            project = permissions.choose_project(request.user, form.cleaned_data.get("project", ""))
             workspace = workspaces.create(
-                form.recipe(),
+                _within_quota(form.recipe(), request.user, project),
                 actor=request.user,
                 reach=reach_of(request.user),
-                project=form.cleaned_data.get("project", ""),
+                project=str(project.id),
                 template=template.slug if template else "",
             )
             return follow_then_open(workspace)
-    return _show(request, form, template=template, linked=bool(link.fields), left_out=link.left_out)
+    named = form.cleaned_data.get("project", "") if form.is_bound else link.fields.get("project", "")
+    form.start_from(offers.offers(request.user, permissions.choose_project(request.user, named)))
+    return _show(
+        request,
+        form,
+        template=template,
+        linked=bool(link.fields.keys() - {"project"}),
+        left_out=link.left_out,
+        earlier=None if form.is_bound else link.earlier_workspace(request.user),
+    )
 
 
 @signed_in
 @require_http_methods(["GET", "POST"])
 def edit(request: Request, id: UUID) -> HttpResponse:
     """Show a workspace's recipe, and save it."""
-    workspace = find_workspace(request, id)
+    workspace = find_usable(request, id)
     same = ("name", "repository", "ref", "requirements_file", "interface", "time_limit_seconds")
     initial = {
         **{name: getattr(workspace, name) for name in same},
@@ -153,6 +171,14 @@ def edit(request: Request, id: UUID) -> HttpResponse:
             )
             return redirect("workspace", id)
     return _show(request, form, workspace=workspace)
+
+
+def _within_quota(recipe: workspaces.Recipe, user: User, project: Project) -> workspaces.Recipe:
+    """Fill in a blank time limit with the longest that the quotas allow."""
+    machine_type = MachineType.objects.filter(name=recipe.get("machine_type")).first()
+    if machine_type and "time_limit_seconds" not in recipe:
+        recipe["time_limit_seconds"] = offers.allowed_of(machine_type, user, project).most_seconds
+    return recipe
 
 
 def _show(request: Request, form: RecipeForm, **context: object) -> HttpResponse:

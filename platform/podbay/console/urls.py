@@ -2,18 +2,38 @@
 
 from django.urls import include, path, re_path
 
-from podbay.console import account, entering, jobs, projects, recipe, trash, workspace_actions, workspaces
+from podbay.console import (
+    account,
+    entering,
+    files,
+    jobs,
+    joining,
+    members,
+    projects,
+    recipe,
+    reservations,
+    trash,
+    variables,
+    workspace_actions,
+    workspaces,
+)
 from workspaces.sessions import actions as sessions
 
 _workspace = [
     path("", workspaces.detail, name="workspace"),
     path("history/", workspaces.history, name="history"),
     path("start/", workspaces.begin, {"how": sessions.start}, name="start"),
+    path("start-options/", workspace_actions.start_options, name="start_options"),
     path("open-files/", workspaces.begin, {"how": sessions.open_files}, name="open_files"),
     path("switch/", workspaces.begin, {"how": sessions.switch}, name="switch"),
     path("stop/", workspaces.stop, name="stop"),
     path("open/", entering.open_jupyter, name="open"),
     path("edit/", recipe.edit, name="edit"),
+    path("files/", files.browse, name="files"),
+    path("files/<path:path>", files.browse),
+    path("raw/<path:path>", files.download),
+    path("allow-secrets/", workspace_actions.set_consent, {"given": True}, name="allow_secrets"),
+    path("withhold-secrets/", workspace_actions.set_consent, {"given": False}, name="withhold_secrets"),
     path("fork/", workspace_actions.fork, name="fork"),
     path("download/", workspace_actions.download, name="download"),
     path("reset-environment/", workspace_actions.reset_environment, name="reset_environment"),
@@ -32,10 +52,20 @@ _job = [
 _project = [
     path("", projects.detail, name="project"),
     path("rename/", projects.rename, name="rename_project"),
-    path("member/", projects.set_member, name="set_member"),
-    path("members/<int:member_id>/remove/", projects.remove_member, name="remove_member"),
-    path("secret/", projects.store_secret, name="store_secret"),
-    path("secrets/<int:secret_id>/delete/", projects.delete_secret, name="delete_secret"),
+    path("delete/", projects.delete, name="delete_project"),
+    path("participants/extend/", projects.extend_class, name="extend_class"),
+    path("participants/stop/", projects.stop_class, name="stop_class"),
+    path("members/", members.index, name="members"),
+    path("member/", members.set_member, name="set_member"),
+    path("members/<int:member_id>/remove/", members.remove_member, name="remove_member"),
+    path("roster/", members.send_roster, name="send_roster"),
+    path("invitation/", members.issue_link, name="issue_link"),
+    path("invitations.csv", members.download_invitations, name="download_invitations"),
+    path("invitations/<uuid:invitation_id>/withdraw/", members.withdraw, name="withdraw_invitation"),
+    path("variable/", variables.store_variable, name="store_variable"),
+    path("variables/<int:variable_id>/delete/", variables.delete_variable, name="delete_variable"),
+    path("secret/", variables.store_secret, name="store_secret"),
+    path("secrets/<int:secret_id>/delete/", variables.delete_secret, name="delete_secret"),
 ]
 
 urlpatterns = [
@@ -46,6 +76,8 @@ urlpatterns = [
     path("trash/", trash.index, name="trash"),
     path("trash/<uuid:id>/restore/", trash.restore, name="restore"),
     path("trash/<uuid:id>/purge/", trash.purge, name="purge"),
+    path("trash/projects/<uuid:id>/restore/", trash.restore_project, name="restore_project"),
+    path("trash/projects/<uuid:id>/purge/", trash.purge_project, name="purge_project"),
     path("trash/empty/", trash.empty, name="empty_trash"),
     path("trash/empty-jobs/", trash.empty, {"only_jobs": True}, name="purge_jobs"),
     path("sessions/<uuid:id>/share/", entering.share, name="share_session"),
@@ -60,6 +92,12 @@ urlpatterns = [
     path("projects/", projects.index, name="projects"),
     path("projects/new/", projects.create, name="create_project"),
     path("projects/<uuid:id>/", include(_project)),
+    path("join/<str:key>", joining.join, name="join"),
+    path("calendar/", reservations.calendar, name="calendar"),
+    path("reservations/new/", reservations.create, name="reserve"),
+    path("reservations/<uuid:id>/cancel/", reservations.cancel, name="cancel_reservation"),
+    path("account/secret/", variables.store_own_secret, name="store_own_secret"),
+    path("account/secrets/<int:secret_id>/delete/", variables.delete_own_secret, name="delete_own_secret"),
     path("account/", account.account, name="account"),
     path("account/tokens/<uuid:id>/revoke/", account.revoke_token, name="revoke_token"),
     path("admin/", include("podbay.console.admin.urls")),

@@ -1,4 +1,4 @@
-"""What is done to a workspace as a whole: fork, download, reset, upgrade and delete."""
+"""What is done to a workspace as a whole: start it otherwise, fork, download, reset, upgrade and delete."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,17 +10,19 @@ from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import reverse
-from django.views.decorators.http import require_safe
+from django.views.decorators.http import require_POST, require_safe
 
 from podbay.console import fields
 from podbay.console.pages import Request, posted, question, refusals_as_messages, signed_in
-from podbay.console.workspaces import find_workspace, follow_then_open
+from podbay.console.workspaces import find_usable, find_workspace, follow_then_open
 from podbay.streams import archives
+from workspaces.access import permissions
 from workspaces.changes.locks import locked
 from workspaces.models import Workspace
 from workspaces.policy import policy
 from workspaces.projects import workspaces
 from workspaces.sessions import actions as sessions
+from workspaces.sessions import offers
 from workspaces.sessions.kinds import Kind
 from workspaces.storage import copies, trash
 from workspaces.wording import counted
@@ -29,6 +31,43 @@ from workspaces.wording import counted
 class ForkForm(forms.Form):
     name = forms.CharField(widget=forms.TextInput({"autofocus": True, "autocomplete": "off"}))
     project = fields.project_field()
+
+
+class StartForm(forms.Form):
+    machine_type = fields.machine_type_field()
+    time_limit_seconds = fields.time_limit_field()
+
+
+@signed_in
+def start_options(request: Request, id: UUID) -> HttpResponse:
+    """Ask for a machine type and a time limit for this once, and start a workspace."""
+    workspace = find_usable(request, id)
+    offered = offers.offers(request.user, workspace.project, workspace.storage_pool)
+    usual = offers.best(offered, workspace.machine_type_id)
+    form = StartForm(posted(request), initial={"machine_type": usual and usual.machine_type.name})
+    fields.show_offers(form, offered)
+
+    def act(machine_type: str, time_limit_seconds: int | None) -> HttpResponse:
+        chosen = next((each for each in offered if each.machine_type.name == machine_type), usual)
+        if chosen:
+            machine_type = chosen.machine_type.name
+            time_limit_seconds = chosen.most_seconds if time_limit_seconds is None else time_limit_seconds
+        sessions.start(
+            workspace, actor=request.user, machine_type=machine_type, time_limit_seconds=time_limit_seconds
+        )
+        return follow_then_open(workspace)
+
+    intro = "These apply to this session alone. A shorter time limit often starts sooner."
+    return _ask(request, workspace, form, act, title=f"Start {workspace.name}", intro=intro, button="Start")
+
+
+@signed_in
+@require_POST
+def set_consent(request: Request, id: UUID, given: bool) -> HttpResponse:
+    """Let a person's own secrets into a workspace, or keep them out."""
+    workspaces.set_consent(find_usable(request, id), given, actor=request.user)
+    messages.success(request, "That applies from your next start.")
+    return redirect("workspace", id)
 
 
 @signed_in
@@ -75,7 +114,7 @@ def upgrade_image(request: Request, id: UUID) -> HttpResponse:
 @signed_in
 def delete(request: Request, id: UUID) -> HttpResponse:
     """Ask first, and then put a workspace in the trash."""
-    workspace = find_workspace(request, id)
+    permissions.require_own(request.user, workspace := find_workspace(request, id))
 
     def act() -> HttpResponse:
         trash.delete(workspace, actor=request.user)
@@ -96,7 +135,7 @@ def delete(request: Request, id: UUID) -> HttpResponse:
 def _ask_to_restart(
     request: Request, id: UUID, change: Callable[..., None], title: str, intro: str
 ) -> HttpResponse:
-    workspace = find_workspace(request, id)
+    workspace = find_usable(request, id)
     session = workspace.session
     if session and not (session.is_ordered and session.kind == Kind.NOTEBOOK):
         session = None  # there is none to restart

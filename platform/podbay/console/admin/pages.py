@@ -17,6 +17,7 @@ from podbay.console.pages import Request, signed_in
 View = Callable[..., HttpResponseBase]
 
 TABS = {
+    "overview": "Overview",
     "hosts": "Hosts",
     "sessions": "Sessions",
     "users": "Users",

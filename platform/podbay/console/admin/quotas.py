@@ -5,6 +5,8 @@ from uuid import UUID
 
 from django import forms
 from django.contrib import messages
+from django.db.models import F
+from django.db.models.functions import Lower
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
@@ -12,16 +14,22 @@ from django.views.decorators.http import require_safe
 
 from podbay.accounts.models import User
 from podbay.administration import listings
-from podbay.console.admin.fields import Gibibytes, text_filter
+from podbay.console.admin.fields import Gibibytes, identifier, text_filter
 from podbay.console.admin.pages import ask, chosen, show
-from podbay.console.pages import Request, page_of, posted
+from podbay.console.pages import Request, posted
+from podbay.console.tables import table_of
 from workspaces.models import Project
+from workspaces.projects import succession
 from workspaces.quotas import actions as quotas
 from workspaces.quotas.allowances import Limits, default_user_limits
 
 
 class Filters(forms.Form):
     search = text_filter("Name")
+
+
+class OwnerForm(forms.Form):
+    username = identifier("Of an active account.")
 
 
 class QuotaForm(forms.Form):
@@ -35,9 +43,29 @@ class QuotaForm(forms.Form):
 def index(request: Request) -> HttpResponse:
     """List the projects, with their quotas."""
     filters = Filters(request.GET)
-    page = page_of(request, listings.projects(**chosen(filters)))
-    rows = [(project, listings.own_quota(project)) for project in page]
-    return show(request, "projects", "projects", page=page, rows=rows, filters=filters)
+    columns: dict[str, Any] = {
+        "name": Lower("name"),
+        **{name: F(f"quota__{name}") for name in vars(Limits())},
+    }
+    table = table_of(request, listings.projects(**chosen(filters)), columns=columns, default="name")
+    rows = [(project, listings.own_quota(project)) for project in table.page]
+    return show(request, "projects", "projects", table=table, rows=rows, filters=filters)
+
+
+def appoint_owner(request: Request, id: UUID) -> HttpResponse:
+    """Ask for a username, and give a project with no owner that one."""
+    project = get_object_or_404(listings.projects(), pk=id)
+
+    def act(username: str) -> HttpResponse:
+        succession.appoint_owner(project, username, actor=request.user)
+        messages.success(request, f"{username} owns {project}.")
+        return redirect("admin:projects")
+
+    intro = (
+        "None of its owners can sign in. The new one sees all of its work, and can restore it from the trash."
+    )
+    form = OwnerForm(posted(request))
+    return ask(request, "projects", form, act, title=f"An owner for {project}", intro=intro, button="Appoint")
 
 
 def of_project(request: Request, id: UUID) -> HttpResponse:

@@ -1,8 +1,11 @@
 """Everybody's sessions."""
 
+from typing import Any
 from uuid import UUID
 
 from django import forms
+from django.db.models import F
+from django.db.models.functions import Lower
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_safe
@@ -10,7 +13,8 @@ from django.views.decorators.http import require_safe
 from podbay.administration import listings
 from podbay.console.admin.fields import ReasonForm, choice_filter, text_filter
 from podbay.console.admin.pages import ask, chosen, show
-from podbay.console.pages import Request, page_of, posted
+from podbay.console.pages import Request, posted
+from podbay.console.tables import table_of
 from workspaces.models import Session, State
 from workspaces.sessions import actions as sessions
 
@@ -25,10 +29,16 @@ class Filters(forms.Form):
 def index(request: Request) -> HttpResponse:
     """List everybody's sessions."""
     filters = Filters(request.GET)
-    page = page_of(request, listings.sessions(**chosen(filters)))
+    columns: dict[str, Any] = {
+        "name": Lower("volume__name"),
+        "user": Lower("user__username"),
+        "machine": F("ipu_count"),
+        "created": F("created_at"),
+    }
+    table = table_of(request, listings.sessions(**chosen(filters)), columns=columns, default="-created")
     if request.htmx:
-        return render(request, "console/admin/parts/sessions.html", {"page": page})
-    return show(request, "sessions", "sessions", page=page, filters=filters)
+        return render(request, "console/admin/parts/sessions.html", {"table": table})
+    return show(request, "sessions", "sessions", table=table, filters=filters)
 
 
 def stop(request: Request, id: UUID) -> HttpResponse:

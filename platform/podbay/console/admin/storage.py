@@ -1,8 +1,11 @@
 """Where workspaces' files are, and moving them."""
 
+from typing import Any
 from uuid import UUID
 
 from django import forms
+from django.db.models import F
+from django.db.models.functions import Lower
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_safe
@@ -11,7 +14,8 @@ from podbay.administration import listings
 from podbay.console.admin.fields import text_filter
 from podbay.console.admin.pages import ask, chosen, show
 from podbay.console.fields import Card, Cards
-from podbay.console.pages import Request, page_of, posted
+from podbay.console.pages import Request, posted
+from podbay.console.tables import table_of
 from workspaces.models import Move
 from workspaces.storage import moves
 
@@ -30,8 +34,14 @@ def index(request: Request) -> HttpResponse:
     """List everybody's workspaces, the recent moves, and the largest in the trash."""
     filters = Filters(request.GET)
     deleted = listings.trash(user=chosen(filters).get("user", ""))
+    columns: dict[str, Any] = {
+        "name": Lower("name"),
+        "owner": Lower("owner__username"),
+        "pool": F("storage_pool"),
+        "size": F("disk_bytes"),
+    }
     context = {
-        "page": page_of(request, listings.workspaces(**chosen(filters))),
+        "table": table_of(request, listings.workspaces(**chosen(filters)), columns=columns, default="-size"),
         "moves": Move.objects.select_related("volume")[:RECENT_MOVES],
         "trash": deleted[:LARGEST_IN_TRASH],
         "trash_bytes": deleted.total_bytes(),

@@ -2,15 +2,25 @@
 
 from functools import partial
 
-from django.shortcuts import redirect
 from django.urls import path
 
 from podbay.console import trash
-from podbay.console.admin import catalog, hosts, quotas, reports, sessions, storage, users
+from podbay.console.admin import (
+    catalog,
+    hosts,
+    overview,
+    quotas,
+    reports,
+    reservations,
+    sessions,
+    storage,
+    users,
+)
 from podbay.console.admin.pages import View, admin_only
+from workspaces.reservations.actions import decline, grant
 
 _ROUTES: list[tuple[str, View, str]] = [
-    ("", lambda request: redirect("admin:hosts"), "index"),
+    ("", overview.index, "overview"),
     ("hosts/", hosts.index, "hosts"),
     ("new-host/", hosts.add, "add_host"),  # not under hosts/, where it could be a host's name
     ("hosts/<str:name>/", hosts.detail, "host"),
@@ -20,6 +30,10 @@ _ROUTES: list[tuple[str, View, str]] = [
     ("hosts/<str:name>/replace-token/", hosts.replace_token, "replace_token"),
     ("hosts/<str:name>/revoke-token/", hosts.revoke_token, "revoke_token"),
     ("hosts/<str:name>/remove/", hosts.remove, "remove_host"),
+    ("new-maintenance/", reservations.schedule_maintenance, "schedule_maintenance"),
+    ("maintenance/<uuid:id>/cancel/", reservations.cancel_maintenance, "cancel_maintenance"),
+    ("reservations/<uuid:id>/grant/", partial(reservations.decide, how=grant), "grant"),
+    ("reservations/<uuid:id>/decline/", partial(reservations.decide, how=decline), "decline"),
     ("sessions/", sessions.index, "sessions"),
     ("sessions/<uuid:id>/stop/", sessions.stop, "stop"),
     ("users/", users.index, "users"),
@@ -27,6 +41,7 @@ _ROUTES: list[tuple[str, View, str]] = [
     ("users/<int:id>/", users.detail, "user"),
     ("users/<int:id>/approve/", users.approve, "approve"),
     ("users/<int:id>/suspend/", users.suspend, "suspend"),
+    ("users/<int:id>/delete/", users.delete, "delete_user"),
     ("users/<int:id>/reinstate/", users.reinstate, "reinstate"),
     ("users/<int:id>/promote/", users.promote, "promote"),
     ("users/<int:id>/demote/", users.demote, "demote"),
@@ -34,6 +49,7 @@ _ROUTES: list[tuple[str, View, str]] = [
     ("users/<int:id>/quota/", quotas.of_user, "user_quota"),
     ("projects/", quotas.index, "projects"),
     ("projects/<uuid:id>/quota/", quotas.of_project, "project_quota"),
+    ("projects/<uuid:id>/owner/", quotas.appoint_owner, "appoint_owner"),
     ("storage/", storage.index, "storage"),
     ("workspaces/<uuid:id>/move/", storage.move, "move"),
     ("trash/<uuid:id>/purge/", partial(trash.purge, back_to="admin:storage"), "purge"),

@@ -6,6 +6,8 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
+from django.db.models import F
+from django.db.models.functions import Lower
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
@@ -17,7 +19,9 @@ from podbay.accounts.models import User
 from podbay.administration import listings
 from podbay.console.admin.fields import ReasonForm, choice_filter, identifier, text_filter
 from podbay.console.admin.pages import ask, chosen, show
-from podbay.console.pages import Request, page_of, posted, refusals_as_messages
+from podbay.console.fields import code_field
+from podbay.console.pages import Request, posted, refusals_as_messages
+from podbay.console.tables import table_of
 from workspaces.quotas.allowances import user_allowance
 
 
@@ -31,13 +35,20 @@ class UserForm(forms.Form):
     email = forms.CharField(required=False, help_text="Optional.", widget=forms.EmailInput)
 
 
+class HeirForm(forms.Form):
+    hand_over_to = code_field(
+        "Hand the rest over to",
+        "A username. Left blank, their personal project and those that they had alone go to the trash.",
+    )
+
+
 @require_safe
 def index(request: Request) -> HttpResponse:
     """List the accounts."""
     filters = Filters(request.GET)
-    return show(
-        request, "users", "users", page=page_of(request, listings.users(**chosen(filters))), filters=filters
-    )
+    columns: dict[str, Any] = {"name": Lower("username"), "status": F("is_active"), "seen": F("last_login")}
+    table = table_of(request, listings.users(**chosen(filters)), columns=columns)
+    return show(request, "users", "users", table=table, filters=filters)
 
 
 @require_safe
@@ -103,6 +114,30 @@ def suspend(request: Request, id: int) -> HttpResponse:
     )
 
 
+def delete(request: Request, id: int) -> HttpResponse:
+    """Ask who gets their work, and delete an account."""
+    person = _find(id)
+
+    def act(hand_over_to: str) -> HttpResponse:
+        name = person.username
+        management.delete(person, actor=request.user, hand_over_to=hand_over_to)
+        messages.success(request, f"Deleted {name}.")
+        return redirect("admin:users")
+
+    return ask(
+        request,
+        "users",
+        HeirForm(posted(request)),
+        act,
+        title=f"Delete {person}?",
+        intro="Their sessions stop, and their tokens, secrets and home folders are removed for good. "
+        "Their work in a project that has another owner goes to that owner.",
+        button="Delete the account",
+        danger=True,
+        back=reverse("admin:user", args=[id]),
+    )
+
+
 @require_POST
 def sign_in_link(request: Request, id: int) -> HttpResponse:
     """Show a new link that signs somebody in once."""
@@ -113,7 +148,7 @@ def sign_in_link(request: Request, id: int) -> HttpResponse:
 
 
 def _find(id: int) -> User:
-    return get_object_or_404(User, pk=id)
+    return get_object_or_404(listings.users(), pk=id)
 
 
 def _change(request: Request, id: int, change: Callable[..., None], outcome: str) -> HttpResponse:
@@ -127,5 +162,7 @@ def _change(request: Request, id: int, change: Callable[..., None], outcome: str
 
 def _page(request: Request, person: User, **context: Any) -> HttpResponse:
     allowance = user_allowance(person)
+    others = User.objects.filter(is_active=True, is_superuser=True).exclude(pk=person.pk)
+    context["is_last_admin"] = person.is_admin and not others.exists()
     context |= {"quota": allowance.limits, "used": allowance.used(timezone.now())}
     return show(request, "users", "user", title=person.username, person=person, **context)

@@ -19,3 +19,13 @@ document.addEventListener("submit", (event) => {
   if (Date.now() - (form.dataset.sentAt ?? 0) < 2000) event.preventDefault();
   else form.dataset.sentAt = Date.now();
 });
+
+document.addEventListener("click", async ({ target }) => {
+  if (!target.matches("button[data-copy]")) return;
+  const source = document.getElementById(target.dataset.copy);
+  getSelection().selectAllChildren(source);
+  if (!navigator.clipboard) return; // on plain HTTP, where the selection has to do
+  await navigator.clipboard.writeText(source.textContent);
+  target.textContent = "Copied";
+  setTimeout(() => (target.textContent = "Copy"), 2000);
+});

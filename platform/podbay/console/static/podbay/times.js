@@ -12,6 +12,9 @@ function duration(seconds) {
 const endings = new WeakMap();
 const local = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
+// The server needs it for the calendar, and for times that are typed.
+document.cookie = `podbay_zone=${local.resolvedOptions().timeZone}; path=/; max-age=31536000; samesite=lax`;
+
 function tick() {
   for (const time of document.querySelectorAll("time[data-left]")) {
     if (!endings.has(time)) endings.set(time, Date.now() + 1000 * time.dataset.left);
