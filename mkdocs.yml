@@ -21,6 +21,7 @@ nav:
       - researchers/jupyter.md
       - researchers/queue.md
       - researchers/projects.md
+      - researchers/classes.md
       - researchers/jobs.md
       - researchers/api.md
   - The simulator:
