@@ -21,7 +21,7 @@ SAME_MODELS = (
 
 def tensorflow_programs(sdk_2: bool) -> list[Program]:
     version_1 = [*_version_1_tutorials(), *_version_1_examples()]
-    version_2 = [*_version_2_tutorials(), *_version_2_examples(), *_popdist(sdk_2)]
+    version_2 = [*_version_2_tutorials(), *_version_2_examples(), *_inspecting(sdk_2), *_popdist(sdk_2)]
     return [
         *(replace(one, image="graphcore/tensorflow:1") for one in version_1),
         *(replace(one, image="tensorflow") for one in version_2),
@@ -95,7 +95,7 @@ def _version_2_tutorials() -> list[Program]:
     return [
         *(
             Program(
-                f"{folder}/keras", f"{MNIST} completed_demos/completed_demo_{name}.py", learns, train, 1024
+                f"{folder}/keras", f"{MNIST} completed_demos/completed_demo_{name}.py", learns, train, 2048
             )
             # The pipeline makes one update from 1,024 images, so it needs more of them.
             for name, train in {"ipu": 4096, "faster": 4096, "replicated": 4096, "pipelining": 8192}.items()
@@ -133,20 +133,11 @@ def _version_2_tutorials() -> list[Program]:
 
 def _version_2_examples() -> list[Program]:
     folder = "feature_examples/tensorflow2"
-    inspecting = f"{MNIST} mnist.py --steps-per-epoch 200"
-    shows_tensors = (falls("loss: ", 0.8), prints("Gradients callback.*activations callback"))
     return [
         *(
             # Guessing scores 0.69.
             Program(f"{folder}/embeddings", f"{IMDB} imdb{kind}.py", (number("loss:", -1, 0.2),))
             for kind in ("", "_sequential", "_single_ipu", "_single_ipu_sequential")
-        ),
-        *(
-            Program(f"{folder}/inspecting_tensors", f"{inspecting} {flags}", shows_tensors, 4096, 32)
-            for flags in (
-                "--model-type Sequential",
-                "--model-type Model --no-pipelining --outfeed-pre-accumulated-gradients",
-            )
         ),
         *(
             Program(
@@ -164,6 +155,17 @@ def _version_2_examples() -> list[Program]:
             (number("loss:", 0),),  # it makes one update, on constant data
         ),
     ]
+
+
+def _inspecting(sdk_2: bool) -> list[Program]:
+    folder, run = "feature_examples/tensorflow2/inspecting_tensors", f"{MNIST} mnist.py --steps-per-epoch 200"
+    if sdk_2:
+        stops_there = prints("Only subclasses of Keras optimizer_v2.Optimizer")
+        reason = "it needs Keras's classes in tensorflow.python.keras, which they left in TensorFlow 2.6"
+        return [Program(folder, run, (stops_there,), 4096, 32, cannot_pass=reason, exit_status=1)]
+    shows_tensors = (falls("loss: ", 0.8), prints("Gradients callback.*activations callback"))
+    unpipelined = f"{run} --model-type Model --no-pipelining --outfeed-pre-accumulated-gradients"
+    return [Program(folder, command, shows_tensors, 4096, 32) for command in (run, unpipelined)]
 
 
 def _popdist(sdk_2: bool) -> list[Program]:
