@@ -69,6 +69,7 @@ def test_every_tab_fits_the_screen(world, page, width, scheme):
 
 
 def test_the_pod_is_live_and_a_session_is_stopped_by_keyboard(world, page):
+    page.get_by_role("link", name="Hosts").click()
     holder = page.get_by_role("link", name="latecomer").first
     expect(holder).to_be_hidden()
     session = world.session(world.user("latecomer"))

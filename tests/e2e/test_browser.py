@@ -110,7 +110,7 @@ def test_a_new_user_trains_a_model_stops_and_finds_everything_again(podbay, page
     assert "TOOL" in in_terminal(page, "tool | tr a-z A-Z")
 
     page.goto(podbay.url)
-    page.locator(".rows .title").click()
+    page.locator("td .title").click()
     click(page, "Edit", "link")
     page.get_by_label("Name").fill("<b>实验</b> 🚀")
     page.get_by_label("Time limit").fill("90 min")

@@ -57,6 +57,7 @@ def test_a_team_opens_a_link_into_a_private_repository_and_commits_from_lab(podb
     page.get_by_label("Username").fill("colleague")
     click(page, "Save")
     expect(page.get_by_text("colleague is now an editor.")).to_be_visible()
+    click(page, "<i>Vision</i>", "link")
     click(page, "Add a secret", "link")
     page.get_by_label("Name", exact=True).fill("HF TOKEN")
     page.get_by_label("Value").fill("hunter2")
