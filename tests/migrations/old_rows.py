@@ -54,6 +54,15 @@ class OldRows:
         source, fork = self.workspace("Left", left), self.workspace("Taken along", alone)
         self.add("Event", kind="workspace.forked", actor=self.owner, workspace=fork, data={"source": source.id})
 
+    def add_handed_over(self):
+        project = self.project("Handed over")
+        own, left = self.workspace("Own", project), self.workspace("Inherited", project)
+        self.add("Event", kind="workspace.created", actor=self.owner, workspace=own)
+        self.add("Event", kind="workspace.created", actor=self.other, workspace=left)
+        for source in (own, left):
+            fork, data = self.workspace(f"{source.name} (fork)", project), {"source": source.id}
+            self.add("Event", kind="workspace.forked", actor=self.owner, workspace=fork, data=data)
+
     def add_trash(self):
         project = self.project("Trash")
         waiting, due, purged = deleted = [
@@ -86,7 +95,7 @@ class OldRows:
 
 
 def describe():
-    from workspaces.models import LogChunk, Session, StorageTask, Volume, Workspace
+    from workspaces.models import Consent, LogChunk, Session, StorageTask, Volume, Workspace
     from workspaces.usage import totals
 
     def rows(queryset, *names):
@@ -96,6 +105,7 @@ def describe():
     return {
         "shared homes": rows(Volume.objects.filter(common_home_shared=True), "name"),
         "owners of homes": sorted(set(rows(Volume.objects, "common_home_owner__username"))),
+        "withheld": rows(Consent.objects.filter(given=False), "volume__name", "user__username"),
         "trash": rows(Volume.objects.in_trash(), "name"),
         "purges": rows(StorageTask.objects, "volume__name"),
         "logs": rows(LogChunk.objects, "session__volume__name"),
@@ -117,6 +127,7 @@ def main():
     setup_django()
     old = OldRows()
     old.add_homes()
+    old.add_handed_over()
     old.add_trash()
     old.add_live_sessions()
     call_command("migrate", verbosity=0)

@@ -28,6 +28,10 @@ def test_a_home_counts_as_shared_if_another_person_could_ever_enter_it(migrated)
     assert migrated["owners of homes"] == [["owner"]]
 
 
+def test_own_secrets_stay_out_of_what_came_from_somebody_else(migrated):
+    assert migrated["withheld"] == [["Inherited (fork)", "owner"], ["Inherited", "owner"]]
+
+
 def test_what_was_purged_leaves_the_trash_with_its_logs_and_the_rest_stays(migrated):
     assert migrated["trash"] == migrated["logs"] == [["Waiting"]]
     assert migrated["purges"] == [["Due"]]

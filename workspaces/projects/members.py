@@ -84,6 +84,14 @@ def hand_over(project: Project, user: User, heir: User, *, actor: User) -> None:
     project.secrets.filter(only_for=user).delete()
 
 
+def unmark_own_work(project: Project, user: User) -> None:
+    """Give a member's full rights to their volumes, but for those that may hold another person's code.
+
+    A volume that was handed to them, or forked from somebody else's, has a row of consent.
+    """
+    project.volumes.filter(owner=user).exclude(consents__user=user).update(of_participant=False)
+
+
 def _withdraw(project: Project, user: User, actor: User) -> None:
     """Hand a person's work to an owner: they cannot delete it now, so it must not count in their quota."""
     owners = project.memberships.filter(role=Role.OWNER)
@@ -102,11 +110,13 @@ def _withdraw(project: Project, user: User, actor: User) -> None:
 def _reclassify_work(project: Project, user: User, is_participant: bool, actor: User) -> None:
     """Mark a person's volumes for their new role, and stop what has more than a participant may."""
     theirs = project.volumes.filter(owner=user)
-    theirs.update(of_participant=is_participant)
-    if is_participant:
-        message = f"{user.get_username()} is now a participant; start it again."
-        _stop_work(project, user, message, actor)
-        sessions.stop_all(Session.objects.filter(volume__in=theirs), EndReason.USER, message, actor=actor)
+    if not is_participant:
+        unmark_own_work(project, user)
+        return
+    theirs.update(of_participant=True)
+    message = f"{user.get_username()} is now a participant; start it again."
+    _stop_work(project, user, message, actor)
+    sessions.stop_all(Session.objects.filter(volume__in=theirs), EndReason.USER, message, actor=actor)
 
 
 def _stop_work(project: Project, user: User, message: str, actor: User) -> None:

@@ -24,8 +24,9 @@ def pass_on(user: User, heir: User | None, *, actor: User) -> None:
     Their work goes to a project's other owner, or else to the heir. With neither, the project is deleted.
     """
     projects = list(Project.objects.filter(memberships__user=user))
+    owned = list(Project.objects.filter(memberships__user=user, memberships__role=Role.OWNER))
     if heir is None:
-        _refuse_orphaning([each for each in projects if not each.deleted_at], user)
+        _refuse_orphaning([each for each in owned if not each.deleted_at], user)
     Membership.objects.filter(user=user).delete()
     for project in projects:
         if project.personal_for_id:
@@ -33,7 +34,9 @@ def pass_on(user: User, heir: User | None, *, actor: User) -> None:
                 personal_for=None, name=f"{project.name[:80]}'s work"
             )
         successor = _active_owner(project)
-        if not successor and heir:
+        if project not in owned:  # so it stays its owner's, even while they are suspended
+            successor = successor or _any_owner(project)
+        elif not successor and heir:
             successor = _make_owner(project, heir, actor)
         if successor:
             members.hand_over(project, user, successor, actor=actor)
@@ -76,8 +79,13 @@ def _active_owner(project: Project) -> User | None:
     return membership.user if membership else None
 
 
+def _any_owner(project: Project) -> User | None:
+    membership = project.memberships.filter(role=Role.OWNER).first()
+    return membership.user if membership else None
+
+
 def _make_owner(project: Project, user: User, actor: User) -> User:
     Membership.objects.update_or_create({"role": Role.OWNER}, project=project, user=user)
-    project.volumes.filter(owner=user).update(of_participant=False)
+    members.unmark_own_work(project, user)
     record("project.member_set", actor=actor, project=project.name, user=user.get_username(), role=Role.OWNER)
     return user

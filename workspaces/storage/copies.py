@@ -34,7 +34,7 @@ def fork(
         workspace = Workspace(owner=actor, project=target, name=read_name(name or name_for_fork(source)))
         workspace.of_participant = role == Role.PARTICIPANT
         copy(source, workspace)
-        if source.of_participant and not consents.is_given(source, actor.pk):
+        if not consents.is_given(source, actor.pk):
             consents.withhold([workspace.id], actor)
         record("workspace.forked", actor=actor, volume=workspace, name=workspace.name, source=source.id)
         if start:
@@ -66,14 +66,19 @@ def copy(source: Workspace, new: Volume) -> None:
         inherited += _FILES
     for field in inherited:
         setattr(new, field, getattr(current, field))
-    is_taken_along = new.owner_id == current.owner_id and new.project_id != current.project_id
-    new.of_participant |= current.of_participant and not is_taken_along
+    new.of_participant |= current.of_participant and not _is_taken_along(current, new)
     new.copied = bool(new.storage_pool)
     allowances.check_room_for(new.disk_bytes, new.owner, new.project)
     new.save()
     if new.copied:
         storage_tasks.require_a_host(new.storage_pool)
         storage_tasks.add(StorageTask.Kind.COPY, new, source=current, folders=WORKING_FOLDERS)
+
+
+def _is_taken_along(source: Workspace, new: Volume) -> bool:
+    """Say whether a participant copies their own work to another project."""
+    is_participant = permissions.role_in(new.owner, source.project_id) == Role.PARTICIPANT
+    return is_participant and new.owner_id == source.owner_id and new.project_id != source.project_id
 
 
 def _is_only_a_recipe(workspace: Workspace) -> bool:

@@ -75,6 +75,25 @@ def test_a_participants_code_never_meets_more_than_a_participant_may_have(world,
     assert [each["name"] for each in listed] == ["DATA_KEY"]
 
 
+def test_no_second_fork_or_new_role_gives_a_participants_code_more(world, course, spec_of):
+    secrets.store_own("OWN", "value", actor=course.assistant)
+    theirs = world.workspace(course.ada, project="Course", start=False)
+    first = copies.fork(theirs, actor=course.assistant, start=False)
+    second = copies.fork(first, actor=course.assistant, project="Course", start=False)
+    for role in (Role.PARTICIPANT, Role.EDITOR):
+        members.set_member(course.project, "assistant", role, actor=course.teacher)
+    world.api(world.admin())("DELETE", f"/admin/users/{course.teacher.pk}?hand_over_to=assistant")
+    assert set(spec_of(fresh(second), course.assistant).secrets) == {"DATA_KEY"}
+
+
+def test_own_secrets_enter_a_fork_only_if_they_entered_its_source(world, course, spec_of):
+    secrets.store_own("OWN", "value", actor=course.assistant)
+    for owner, enters in ((course.assistant, True), (course.teacher, False)):
+        source = world.workspace(owner, project="Course", start=False)
+        fork = copies.fork(source, actor=course.assistant, start=False)
+        assert ("OWN" in spec_of(fork, course.assistant).secrets) == enters
+
+
 def test_a_change_of_role_changes_what_their_workspaces_get(world, course, spec_of):
     workspace = world.workspace(course.assistant, project="Course")
     world.settle()

@@ -88,3 +88,13 @@ def test_with_no_heir_their_own_work_goes_to_the_trash_from_which_it_can_be_save
     world.api(course.ben)("POST", f"/trash/projects/{project.id}/restore")
     assert (fresh(private).owner, fresh(private).deleted_at) == (course.ben, None)
     admin("DELETE", f"/admin/users/{world.admin().pk}", expect=409)
+
+
+def test_a_mere_member_who_leaves_gives_nobody_the_project_of_a_suspended_owner(world, course):
+    (_, theirs), _ = fill(world, course)
+    admin = world.api(world.admin())
+    admin("POST", f"/admin/users/{course.teacher.pk}/suspend", {})
+    admin("DELETE", f"/admin/users/{course.ada.pk}?hand_over_to=ben")
+    admin("DELETE", f"/admin/users/{course.auditor.pk}")
+    assert fresh(theirs).owner == course.teacher
+    assert [each.user for each in course.project.memberships.filter(role="owner")] == [course.teacher]
