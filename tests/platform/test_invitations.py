@@ -7,6 +7,7 @@ from django.test import Client
 
 from podbay.accounts import management
 from podbay.accounts.models import Invitation, Mail, User
+from tests.support.world import fresh
 from workspaces.access import permissions
 from workspaces.models import Role
 from workspaces.projects import members
@@ -141,3 +142,38 @@ def test_a_link_that_has_ended_admits_nobody(world, course, send, clock, configu
     assert world.console(world.user("late")).post(link).status_code == 410
     browser.post("/accounts/signup/", {"username": "later", "password1": PASSWORD})
     assert not User.objects.filter(username="later").exists()
+
+
+def test_an_old_link_undoes_no_removal_and_no_lower_role(world, course, send):
+    people = [management.create(name, f"{name}@example.org", actor=None) for name in ("gone", "lowered")]
+    gone, lowered = (world.console(each) for each in people)
+    items = send(world.admin(), "email,role\ngone@example.org,\nlowered@example.org,owner\n")["items"]
+    members.remove_member(course.project.memberships.get(user=people[0]), actor=course.teacher)
+    members.set_member(course.project, "lowered", Role.VIEWER, actor=course.teacher)
+    assert gone.post(items[0]["url"]).status_code == 410
+    lowered.post(items[1]["url"])
+    assert (role_of("gone", course), role_of("lowered", course)) == (None, "viewer")
+
+
+def test_a_roster_that_is_sent_again_has_a_link_for_a_higher_role_or_a_return(world, course, send):
+    browser = world.console(student := world.user("student"))
+
+    def join(role):
+        [item] = send(course.teacher, f"email,role\nstudent@example.org,{role}\n")["items"]
+        assert item["username"] is None
+        browser.post(item["url"])
+        return role_of("student", course)
+
+    assert [join(role) for role in ("participant", "participant", "editor")] == [
+        *["participant"] * 2,
+        "editor",
+    ]
+    members.remove_member(course.project.memberships.get(user=student), actor=student)
+    assert join("editor") == "editor"
+
+
+def test_a_viewers_link_takes_no_work_from_a_participant(world, course, send):
+    workspace = world.workspace(course.ada, project="Course", start=False)
+    [item] = send(course.teacher, "email,role\nada@example.org,viewer\n")["items"]
+    assert world.console(course.ada).post(item["url"]).status_code == 409
+    assert role_of("ada", course) == "participant" and fresh(workspace).owner == course.ada

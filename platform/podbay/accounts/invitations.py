@@ -14,7 +14,7 @@ from workspaces.access import permissions
 from workspaces.changes.audit import record
 from workspaces.changes.locks import locked
 from workspaces.errors import Conflict, Forbidden, Invalid, Refusal
-from workspaces.models import Project, Role
+from workspaces.models import Membership, Project, Role
 from workspaces.projects import members
 from workspaces.projects.actions import require_shared
 
@@ -124,10 +124,29 @@ def accept(invitation: Invitation, user: User) -> None:
             detail = f"This invitation is for the account {invitation.account}."
             raise Forbidden("not_your_invitation", detail, "Sign out, and open it again.")
         if not permissions.may(user, project.id, role):
+            if role is Role.VIEWER and project.volumes.stored().filter(owner=user).exists():
+                detail = (
+                    "This invitation is for a viewer, who would lose the work that you have in the project."
+                )
+                raise Conflict(
+                    "would_lose_work", detail, "Stay a participant, or ask an owner to change your role."
+                )
             members.give_role(project, user, role, actor=invitation.issued_by)
         if invitation.email:
-            Invitation.objects.filter(pk=invitation.pk).update(accepted_at=timezone.now())
+            Invitation.objects.filter(pk=invitation.pk).update(accepted_at=timezone.now(), account=user)
         record("invitation.accepted", actor=user, project=project.name, email=invitation.email)
+
+
+def end_with_membership(instance: Membership, **_: object) -> None:
+    """Delete the invitations of somebody who leaves a project, so that no old link lets them back in."""
+    Invitation.objects.filter(project=instance.project_id, account=instance.user_id).delete()
+
+
+def follow_role(instance: Membership, created: bool, **_: object) -> None:
+    """Give a member's open invitations their new role, so that no old link undoes the change."""
+    if not created:
+        theirs = Invitation.objects.filter(project=instance.project_id, account=instance.user_id)
+        theirs.filter(accepted_at=None).update(role=instance.role)
 
 
 def remember(request: HttpRequest, key: str) -> None:

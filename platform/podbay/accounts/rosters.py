@@ -116,6 +116,9 @@ def _invite(
     project: Project, entries: list[Entry], accounts: dict[str, User], actor: User
 ) -> list[Invitation]:
     alike = project.invitations.filter(by_administrator=actor.is_admin)
+    for role in {each.role for each in entries}:  # a link that was used cannot give another role
+        wanting = [each.email for each in entries if each.role == role]
+        alike.filter(email__in=wanting).exclude(accepted_at=None).exclude(role=role).delete()
     known = {each.email: each for each in alike}
     invitations.require_may_invite(project, actor, sum(each.email not in known for each in entries))
     invited = []
@@ -123,11 +126,8 @@ def _invite(
         invitation = known.get(entry.email) or Invitation(
             project=project, email=entry.email, by_administrator=actor.is_admin
         )
-        invitation.role, invitation.issued_by, invitation.account = (
-            entry.role,
-            actor,
-            accounts.get(entry.email),
-        )
+        invitation.role, invitation.issued_by = entry.role, actor
+        invitation.account = accounts.get(entry.email, invitation.account)
         invitation.expires_at = timezone.now() + LASTS
         invitation.save()
         if actor.is_admin and entry.email not in known:  # or any owner could have Podbay mail any address

@@ -196,7 +196,9 @@ class IssuedLink(Schema, projects.IssuedLink):
 
 
 class RosterItem(Schema, projects.RosterItem):
-    model_config = read_from(username="account.username")
+    @staticmethod
+    def resolve_username(invitation: Invitation) -> str | None:
+        return invitation.account.username if invitation.account and invitation.by_administrator else None
 
     @staticmethod
     def resolve_url(invitation: Invitation) -> str:
