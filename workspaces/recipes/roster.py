@@ -20,7 +20,8 @@ SEPARATORS = ",;\t|"
 
 # Headers are compared in lower case, without accents, spaces and punctuation.
 _HEADERS = {
-    "email": r"(student|primary|user|school|work|your|adresse|direccionde)?"
+    "email": r"(student|primary|user|school|university|institution(al)?|campus|contact|personal|work|your"
+    r"|adresse|direccionde)?"
     r"(e?mail|courriel|correo(electronico)?)(address?e?s?|adres(se)?)?",
     "username": r"user(name|id)?|login(id|name)?|account(name)?|benutzername|identifiant|usuario",
     "name": r"(full|display|student|participant)?name|student|participant|nom|nombre",
@@ -34,6 +35,8 @@ _ROLES = {
 }
 _ADDRESS = re.compile(r"[^\s@<>,;:()\"]{1,64}@[^\s@<>,;:()\".]+(\.[^\s@<>,;:()\".]+)+")
 _NAMED_ADDRESS = re.compile(r"(?P<name>[^<>]*)<(?P<address>[^<>]*)>")
+# What another code page's letters become in Windows-1252: signs, long runs, or capitals inside a word.
+_GARBLED = re.compile("[\x80-\x9f¡-©«-³µ¶¸¹»-¿×÷]|[À-ÿ]{4}|[a-z][À-ÞŠŒŽŸ]|[A-Z][ŽŸ][a-z]")
 _INVISIBLE = re.compile("[\0\ufeff\u200b-\u200f\u202a-\u202e\u2066-\u2069]")
 
 Rows = list[tuple[int, list[str]]]  # each with its number, as a spreadsheet shows it
@@ -75,6 +78,10 @@ def read_roster(content: bytes) -> Roster:
         except ValueError as error:
             problems[number] = str(error)
             continue
+        if _GARBLED.search(entry.name) and entry.name.encode("cp1252", "replace") in content:
+            problems[number] = (
+                f"“{entry.name[:60]}” is in an encoding that cannot be told; save it as CSV UTF-8"
+            )
         first = entries.setdefault(entry.email, entry)
         if (first.username, first.role) != (entry.username, entry.role):
             problems[number] = f"row {first.row} has {entry.email} with another username or role"
@@ -112,7 +119,10 @@ def _find_table(text: str) -> tuple[dict[str, int], Rows]:
     readings = [_rows(text, separator) for separator in SEPARATORS]
     tables = []
     for rows in readings:
-        headers = ((at, _columns(cells)) for at, (_, cells) in enumerate(rows))
+        # A title row may name the teacher's address.
+        headers = (
+            (at, _columns(cells)) for at, (_, cells) in enumerate(rows) if not any(map(_is_address, cells))
+        )
         if found := next(((at, columns) for at, columns in headers if "email" in columns), None):
             tables.append((found[1], rows[found[0] + 1 :]))
     if tables:

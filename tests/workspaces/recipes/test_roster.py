@@ -28,6 +28,8 @@ def people(content):
         CLEAN.replace("email,name,role", "E-Mail-Adresse,Name,Rolle"),
         CLEAN.replace("zoe@example.org", "\u00a0mailto:Zoe@Example.org\u200b").replace(",\n", ",Student\n"),
         f"{CLEAN}{CLEAN}",
+        f"Email,teacher@example.org\n{CLEAN}",
+        CLEAN.replace("email,", "University email,"),
         "No.,Surname,First name,Email (school),Role\n"
         '1,Müller,Zoë,zoe@example.org\n2,Na,Li,"li@example.org",Editor',
         "email;role\nZoë Müller <zoe@example.org>;\nLi Na <li@example.org>;editor\n",
@@ -42,6 +44,28 @@ def test_however_it_was_saved_it_gives_the_same_people(saved):
 )
 def test_addresses_alone_need_no_more(saved):
     assert [email for email, _, _ in people(saved)] == ["a@example.org", "b@example.org"]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        ("Łukasz Żółć", "cp1250"),
+        ("Иван Петров", "cp1251"),
+        ("José Müller", "mac_roman"),
+        ("山田 太郎", "cp932"),
+    ],
+)
+def test_a_name_in_another_code_page_is_refused_and_not_garbled(name, encoding):
+    text = f"email,name\na@example.org,{name}\n"
+    assert people(text)[0][1] == name
+    with pytest.raises(Invalid, match=r"Row 2: .* save it as CSV UTF-8"):
+        people(text.encode(encoding))
+
+
+def test_western_names_are_read_from_windows_1252():
+    names = ["Jóðís Þórðardóttir", "Mª Ángeles O’Brien", "FRANÇOIS MÜLLER", "Šárka", "Conceição d´Ávila"]
+    text = "email,name\n" + "".join(f"a{n}@example.org,{name}\n" for n, name in enumerate(names))
+    assert [name for _, name, _ in people(text.encode("cp1252"))] == names
 
 
 def test_every_bad_row_is_named_by_its_number_in_the_spreadsheet():
