@@ -11,7 +11,7 @@ MNIST, FASHION, CIFAR, IMDB = (
 )
 SUCCEEDS = prints("Program ran successfully")
 HELD_OUT = number("Held-out accuracy:", 0.5)
-POPRUN = "poprun --num-instances=2 --num-replicas=4"
+POPRUN = "poprun --num-instances=2 --num-replicas=2"
 SAME_MODELS = (
     'python -c "from tensorflow import keras; '
     "a, b = (keras.models.load_model(f'instance_{n}.h5').get_weights() for n in (0, 1)); "
@@ -173,7 +173,7 @@ def _popdist(sdk_2: bool) -> list[Program]:
     learns = falls("loss: ", 0.5)
     if sdk_2:
         return [
-            Program(folder, f"{training} && {SAME_MODELS}", (learns, prints("Same weights: True")), 512, 32)
+            Program(folder, f"{training} && {SAME_MODELS}", (learns, prints("Same weights: True")), 128, 32)
         ]
     return [
         Program(folder, training, (learns,), 256, 32),
