@@ -1,4 +1,4 @@
-"""A burst of one caller's requests takes only a few of the web server's threads."""
+"""A burst of one caller's requests, or of hosts' reports, takes only a few of the web server's threads."""
 
 import asyncio
 import threading
@@ -6,7 +6,11 @@ import threading
 import httpx
 
 from podbay.accounts import tokens
+from podbay.hostlink import views
 from podbay.web import asgi, fair_shares
+from workspaces import protocol
+from workspaces.errors import Invalid
+from workspaces.fleet import hosts
 from workspaces.quotas import allowances
 
 
@@ -39,4 +43,38 @@ def test_a_burst_waits_its_turn_while_others_are_served(threaded_world, monkeypa
 
     at_once, answers = asyncio.run(burst())
     assert at_once == fair_shares.REQUESTS_AT_ONCE
+    assert {answer.status_code for answer in answers} == {200}
+
+
+def test_a_fleets_reports_wait_their_turn_while_people_are_served(threaded_world, monkeypatch):
+    person = tokens.issue(threaded_world.user(), "test")[1]
+    fleet = [hosts.add(f"pod{n}", actor=None)[1] for n in range(12)]
+    entered, go_on = [], threading.Event()
+
+    def slow(body):
+        entered.append(body)
+        go_on.wait(120)
+        raise Invalid("bad_report", "It was only counted.", "Send another.")
+
+    monkeypatch.setattr(views, "_read_report", slow)
+
+    async def burst():
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(asgi.application)) as client:
+
+            def ask(method, path, token):
+                headers = {"Authorization": f"Bearer {token}"}
+                return client.request(method, f"http://testserver{path}", headers=headers)
+
+            waiting = asyncio.gather(*(ask("POST", protocol.SYNC_PATH, token) for token in fleet))
+            while len(entered) < fair_shares.REPORTS_AT_ONCE:
+                assert not waiting.done()
+                await asyncio.sleep(0.01)
+            answers = [await ask("GET", "/api/v1/me", person) for _ in range(5)]
+            at_once = len(entered)
+            go_on.set()
+            await waiting
+            return at_once, answers
+
+    at_once, answers = asyncio.run(burst())
+    assert (at_once, len(entered)) == (fair_shares.REPORTS_AT_ONCE, len(fleet))
     assert {answer.status_code for answer in answers} == {200}

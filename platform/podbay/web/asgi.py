@@ -60,7 +60,10 @@ async def application(scope: Any, receive: Any, send: Any) -> None:
     try:
         _check_size(int(headers.get("content-length", 0)))
         with _connections.counted(caller):
-            await _Request(fair_shares.share_of(caller), receive, send).run(scope)
+            is_report = scope["path"] == protocol.SYNC_PATH and caller.startswith(callers.HOST)
+            await _Request(fair_shares.Turn(fair_shares.share_of(caller), is_report), receive, send).run(
+                scope
+            )
     except Refusal as refusal:
         await _refuse(send, refusal)
 
@@ -68,9 +71,8 @@ async def application(scope: Any, receive: Any, send: Any) -> None:
 class _Request:
     """Counts a request's body, and holds it back until one of its caller's turns is free."""
 
-    def __init__(self, share: fair_shares.Share, receive: Any, send: Any) -> None:
-        self._share, self._receive, self._send = share, receive, send
-        self._turn = fair_shares.Turn(share)
+    def __init__(self, turn: fair_shares.Turn, receive: Any, send: Any) -> None:
+        self._turn, self._share, self._receive, self._send = turn, turn.share, receive, send
         self._body_bytes = 0
         self._stream: Any = None
 

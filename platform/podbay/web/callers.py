@@ -16,6 +16,7 @@ from workspaces.access.tokens import digest
 from workspaces.fleet import hosts
 
 MAX_REMEMBERED = 20_000
+HOST = "host "  # how a host's name as a caller begins
 
 _remembered: OrderedDict[str, str] = OrderedDict()
 
@@ -43,7 +44,7 @@ async def identify(headers: Mapping[str, str], peer: str) -> str:
 def _look_up(token: str, cookie: str) -> str | None:
     if token and not token.startswith(tokens.PREFIX):
         host = hosts.authenticate(token)
-        return f"host {host.name}" if host else None
+        return HOST + host.name if host else None
     if token:
         user = tokens.authenticate(token)
         user_id = user and user.pk

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 REQUESTS_AT_ONCE = 4  # of the ten connections that a process has to PostgreSQL
+# Of all hosts together, or a large fleet's reports would take every connection, time out, and come again.
+REPORTS_AT_ONCE = 2
 MAX_BODY_BYTES = 64 * 2**20
 
 
@@ -20,21 +22,24 @@ class Share:
 
 
 class Turn:
-    """One request's place among those of its caller that are being worked on."""
+    """One request's place among those of its caller that are being worked on, and among hosts' reports."""
 
-    def __init__(self, share: Share) -> None:
+    def __init__(self, share: Share, is_report: bool = False) -> None:
         self.share = share
-        self._held = False
+        self._reports = _shares.setdefault("reports", Share(asyncio.Semaphore(REPORTS_AT_ONCE)))
+        self._wanted = [share.requests, self._reports.requests] if is_report else [share.requests]
+        self._held: list[asyncio.Semaphore] = []
         self._loop = asyncio.get_running_loop()
 
     async def take(self) -> None:
-        self._held = await self.share.requests.acquire()
+        for places in self._wanted:
+            await places.acquire()
+            self._held.append(places)
 
     def give_back(self) -> None:
         """Free the turn for the caller's next request. It is safe to repeat."""
-        if self._held:
-            self._held = False
-            self.share.requests.release()
+        while self._held:
+            self._held.pop().release()
 
     def give_back_from_thread(self) -> None:
         self._loop.call_soon_threadsafe(self.give_back)
