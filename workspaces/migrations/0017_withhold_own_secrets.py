@@ -1,10 +1,11 @@
 """Keeps a person's own secrets out of the workspaces that they got from somebody else before there were any."""
 
+from django.apps.registry import Apps
 from django.db import migrations
 from django.db.models import F
 
 
-def withhold(apps, schema_editor):
+def withhold(apps: Apps, schema_editor: object) -> None:
     Event, Volume, Consent = (apps.get_model("workspaces", name) for name in ("Event", "Volume", "Consent"))
     made = Event.objects.filter(kind__in=["workspace.created", "workspace.forked"], volume__isnull=False)
     of_others = {str(id) for id in made.exclude(actor=F("volume__owner")).values_list("volume", flat=True)}
