@@ -70,6 +70,7 @@ def data():
     return TensorDataset(*batch(96))
 
 
+# Tests keep these in variables: Lightning 1.8 cannot give a module's weights once its Trainer is collected.
 def on_ipus(count=1, **others):
     return pl.Trainer(accelerator="ipu", devices=count, **{**QUIET, **others})
 
@@ -104,8 +105,9 @@ def test_validate_test_and_predict_follow_fit(data):
 
 def test_half_precision_takes_half_inputs(data):
     model, plain = Fitter(optimizer=torch.optim.SGD).half(), Fitter(optimizer=torch.optim.SGD)
-    on_ipus(max_epochs=2, precision=16).fit(model, DataLoader(data, 8))
-    on_cpu(max_epochs=2).fit(plain, DataLoader(data, 8))
+    half, reference = on_ipus(max_epochs=2, precision=16), on_cpu(max_epochs=2)
+    half.fit(model, DataLoader(data, 8))
+    reference.fit(plain, DataLoader(data, 8))
     assert model.seen[-1].dtype == torch.half
     assert_same_weights(model.float(), plain, 5e-3)
 
@@ -119,8 +121,9 @@ def test_a_resumed_run_equals_an_unbroken_one(data, tmp_path):
     )
     first.fit(Fitter(optimizer=optimizer), DataLoader(data, 8))
     first.save_checkpoint(tmp_path / "two.ckpt")
-    on_ipus(max_epochs=4).fit(resumed, DataLoader(data, 8), ckpt_path=tmp_path / "two.ckpt")
-    on_cpu(max_epochs=4).fit(plain, DataLoader(data, 8))
+    second, unbroken = on_ipus(max_epochs=4), on_cpu(max_epochs=4)
+    second.fit(resumed, DataLoader(data, 8), ckpt_path=tmp_path / "two.ckpt")
+    unbroken.fit(plain, DataLoader(data, 8))
     assert len(resumed.seen) == 24
     assert_same_weights(resumed, plain)
 
@@ -128,7 +131,8 @@ def test_a_resumed_run_equals_an_unbroken_one(data, tmp_path):
 def test_a_checkpoint_during_fit_has_that_epochs_weights(data, tmp_path, capsys):
     callback, plain = pl.callbacks.ModelCheckpoint(tmp_path, "{epoch}", save_top_k=-1), Fitter()
     on_ipus(max_epochs=2, enable_checkpointing=True, callbacks=[callback]).fit(Fitter(), DataLoader(data, 8))
-    on_cpu(max_epochs=1).fit(plain, DataLoader(data, 8))
+    reference = on_cpu(max_epochs=1)
+    reference.fit(plain, DataLoader(data, 8))
     assert_same_weights(Fitter.load_from_checkpoint(tmp_path / "epoch=0.ckpt"), plain)
     assert "Use the one from poptorch.optim, which saves it" in capsys.readouterr().err
 

@@ -96,7 +96,8 @@ def test_instances_know_their_host_and_reach_all_others(workers, monkeypatch):
 def test_a_failure_ends_the_run_and_the_workers_take_another(workers, program, status, message):
     result = poprun(*TWO, *python(program))
     assert (result.returncode, message in result.stderr) == (status, True)
-    assert sorted(poprun(*TWO, *python("print(me)")).stdout.split()) == ["0", "1"]
+    # One write each: print makes two, between which the other instance's can land.
+    assert sorted(poprun(*TWO, *python("os.write(1, b'%d\\n' % me)")).stdout.split()) == ["0", "1"]
 
 
 @pytest.mark.parametrize("victim", ["launcher", "worker"])
