@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -95,7 +96,9 @@ def test_recurrent_and_normalizing_layers_are_served_without_the_simulator(folde
         f"print(*loaded.signatures['serving_default'](ids=tf.constant({ids.tolist()}))['output_0'].numpy().flat);"
         "assert 'ipusim_tensorflow' not in sys.modules"
     )
-    printed = subprocess.check_output([sys.executable, "-c", program, folder], text=True)
+    # -S leaves out the import hook, which loads a part of the simulator along with TensorFlow.
+    plain = {"PYTHONPATH": str(Path(tf.__file__).parents[1])}
+    printed = subprocess.check_output([sys.executable, "-S", "-c", program, folder], env=plain, text=True)
     np.testing.assert_allclose(np.array(printed.split(), float), model(ids).numpy().flat, atol=1e-5)
 
 
