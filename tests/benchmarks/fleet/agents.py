@@ -97,6 +97,9 @@ class BusyAgent(Reconciler):
 def main(url, root, ipus):
     logging.basicConfig(level=logging.WARNING)
     os.nice(5)
+    # Each session has a thread, and each that waits for the GIL wakes this often. At Python's
+    # default of 5 ms, ten thousand take both cores, which no real host's few would.
+    sys.setswitchinterval(1)
     # What 200 machines would each spend on watching their sandboxes and disks must not all land here.
     monitor.POLL_SECONDS = free_space.POLL_SECONDS = housekeeping.PROBE_SECONDS = 300
     housekeeping.SWEEP_SECONDS = 300
