@@ -28,6 +28,14 @@ class GitCredential(Message):
     token: str = Field(repr=False)
 
 
+class GitKeys(Message):
+    """Private keys for Git over SSH, where there are any, and the servers whose host keys are known."""
+
+    own: str = Field("", repr=False)  # of the session's starter
+    deploy: str = Field("", repr=False)  # of its project
+    known_hosts: str = ""
+
+
 class Author(Message):
     """Whom commits name, until the user's own Git settings say otherwise."""
 
@@ -116,6 +124,7 @@ class SessionSpec(Message):
     environment: dict[str, str] = {}
     secrets: dict[str, str] = Field({}, repr=False)
     git_credentials: list[GitCredential] = []
+    git_keys: GitKeys = GitKeys()
     author: Author = Author()
 
 
@@ -141,6 +150,7 @@ class CheckOrder(Message):
     session_id: UUID
     source: Source
     git_credentials: list[GitCredential] = []
+    git_keys: GitKeys = GitKeys()
 
 
 class StorageTaskOrder(Message):

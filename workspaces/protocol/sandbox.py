@@ -12,7 +12,7 @@ from typing import Literal
 from pydantic import Field, FiniteFloat
 
 from workspaces.protocol.common import EndReason, Message, Sentence, Step
-from workspaces.protocol.orders import Author, GitCredential, Interface
+from workspaces.protocol.orders import Author, GitCredential, GitKeys, Interface
 
 SPEC_VERSION = 1
 USER = "podbay"
@@ -114,6 +114,7 @@ class GitSettings(Message):
     toolkit: Path
     author: Author = Author()
     credentials: list[GitCredential] = []
+    keys: GitKeys = GitKeys()
 
 
 class SessionStatus(Message):

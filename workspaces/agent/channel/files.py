@@ -187,6 +187,13 @@ class FileChannel(SandboxChannel):
         self._write(sandbox_id, "git/config", GIT_CONFIG.format(*quoted))
         credentials = [each.model_dump() for each in git.credentials]
         self._write(sandbox_id, "git/credentials.json", json.dumps(credentials))
+        if git.keys.known_hosts:
+            self._write(sandbox_id, "git/known_hosts", git.keys.known_hosts)
+        for name, key in (("own-key", git.keys.own), ("deploy-key", git.keys.deploy)):
+            if key:  # ssh refuses a key that others may read
+                write_atomically(path := self.folder(sandbox_id).control / "git" / name, key, 0o600)
+                if os.geteuid() == 0:
+                    os.chown(path, *self._owner)
 
     def _write(self, sandbox_id: str, name: str, content: str | bytes) -> None:
         write_atomically(self.folder(sandbox_id).control / name, content)

@@ -99,7 +99,9 @@ def assign_session(
             copy_source(bundled("images") / "ipusim", path)
     assignment = _assignment(host, sandbox, order, spec, ipus)
     toolkit = host.runtime.paths(sandbox).toolkit
-    git = GitSettings(toolkit=toolkit, author=spec.author, credentials=spec.git_credentials)
+    git = GitSettings(
+        toolkit=toolkit, author=spec.author, credentials=spec.git_credentials, keys=spec.git_keys
+    )
     if claiming:
         claiming.result()
     host.channel.assign(sandbox.id, assignment, git)

@@ -59,7 +59,9 @@ class SourceCheck:
         host.channel.assign(
             sandbox.id,
             CheckAssignment(source=source, environment=network_variables(paths, host.config)),
-            GitSettings(toolkit=paths.toolkit, credentials=self._order.git_credentials),
+            GitSettings(
+                toolkit=paths.toolkit, credentials=self._order.git_credentials, keys=self._order.git_keys
+            ),
         )
         host.channel.send_deadline(sandbox.id, time.time() + CHECK_SECONDS)  # only now, as staging takes time
         sandboxes.launch(host, sandbox)

@@ -7,15 +7,14 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import psutil
 from jupyter_server.serverapp import ServerApp
 
+from podbay_toolkit.server.terminals import Terminal, terminals_of
+
 WORKING_CORES = 0.1
 WORKING_BYTES_PER_SECOND = 100_000
-# In the foreground of a terminal these wait for a person, or only watch. Anything else there is a job.
-NOT_JOBS = {"bash", "dash", "sh", "zsh", "htop", "less", "man", "nano", "tail", "top", "vi", "vim", "watch"}
 
 
 class Activity:
@@ -24,6 +23,7 @@ class Activity:
     def __init__(self, server: ServerApp) -> None:
         self.server = server
         self.last_active = self.sampled_at = time.time()
+        self.terminals: list[Terminal] = []  # as of the last sample
         self._work: dict[psutil.Process, tuple[float, int]] = {}
         self._own = {os.getpid()}
         self._commands = 0
@@ -57,22 +57,22 @@ class Activity:
             self.server.kernel_manager.get_kernel(id) for id in self.server.kernel_manager.list_kernel_ids()
         ]
         busy = self._commands or any(kernel.execution_state == "busy" for kernel in kernels)
-        if self._processes_worked(now - self.sampled_at) or busy or any(map(_runs_job, self._terminals())):
+        everything = psutil.Process(os.getppid()).children(recursive=True)
+        processes = [process for process in everything if process.pid not in self._own]
+        self.terminals = terminals_of(processes)
+        worked = self._processes_worked(processes, now - self.sampled_at)
+        if worked or busy or any(terminal.runs_job() for terminal in self.terminals):
             self.last_active = now
+        typing = [terminal.last_typed() for terminal in self.terminals]
         # A cell that began and ended between two samples.
         cells = [kernel.last_activity.timestamp() for kernel in kernels]
-        self.last_active, self.sampled_at = max([self.last_active, *cells]), now
+        self.last_active, self.sampled_at = max([self.last_active, *cells, *typing]), now
 
-    def _terminals(self) -> list[Any]:
-        manager = self.server.web_app.settings.get("terminal_manager")
-        return [terminal.ptyproc for terminal in manager.terminals.values()] if manager else []
-
-    def _processes_worked(self, seconds: float) -> bool:
+    def _processes_worked(self, processes: list[psutil.Process], seconds: float) -> bool:
         before, self._work = self._work, {}
-        for process in psutil.Process(os.getppid()).children(recursive=True):
-            if process.pid not in self._own:
-                with suppress(psutil.Error):
-                    self._work[process] = _work_done(process)
+        for process in processes:
+            with suppress(psutil.Error):
+                self._work[process] = _work_done(process)
         processor = transferred = 0.0
         for process, (cpu, traffic) in self._work.items():
             cpu_before, traffic_before = before.get(process, (0, 0))
@@ -88,20 +88,3 @@ def _work_done(process: psutil.Process) -> tuple[float, int]:
     with suppress(AttributeError, psutil.AccessDenied):  # not every Linux keeps these counters
         written = process.io_counters().write_chars
     return times.user + times.system + times.children_user + times.children_system, written
-
-
-def _runs_job(terminal: Any) -> bool:
-    try:
-        leader = psutil.Process(os.tcgetpgrp(terminal.fd))
-        return any(process.name() not in NOT_JOBS for process in _foreground(leader, terminal.pid))
-    except (OSError, psutil.Error):
-        return False
-
-
-def _foreground(leader: psutil.Process, shell_pid: int) -> list[psutil.Process]:
-    """List the processes in a terminal's foreground.
-
-    A shell that is not the terminal's own may be running a script.
-    """
-    runs_script = leader.pid != shell_pid and leader.name().endswith("sh")
-    return [leader, *(leader.children(recursive=True) if runs_script else [])]

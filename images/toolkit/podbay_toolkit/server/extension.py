@@ -17,8 +17,10 @@ from podbay_toolkit.server.handlers import ROUTES
 from podbay_toolkit.server.load_guard import guard_pages
 from podbay_toolkit.server.outputs.connection import write_all
 from podbay_toolkit.server.saving import save_settings_atomically
+from podbay_toolkit.server.ssh import SshServer
 from podbay_toolkit.server.static_files import use_gateway_copy
 from podbay_toolkit.server.tabs import Tabs
+from podbay_toolkit.server.terminal_warnings import TerminalWarnings
 
 SAMPLE_SECONDS = 1
 CONTENTS_EVENTS = "https://events.jupyter.org/jupyter_server/contents_service/v1"
@@ -31,6 +33,7 @@ def _jupyter_server_extension_points() -> list[dict[str, str]]:
 def _load_jupyter_server_extension(server: ServerApp) -> None:
     activity = Activity(server)
     server.web_app.settings["podbay_tabs"] = tabs = Tabs(activity)
+    server.web_app.settings["podbay_ssh"] = ssh = SshServer(activity)
     server.web_app.settings["podbay_copies"] = Copies()
     server.web_app.settings["page_config_hook"] = _configure_page
     base = server.base_url.rstrip("/")
@@ -39,15 +42,24 @@ def _load_jupyter_server_extension(server: ServerApp) -> None:
     _count_edits(server, activity)
     _count_typing_in_terminals(activity)
 
+    warnings = TerminalWarnings()
+
+    def warn_terminals() -> None:
+        if activity.terminals:
+            warnings.give(activity.terminals, tabs.status())
+
     def sample() -> None:
+        ssh.sample()
         activity.sample()
         facts = {"port": server.port, "last_active": activity.last_active, "sampled_at": activity.sampled_at}
         control.publish("server", facts)
         tabs.broadcast_status()
+        warn_terminals()
 
     async def stop() -> None:
         if not tabs.stopping:
             await tabs.save_all()
+            warn_terminals()
             await write_all(server, now=True)
             server.stop()
 

@@ -15,6 +15,7 @@ from podbay_toolkit.server.commands import CommandSocket
 from podbay_toolkit.server.copies import CopyHandler
 from podbay_toolkit.server.ipus import FreeIpuHandler, IpusHandler
 from podbay_toolkit.server.outputs.connection import OutputsHandler
+from podbay_toolkit.server.ssh import SshSocket
 from podbay_toolkit.server.tabs import Tabs
 
 
@@ -77,6 +78,7 @@ ROUTES = {
     "/podbay/activity": ActivityHandler,
     "/podbay/tab": TabSocket,
     "/podbay/exec": CommandSocket,
+    "/podbay/ssh": SshSocket,
     "/podbay/copies/([0-9a-f]{32})": CopyHandler,
     "/podbay/outputs/([0-9a-f-]{36})": OutputsHandler,
     "/podbay/ipus": IpusHandler,

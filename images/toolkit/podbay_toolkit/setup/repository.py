@@ -9,6 +9,8 @@ from pathlib import Path
 
 from podbay_toolkit import control
 from podbay_toolkit.messages import StagedSource
+from podbay_toolkit.setup import ssh_refusals
+from podbay_toolkit.setup.routes import DEPLOY_KEY_FIRST, Route, is_ssh, routes_to
 from podbay_toolkit.setup.steps import Failed, Outcome, Progress, duration
 from podbay_toolkit.setup.submodules_and_lfs import fetch_large_files, fetch_submodules
 
@@ -44,12 +46,12 @@ class Repository:
         self.is_bundle = source["kind"] == "bundle"
         self.linked_path = ""
         self._folder: Path | None = None
-        self.name = re.sub(r"(?<=://)[^/]*@", "", source["name"])  # never show a credential
+        self._route = Route(source["location"])
+        self.name = re.sub(r"(?<!ssh://)(?<=://)[^/]*@", "", source["name"])  # never show a credential
         self.variables = {
             **os.environ,
             **variables,
             "GIT_ALLOW_PROTOCOL": "file" if self.is_bundle else NETWORK_PROTOCOLS,
-            "GIT_SSH_COMMAND": "ssh -o BatchMode=yes -o StrictHostKeyChecking=accept-new",
             "GIT_TERMINAL_PROMPT": "0",
             "GIT_LFS_SKIP_SMUDGE": "1",  # fetched afterwards, so that a failure costs only those files
             "LC_ALL": "C",
@@ -88,7 +90,9 @@ class Repository:
             choice = ["--no-checkout"]
         elif ref:
             choice = [f"--branch={ref}"]
-        self._must("clone", "--progress", *choice, "--", self.source["location"], str(folder), until=until)
+        self._must("clone", "--progress", *choice, "--", self._route.address, str(folder), until=until)
+        if self._route.deploy_key_first:
+            self._must("-C", str(folder), "config", "core.sshCommand", f"ssh {DEPLOY_KEY_FIRST}", until=until)
         if ref in self._refs.others:  # a clone fetches only branches and tags
             self._must("-C", str(folder), "fetch", "--progress", "origin", f"{ref}:{ref}", until=until)
         if is_detached:
@@ -136,11 +140,7 @@ class Repository:
         patterns = ["HEAD", "refs/heads/*", "refs/tags/*"]
         if self.source["ref"].startswith("refs/"):
             patterns.append(self.source["ref"])
-        command = ("ls-remote", "--symref", "--", self.source["location"], *patterns)
-        listed = self._git(*command, until=time.monotonic() + ANSWER_SECONDS, quiet=True)
-        if not listed.ok:
-            self.progress.log(listed.output.rstrip())
-            raise self._explain(listed, ANSWER_SECONDS)
+        listed = self._find_route(patterns)
         names = re.findall(r"^[0-9a-f]+\t(\S+)$", listed.output, re.MULTILINE)
         branches = [name.removeprefix("refs/heads/") for name in names if name.startswith("refs/heads/")]
         tags = [name.removeprefix("refs/tags/") for name in names if name.startswith("refs/tags/")]
@@ -149,6 +149,21 @@ class Repository:
         others = [name for name in names if name.startswith("refs/") and name == _short_name(name)]
         self._refs = Refs(branches, tags, others, default if default in branches else "", "HEAD" in names)
         return self._refs
+
+    def _find_route(self, patterns: list[str]) -> Outcome:
+        """List the refs by the first route that works, and keep to it. Or else raise the first failure."""
+        failures: list[Failed] = []
+        for route in routes_to(self.source["location"]):
+            self._route = route
+            command = ("ls-remote", "--symref", "--", self._route.address, *patterns)
+            listed = self._git(*command, until=time.monotonic() + ANSWER_SECONDS, quiet=True)
+            if listed.ok:
+                if failures and not is_ssh(self._route.address):
+                    self.progress.warn(f"SSH failed, so HTTPS was used. {failures[0]}")
+                return listed
+            self.progress.log(listed.output.rstrip())
+            failures.append(self._explain(listed, ANSWER_SECONDS))
+        raise failures[0]
 
     def _stand_in_for_default(self, refs: Refs) -> str:
         if not refs.branches:
@@ -175,12 +190,18 @@ class Repository:
                 f"Cloning {self.name} was given up after {duration(limit)}. Check the address; if the "
                 "repository is very large, start with none and run `git clone --depth 1` in a terminal."
             )
+        over_ssh = is_ssh(self._route.address)
+        if over_ssh and (problem := ssh_refusals.host_key_problem(self._route.address, outcome.output)):
+            return Failed(problem)
+        if over_ssh and _REFUSALS.search(outcome.output):
+            return Failed(ssh_refusals.key_problem(self.name))
         if _REFUSALS.search(outcome.output):
             return Failed(
-                f"The repository {self.name} is private or does not exist. "
-                "Check the address; for a private one, store a token as a secret of the project."
+                f"The repository {self.name} is private or does not exist. Check the address. For a private "
+                "one, store a token as a secret; or make a Git key under Account, and paste its SSH address."
             )
-        cause = re.sub(r"^unable to access '[^']*': ", "", outcome.last_line("fatal: "))
+        said = outcome.last_line("ssh: " if "ssh: " in outcome.output else "fatal: ")
+        cause = re.sub(r"^unable to access '[^']*': ", "", said)
         return Failed(f"{self.name} could not be cloned: {cause}. Check the address, then start again.")
 
     def _must(self, *arguments: str, until: float) -> None:
@@ -190,8 +211,9 @@ class Repository:
 
     def _git(self, *arguments: str, until: float, quiet: bool = False) -> Outcome:
         git = control.path("toolkit") / "tools/git"
+        variables = self.variables | {"GIT_SSH_COMMAND": self._route.ssh_command()}
         return self.progress.run(
-            [git, *arguments], until=until, environment=self.variables, quiet=quiet, watch=self._check_size
+            [git, *arguments], until=until, environment=variables, quiet=quiet, watch=self._check_size
         )
 
 

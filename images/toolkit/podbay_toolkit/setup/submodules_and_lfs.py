@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from podbay_toolkit.setup.routes import has_keys, https_start
 from podbay_toolkit.setup.steps import Outcome, Progress
 
 LISTING_SECONDS = 20  # for saying what is missing, when the time for fetching it has run out
@@ -12,7 +13,7 @@ Git = Callable[..., Outcome]
 
 
 def fetch_submodules(git: Git, folder: Path, until: float, progress: Progress) -> None:
-    """Fetch each submodule of a clone, over HTTPS if its address is for SSH."""
+    """Fetch each submodule of a clone, over HTTPS if its address is for SSH and no key opens it."""
     if not (folder / ".gitmodules").exists():
         return
     listed = git(
@@ -26,23 +27,12 @@ def fetch_submodules(git: Git, folder: Path, until: float, progress: Progress) -
         until=until,
         quiet=True,
     )
-    # A sandbox has no SSH key, and a token or no sign-in at all may do as well.
-    servers = set(re.findall(r"\.url (?:ssh://)?git@([\w.-]+)", listed.output))
-    rewrites = [
-        f"url.https://{server}/.insteadOf={form}"
-        for server in servers
-        for form in (f"git@{server}:", f"ssh://git@{server}/")
-    ]
-    rewrites += [  # Azure's two addresses differ in more than their start. Git takes the longest match.
-        f"url.https://dev.azure.com/{project}/_git/.insteadOf={start}"
-        for start, project in re.findall(
-            r"\.url (\S*ssh\.dev\.azure\.com[:/]v3/([^/]+/[^/]+)/)", listed.output
-        )
-    ]
-    over_https = [word for rewrite in rewrites for word in ("-c", rewrite)]
+    starts = {start for url in re.findall(r"\.url (.+)", listed.output) if (start := https_start(url))}
+    over_https = [word for ssh, https in starts for word in ("-c", f"url.{https}.insteadOf={ssh}")]
+    ways = [[], over_https] if over_https and has_keys() else [over_https]
     for path in re.findall(r"\.path (.+)", listed.output):  # one by one, so that each fails alone
         update = ("submodule", "update", "--init", "--recursive", "--progress", "--", path)
-        if not git("-C", str(folder), *over_https, *update, until=until).ok:
+        if not any(git("-C", str(folder), *way, *update, until=until).ok for way in ways):
             progress.warn(
                 f"The submodule {path} could not be fetched, so its folder is empty. See the log; "
                 "then run `git submodule update --init --recursive` in a terminal."
