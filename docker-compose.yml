@@ -42,6 +42,7 @@ x-control-settings: &control-settings
   PODBAY_CONSOLE_URL:
   PODBAY_GATEWAY_URL:
   PODBAY_WORKSPACE_DOMAIN:
+  PODBAY_JUMP_HOST: ${PODBAY_JUMP_HOST:-127.0.0.1:8002}
   PODBAY_MAX_CONNECTIONS_PER_USER:
   PODBAY_MAX_CHANGES_PER_DAY:
   PODBAY_SIGNUP:
@@ -206,7 +207,7 @@ services:
 
   gateway:
     <<: *control
-    command: [serve, gateway, --address=0.0.0.0]
+    command: [serve, gateway, --address=0.0.0.0, --ssh-port=8002]
     environment:
       <<: *control-settings
       PODBAY_CACHE_DIR: /var/cache/podbay
@@ -237,6 +238,7 @@ services:
     ports:
       - ${PODBAY_BIND:-127.0.0.1}:${PODBAY_CONSOLE_PORT:-8000}:8000
       - ${PODBAY_BIND:-127.0.0.1}:${PODBAY_GATEWAY_PORT:-8001}:8001
+      - ${PODBAY_JUMP_HOST_BIND:-127.0.0.1}:${PODBAY_JUMP_HOST_PORT:-8002}:8002
     volumes:
       - ./deploy/haproxy.cfg:/etc/podbay/haproxy.cfg:ro
     depends_on:

@@ -4,7 +4,7 @@ from workspaces.catalog.models import GalleryEntry, Image, MachineType
 from workspaces.changes.models import Event
 from workspaces.fleet.models import Host, Installation
 from workspaces.jobs.models import Job, Status, Worker
-from workspaces.projects.models import Consent, Membership, Project, Role, Secret, Variable, Workspace
+from workspaces.projects.models import Consent, GitKey, Membership, Project, Role, Secret, Variable, Workspace
 from workspaces.quotas.models import Quota
 from workspaces.reservations.models import Maintenance, Reservation
 from workspaces.sessions.models import (
@@ -30,6 +30,7 @@ __all__ = [
     "Event",
     "FleetSample",
     "GalleryEntry",
+    "GitKey",
     "Host",
     "Image",
     "Installation",

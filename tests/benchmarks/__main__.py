@@ -7,7 +7,7 @@ import signal
 import sys
 import time
 
-from tests.benchmarks import browser, environments, fleet, gateway, lesson, memory, starts
+from tests.benchmarks import browser, environments, fleet, gateway, lesson, memory, ssh, starts
 from tests.benchmarks.report import HEADER
 from workspaces.agent.runtimes.docker.engine import Engine
 
@@ -18,6 +18,7 @@ GROUPS = {
     "lesson": lesson.measure,
     "environments": environments.measure,
     "gateway": gateway.measure,
+    "ssh": ssh.measure,
     "memory": memory.measure,
     "fleet": fleet.measure,
 }

@@ -21,7 +21,7 @@ from tests.support.lock_order import rolled_back
 from tests.support.world import Api, fresh
 from workspaces.models import Event, Project, Role
 from workspaces.projects import actions as projects
-from workspaces.projects import members, secrets, variables
+from workspaces.projects import git_keys, members, secrets, variables
 from workspaces.projects import trash as project_trash
 from workspaces.storage import trash
 
@@ -46,6 +46,8 @@ EXPECTED = {
     r"(/api/v1)?/reservations/\{.*": OWNER_OR_ADMIN,
     r"/|/launch|/(workspaces|jobs|projects|reservations)/new/": ANY_ACCOUNT,
     r"/(account|account/secret|jobs|projects|trash|calendar)/": ANY_ACCOUNT,
+    r"/account/(ssh-key|git-key.*)/|/api/v1/(ssh|me/ssh-keys|me/git-key)": ANY_ACCOUNT,
+    r"(/api/v1/me|/account)/ssh-keys/\{.*": OWNER_ONLY,
     r"/api/v1/(trash/projects|me/secrets.*|reservations|maintenance|availability)": ANY_ACCOUNT,
     r"(/api/v1)?/(trash/projects|account/secrets)/\{.*": OWNER_ONLY,
     r"/api/v1/(workspaces|jobs|trash(/jobs)?|me|projects|tokens|machine-types|images|templates)": ANY_ACCOUNT,
@@ -163,6 +165,7 @@ def path_for(world, callers, maker, monkeypatch):
         "help": "index.html",
         "projects": project.id,
         "tokens": tokens.issue(owner, "spare")[0].id,
+        "ssh-keys": owner.ssh_keys.create(name="laptop").id,
         "enter": session.sandbox,
         "username": owner.username,
         "int:member_id": project.memberships.get(user=owner).id,
@@ -172,6 +175,7 @@ def path_for(world, callers, maker, monkeypatch):
         "invitations": invitations.issue_link(project, actor=owner).id,
         "reservations": reserve(world, project, 1, actor=owner).id,
     }
+    git_keys.store(project, actor=owner)
     in_full = {
         "/trash/projects/": deleted_project.id,
         "/account/secrets/": secrets.store_own("TOKEN", "x", actor=owner).id,

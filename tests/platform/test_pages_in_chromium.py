@@ -15,7 +15,7 @@ from django.urls import reverse
 from django.utils import timezone
 from playwright.sync_api import expect
 
-from podbay.accounts import invitations, rosters, tokens
+from podbay.accounts import invitations, rosters, ssh_keys, tokens
 from podbay.accounts.models import User
 from podbay.accounts.sign_in_link import link_for
 from podbay.console import urls
@@ -26,7 +26,7 @@ from workspaces import protocol
 from workspaces.models import FleetSample, Role, Session
 from workspaces.policy import policy
 from workspaces.projects import actions as projects
-from workspaces.projects import members, secrets, variables
+from workspaces.projects import git_keys, members, secrets, variables
 from workspaces.projects import trash as project_trash
 from workspaces.quotas.actions import set_quota
 from workspaces.quotas.allowances import Limits
@@ -76,7 +76,7 @@ def orm_beside_playwright():
 @pytest.fixture
 def world(threaded_world, live_server, configure, monkeypatch):
     monkeypatch.setattr(policy, "host_silence_seconds", 3600)
-    configure(console_url=live_server.url)
+    configure(console_url=live_server.url, jump_host="ssh.example.org")
     return threaded_world
 
 
@@ -107,6 +107,9 @@ def ids(world, course, page, monkeypatch, tmp_path):
     project_trash.delete(old := projects.create("Last term", actor=teacher), actor=teacher)
     secrets.store(project, "DATA_KEY", "value", actor=teacher, for_participants=True)
     secrets.store_own("HF_TOKEN", "value", actor=teacher)
+    for owner in (None, project):
+        git_keys.store(owner, actor=teacher)
+    ssh_keys.add(teacher, git_keys.find(teacher).public_key, "laptop")
     variables.store(project, "WANDB_MODE", "disabled", actor=teacher)
     tokens.issue(teacher, "dashboard", read_only=True, project="Course")
     [invitation] = rosters.take(project, b"email,name\nnew@example.org,New Student", actor=teacher)

@@ -23,13 +23,14 @@ PASSWORD = "a long test password"
 
 
 def free_ports():
-    """A free port whose neighbour is free too, below the range that outgoing connections take theirs from."""
+    """The first of three free ports, below the range that outgoing connections take theirs from."""
     while True:
         port = 20000 + int.from_bytes(os.urandom(2)) % 10000
-        with socket.socket() as first, socket.socket() as second:
+        with socket.socket() as first, socket.socket() as second, socket.socket() as third:
             try:
                 first.bind(("127.0.0.1", port))
                 second.bind(("127.0.0.1", port + 1))
+                third.bind(("127.0.0.1", port + 2))
             except OSError:
                 continue
         return port
@@ -233,7 +234,9 @@ class Installation:
         [user] = [each for each in self.api("GET", "/admin/users")["items"] if each["username"] == username]
         self.api("POST", f"/admin/users/{user['id']}/approve")
         with self.signed_in(username) as console:
-            return Client(self.url, re.search(r"pbt_[\w-]+", console.submit("/account/", name="test"))[0])
+            return Client(
+                self.url, re.search(r"pbt_[\w-]+", console.submit("/account/", name="test", days=0))[0]
+            )
 
     @contextmanager
     def signed_in(self, username):

@@ -21,7 +21,7 @@ from workspaces.models import (
     Volume,
 )
 from workspaces.policy import policy
-from workspaces.projects import secrets, variables
+from workspaces.projects import git_keys, secrets, variables
 from workspaces.quotas.disk_shares import disk_shares
 from workspaces.recipes.images import image_variables
 from workspaces.reservations.actions import sandboxes_to_warm
@@ -138,6 +138,7 @@ def _spec(row: Row) -> protocol.SessionSpec:
         environment=plain | image_variables(volume.image_id, _image_alias(session)),
         secrets=hidden.variables,
         git_credentials=hidden.git_credentials,
+        git_keys=git_keys.for_session(session),
         author=protocol.Author(name=session.user.get_username(), email=session.user.email),
     )
 
@@ -179,6 +180,7 @@ def _checks(host: Host) -> list[protocol.CheckOrder]:
             session_id=session.id,
             source=session.volume.source,
             git_credentials=secrets.for_session(session).git_credentials,
+            git_keys=git_keys.for_session(session),
         )
         for session in taken
     ]

@@ -144,6 +144,33 @@ class Secret(models.Model):
         return unseal(self.sealed) is not None
 
 
+class GitKey(models.Model):
+    """An SSH key that Podbay made for Git: a person's own, or a project's deploy key."""
+
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")
+    project = models.OneToOneField(Project, models.CASCADE, null=True, related_name="+")
+    public_key = models.TextField()
+    sealed = models.TextField()  # the private key
+    known_hosts = models.TextField(default="")  # the servers that it is for, as in OpenSSH's file
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(
+                name="git_key_has_one_owner", condition=models.Q(user=None) ^ models.Q(project=None)
+            )
+        ]
+
+    @property
+    def private_key(self) -> str:
+        """It is blank if Podbay's secret key has changed since."""
+        return (unseal(self.sealed) or {}).get("key", "")
+
+    @property
+    def is_readable(self) -> bool:
+        return bool(self.private_key)
+
+
 class Consent(models.Model):
     """Whether a person's own secrets enter a volume. With no such row, only its owner's do."""
 

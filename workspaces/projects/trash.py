@@ -12,7 +12,7 @@ from workspaces.changes.failures import failure_logged
 from workspaces.changes.locks import locked, placement_locked
 from workspaces.errors import NotFound
 from workspaces.jobs import actions as jobs
-from workspaces.models import Project, Role, Session, StorageTask, Volume
+from workspaces.models import GitKey, Project, Role, Session, StorageTask, Volume
 from workspaces.policy import policy
 from workspaces.projects.actions import require_shared
 from workspaces.projects.models import ProjectQuerySet
@@ -94,7 +94,12 @@ def _purge_if_among(projects: ProjectQuerySet, project: Project, actor: User | N
             for pool in pools - {""}:
                 storage_tasks.add(StorageTask.Kind.PURGE_PROJECT, any_volume, pool=pool)
         current.jobs.kept().update(deleted_at=current.deleted_at)
-        for rows in (current.memberships, current.secrets, current.variables):
+        for rows in (
+            current.memberships,
+            current.secrets,
+            current.variables,
+            GitKey.objects.filter(project=current),
+        ):
             rows.all().delete()
         Project.objects.filter(pk=current.pk).update(purged_at=timezone.now(), disk_bytes=0)
         record("project.left_trash", actor=actor, project=current.name)

@@ -11,7 +11,7 @@ from workspaces.changes.locks import locked
 from workspaces.errors import Conflict, Invalid, NotFound
 from workspaces.models import Consent, Role, Workspace
 from workspaces.policy import policy
-from workspaces.projects import secrets
+from workspaces.projects import git_keys, secrets
 from workspaces.quotas import allowances
 from workspaces.recipes.packages import read_packages, read_requirements_path
 from workspaces.recipes.repository import Reach, read_repository
@@ -120,7 +120,8 @@ def _apply(workspace: Workspace, recipe: Recipe, reach: Reach, actor: User) -> N
         workspace.name = read_name(recipe["name"])
     address, ref = recipe.get("repository", workspace.repository), recipe.get("ref", workspace.ref)
     if (address, ref) != (workspace.repository, workspace.ref):
-        repository = read_repository(address, ref, reach)
+        has_ssh_key = git_keys.exists_for(actor, workspace.project)
+        repository = read_repository(address, ref, reach, has_ssh_key=has_ssh_key)
         if not workspace.filled and (repository.link or repository.address != workspace.repository):
             workspace.link = repository.link
         workspace.repository, workspace.ref = repository.address, repository.ref

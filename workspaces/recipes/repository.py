@@ -23,6 +23,11 @@ _SSH = re.compile(r"(?:ssh://git@([\w.-]+)(?::\d+)?/|git@([\w.-]+):/?)(.+)", re.
 _AZURE_SSH = re.compile(
     r"(?:ssh://)?[\w.-]+@(?:ssh\.dev\.azure|vs-ssh\.visualstudio)\.com(?::22/|[:/])v3/([^/]+/[^/]+)/([^/]+)/?"
 )
+_ANY_SSH = re.compile(
+    r"ssh://(?:\w[\w.-]*@)?(?P<host>\w[\w.-]*)(?::(?P<port>\d{1,5}))?/(?!-)[^\s\\@]+"
+    r"|\w[\w.-]*@(?P<short_host>\w[\w.-]*):(?!-)[^\s\\@]+",
+    re.ASCII,
+)
 _SSH_ONLY_NAME = re.compile(r"^(?:alt)?ssh\.(?=(?:github\.com|gitlab\.com|bitbucket\.org)$)")
 _HOST_NAME = re.compile(r"[a-z0-9_]([a-z0-9_.-]*[a-z0-9])?")
 # A password may hold a slash, and the scheme may have been left out.
@@ -58,8 +63,11 @@ class Reach:
     loopback: bool = False
 
 
-def read_repository(address: str, ref: str, reach: Reach) -> Repository:
-    """Read whatever was pasted as a repository, such as a clone address or a link, or raise `Invalid`."""
+def read_repository(address: str, ref: str, reach: Reach, *, has_ssh_key: bool = False) -> Repository:
+    """Read whatever was pasted as a repository, such as a clone address or a link, or raise `Invalid`.
+
+    Without `has_ssh_key`, a hosting service's SSH address becomes its HTTPS one, which a token can open.
+    """
     address = read_line(address, field="repository", limit=MAX_ADDRESS_LENGTH).removeprefix("git clone ")
     ref = _read_ref(ref)
     if not address:
@@ -68,6 +76,12 @@ def read_repository(address: str, ref: str, reach: Reach) -> Repository:
         return Repository()
     if address.startswith(("/", "file://")):
         return Repository(_read_folder(address, reach), ref)
+    is_hosted = _SSH.fullmatch(address) or _AZURE_SSH.fullmatch(address)
+    if (ssh := _ANY_SSH.fullmatch(address)) and (has_ssh_key or not is_hosted):
+        _check_host((ssh["host"] or ssh["short_host"]).lower().rstrip("."), reach)
+        if not 0 < int(ssh["port"] or 22) < 2**16:
+            raise _bad("This is not a Git address.", _EXAMPLE)
+        return Repository(address, ref)
     url = _read_url(address, reach)
     page = read_page(url)
     if page.is_unclear and not ref:
@@ -136,7 +150,6 @@ def _read_folder(address: str, reach: Reach) -> str:
 
 
 def _read_url(address: str, reach: Reach) -> SplitResult:
-    # A sandbox has no SSH key, and a public repository needs none.
     if ssh := _AZURE_SSH.fullmatch(address):
         address = f"https://dev.azure.com/{ssh[1]}/_git/{ssh[2]}"
     elif ssh := _SSH.fullmatch(address):

@@ -106,6 +106,7 @@ class Session(models.Model):
     placed_at = models.DateTimeField(null=True)
     ready_at = models.DateTimeField(null=True)
     claimed_at = models.DateTimeField(null=True)
+    ssh_at = models.DateTimeField(null=True)  # its first SSH connection; after its end, the last attempt
     deadline = models.DateTimeField(null=True)  # as the host confirmed it
     ended_at = models.DateTimeField(null=True, db_index=True)
     rolled_up = models.BooleanField(default=False)  # it has ended, and the totals count it

@@ -11,12 +11,12 @@ from django.db.models import Q
 from django.utils import timezone
 
 from podbay.accounts import people
-from podbay.accounts.models import ApiToken, GatewayPass, Invitation, User
+from podbay.accounts.models import ApiToken, GatewayPass, Invitation, SshKey, User
 from podbay.accounts.sign_in_link import link_for
 from workspaces.changes.audit import record
 from workspaces.changes.locks import installation_locked, locked
 from workspaces.errors import Conflict, Invalid, NotFound
-from workspaces.models import Secret, Session
+from workspaces.models import GitKey, Secret, Session
 from workspaces.projects import members, succession
 from workspaces.recipes.text import read_line
 from workspaces.sessions import actions as sessions
@@ -111,7 +111,7 @@ def _let_in(user: User, status: str, kind: str, actor: User | None) -> None:
 
 def _forget(user: User) -> None:
     """Remove all that is personal, and free the username and the address for others."""
-    for model in (ApiToken, GatewayPass, EmailAddress, SocialAccount):
+    for model in (ApiToken, SshKey, GitKey, GatewayPass, EmailAddress, SocialAccount):
         model.objects.filter(user=user).delete()
     Secret.objects.filter(only_for=user).delete()
     Invitation.objects.filter(Q(issued_by=user) | Q(account=user)).delete()

@@ -53,6 +53,25 @@ class ApiToken(models.Model):
         return bool(self.expires_at or self.read_only or self.project_id)
 
 
+class SshKey(models.Model):
+    """A public key with which a person passes the jump host. Its fingerprint is all that is needed of it."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    user = models.ForeignKey(User, models.CASCADE, related_name="ssh_keys")
+    name = models.CharField(max_length=100)
+    algorithm = models.CharField(max_length=64)
+    fingerprint = models.CharField(max_length=64)
+    created_at = models.DateTimeField(default=timezone.now)
+    used_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["-created_at", "id"]
+        # Not unique by itself: a public key is no secret, so anybody could take another's first.
+        constraints = [
+            models.UniqueConstraint(fields=["user", "fingerprint"], name="one_key_per_fingerprint")
+        ]
+
+
 class Invitation(models.Model):
     """A way into a project: for one person on a roster, or with no `email` for all who have its link."""
 

@@ -19,6 +19,7 @@ from podbay.api.routes import (
     projects,
     reservations,
     sessions,
+    ssh,
     trash,
     workspaces,
 )
@@ -50,7 +51,7 @@ api = _Api(
     docs=Swagger(settings={"validatorUrl": None}),
 )
 api.add_decorator(unknown_input.refusing, mode="view")
-for _module in (workspaces, sessions, jobs, trash, projects, members, reservations, catalog, account):
+for _module in (workspaces, sessions, jobs, trash, projects, members, reservations, catalog, account, ssh):
     api.add_router("", _module.router)
 api.add_router("/admin", admin.router)
 

@@ -31,6 +31,13 @@ def login_file() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "podbay" / "login.json"
 
 
+def _saved_login() -> dict[str, str]:
+    try:
+        return json.loads(login_file().read_text())
+    except (OSError, ValueError):
+        return {}
+
+
 class Client:
     """Calls one server's API with one token, and raises `Refusal` for any error."""
 
@@ -51,10 +58,7 @@ class Client:
     @classmethod
     def signed_in(cls) -> "Client":
         """Make the client for `PODBAY_URL` and `PODBAY_TOKEN`, or else for what `podbay login` saved."""
-        try:
-            saved = json.loads(login_file().read_text())
-        except (OSError, ValueError):
-            saved = {}
+        saved = _saved_login()
         url = os.environ.get("PODBAY_URL") or saved.get("url", DEFAULT_URL)
         # A saved token goes only to the server that it came from.
         logged_in = url.rstrip("/") == saved.get("url")
@@ -67,9 +71,13 @@ class Client:
             )
         return cls(url, token, logged_in=logged_in)
 
-    def remember(self) -> None:
+    def remember(self, file: Path | None = None) -> None:
         """Save the address and the token for later commands."""
-        write_private(login_file(), json.dumps({"url": self.url, "token": self.token}))
+        write_private(file or login_file(), json.dumps({"url": self.url, "token": self.token}))
+
+    def is_remembered(self) -> bool:
+        """Say whether this is the login that `podbay login` saved."""
+        return _saved_login() == {"url": self.url, "token": self.token}
 
     def get(self, path: str, schema: type[A], **query: object) -> A:
         return self.call("GET", path, schema, None, **query)

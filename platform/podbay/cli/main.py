@@ -27,19 +27,21 @@ def commands(chosen: str | None = None) -> typer.Typer:
         copies,
         files,
         jobs,
+        keys,
         login,
         operations,
         projects,
         remote,
         reservations,
         sessions,
+        ssh,
         tokens,
         trash,
         variables,
         workspaces,
     )
 
-    for module in (operations, login, workspaces, sessions, remote, files, copies, trash, reservations):
+    for module in (operations, login, workspaces, sessions, ssh, remote, files, copies, trash, reservations):
         app.add_typer(module.app)
     groups = {
         "job": jobs.app,
@@ -48,6 +50,8 @@ def commands(chosen: str | None = None) -> typer.Typer:
         "variable": variables.variables,
         "secret": variables.secrets,
         "token": tokens.app,
+        "ssh-key": keys.ssh_keys,
+        "git-key": keys.git_keys,
     }
     for name, group in groups.items():
         app.add_typer(group, name=name, rich_help_panel="Jobs and projects")

@@ -27,7 +27,10 @@ def up(
         Path | None, typer.Option(help="Holds control/ (the database), host/storage/, logs/ and admin-token.")
     ] = None,
     port: Annotated[
-        int, typer.Option(min=1, max=65534, help="The console's; the gateway takes the next.")
+        int,
+        typer.Option(
+            min=1, max=65533, help="The console's; the gateway and the SSH jump host take the next two."
+        ),
     ] = 8000,
     runtime: Runtime = None,
 ) -> None:
@@ -76,6 +79,9 @@ def serve(
     service: Literal["web", "gateway", "worker", "beat"],
     address: Annotated[str, typer.Option(help="Where web or gateway listens.")] = "127.0.0.1",
     port: Annotated[int | None, typer.Option(help="By default 8000 for web, and 8001 for gateway.")] = None,
+    ssh_port: Annotated[
+        int | None, typer.Option(help="Have the gateway be an SSH jump host there too.")
+    ] = None,
     beat: Annotated[bool, typer.Option("--beat", help="Have the worker keep the timetable too.")] = False,
 ) -> None:
     """Run one service of a fleet's control plane."""
@@ -88,7 +94,7 @@ def serve(
         case "web":
             processes.web(address, port or 8000)
         case "gateway":
-            processes.gateway(address, port or 8001)
+            processes.gateway(address, port or 8001, ssh_port)
         case "worker":
             processes.worker(with_beat=beat)
         case "beat":

@@ -1,4 +1,4 @@
-"""A person's own page: quota, secrets and tokens."""
+"""A person's own page: quota, secrets, keys and tokens."""
 
 from datetime import timedelta
 from typing import Any, cast
@@ -11,13 +11,13 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST
 
-from podbay.accounts import tokens
+from podbay.accounts import host_keys, tokens
 from podbay.accounts.models import User
 from podbay.console.fields import refusals_beside_fields
 from podbay.console.pages import Request, posted, signed_in
 from podbay.settings.config import config
 from workspaces.models import Project
-from workspaces.projects import secrets
+from workspaces.projects import git_keys, secrets
 from workspaces.quotas.allowances import user_allowance
 
 USUAL_DAYS = 90
@@ -62,6 +62,9 @@ def account(request: Request) -> HttpResponse:
         "secret": secret,
         "tokens": request.user.tokens.select_related("project"),
         "secrets": secrets.own(request.user),
+        "git_key": git_keys.find(request.user),
+        "ssh_keys": request.user.ssh_keys.all(),
+        "jump_host_line": host_keys.jump_host_line(),
         "quota": allowance.limits,
         "used": allowance.used(timezone.now()),
         "console_url": config().console_url,

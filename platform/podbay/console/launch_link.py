@@ -49,14 +49,16 @@ class LaunchLink:
         """Find the person's newest workspace with this link's files, and with any name and project in it."""
         given = self.fields
         try:
-            source = read_repository(given.get("repository", ""), given.get("ref", ""), reach_of(user))
+            pasted = given.get("repository", ""), given.get("ref", ""), reach_of(user)
+            source, over_ssh = read_repository(*pasted), read_repository(*pasted, has_ssh_key=True)
         except Refusal:  # the form will say why
             return None
-        alike: dict[str, str] = {name: given[name] for name in ("name", "project") if name in given}
+        alike: dict[str, object] = {name: given[name] for name in ("name", "project") if name in given}
         if self.template:
             alike["template"] = self.template.slug
         elif source.address or "name" in alike:
-            alike |= {"repository": source.address} | ({"ref": source.ref} if source.ref else {})
+            alike |= {"repository__in": [source.address, over_ssh.address]}
+            alike |= {"ref": source.ref} if source.ref else {}
         else:
             return None
         return Workspace.objects.visible_to(user).filter(owner=user, **alike).with_sessions().first()

@@ -22,7 +22,7 @@ from workspaces.access import permissions
 from workspaces.models import Job, Membership, Project, Role, State, Workspace
 from workspaces.policy import policy
 from workspaces.projects import actions as projects
-from workspaces.projects import classes, members, secrets, trash
+from workspaces.projects import classes, git_keys, members, secrets, trash
 from workspaces.quotas.allowances import project_allowance
 from workspaces.wording import counted
 
@@ -86,6 +86,7 @@ def detail(request: Request, id: UUID) -> HttpResponse:
     if not request.htmx:
         allowance, listed = project_allowance(project), members.listed_for(project, user)
         context |= {
+            "git_key": git_keys.find(user, project),
             "quota": allowance.limits,
             "used": allowance.used(now),
             "members": listed[:MOST_SHOWN],

@@ -1,6 +1,6 @@
 """The console's addresses."""
 
-from django.urls import include, path, re_path
+from django.urls import URLPattern, URLResolver, include, path, re_path
 
 from podbay.console import (
     account,
@@ -8,6 +8,7 @@ from podbay.console import (
     files,
     jobs,
     joining,
+    keys,
     members,
     projects,
     recipe,
@@ -49,7 +50,12 @@ _job = [
     path("workers/<int:n>/files/", jobs.download, {"folder": "notebooks"}, name="worker_files"),
     path("workers/<int:n>/delete/", jobs.delete_worker, name="delete_worker"),
 ]
-_project = [
+_git_key = [
+    path("", keys.make_git_key, name="make_git_key"),
+    path("known-hosts/", keys.set_known_hosts, name="set_known_hosts"),
+    path("delete/", keys.delete_git_key, name="delete_git_key"),
+]
+_project: list[URLPattern | URLResolver] = [
     path("", projects.detail, name="project"),
     path("rename/", projects.rename, name="rename_project"),
     path("delete/", projects.delete, name="delete_project"),
@@ -66,6 +72,7 @@ _project = [
     path("variables/<int:variable_id>/delete/", variables.delete_variable, name="delete_variable"),
     path("secret/", variables.store_secret, name="store_secret"),
     path("secrets/<int:secret_id>/delete/", variables.delete_secret, name="delete_secret"),
+    path("deploy-key/", include(_git_key)),
 ]
 
 urlpatterns = [
@@ -98,6 +105,9 @@ urlpatterns = [
     path("reservations/<uuid:id>/cancel/", reservations.cancel, name="cancel_reservation"),
     path("account/secret/", variables.store_own_secret, name="store_own_secret"),
     path("account/secrets/<int:secret_id>/delete/", variables.delete_own_secret, name="delete_own_secret"),
+    path("account/ssh-key/", keys.add_ssh_key, name="add_ssh_key"),
+    path("account/ssh-keys/<uuid:id>/delete/", keys.remove_ssh_key, name="remove_ssh_key"),
+    path("account/git-key/", include(_git_key)),
     path("account/", account.account, name="account"),
     path("account/tokens/<uuid:id>/revoke/", account.revoke_token, name="revoke_token"),
     path("admin/", include("podbay.console.admin.urls")),

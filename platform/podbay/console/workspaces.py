@@ -15,6 +15,7 @@ from django.views.decorators.http import require_POST, require_safe
 from podbay.console import plots
 from podbay.console.pages import Request, live_page, refusals_as_messages, signed_in
 from podbay.console.workspace_table import workspace_table
+from podbay.settings.config import config
 from podbay.streams import session_events
 from podbay.streams.watching import Viewer
 from podbay.web import links
@@ -23,11 +24,11 @@ from workspaces.catalog import gallery
 from workspaces.errors import Conflict, OverQuota
 from workspaces.models import Host, Reservation, Role, Session, State, Workspace
 from workspaces.policy import policy
-from workspaces.projects import secrets
+from workspaces.projects import git_keys, secrets
 from workspaces.protocol import Step
 from workspaces.reservations import maintenance
 from workspaces.sessions import actions as sessions
-from workspaces.sessions import extensions, offers, samples
+from workspaces.sessions import extensions, offers, samples, ssh
 
 PAST_SESSIONS = 20
 HOSTS_DRAWN = 4
@@ -119,6 +120,10 @@ def detail(request: Request, id: UUID) -> HttpResponse:
         context |= _history(request, workspace) | {
             "has_own_secrets": secrets.own(user).exists()
             or workspace.project.secrets.filter(only_for=user).exists(),
+            "has_git_key": git_keys.find(user) is not None,
+            "ssh_host": (ssh_host := ssh.host_name(user, workspace)),
+            "jump_command": links.jump_command(user.username, ssh_host),
+            "console_url": config().console_url,
             "consents": consents.is_given(workspace, user.pk),
             "launch_url": links.launch_url(workspace),
             "launch_badge": links.launch_badge(workspace),

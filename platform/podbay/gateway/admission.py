@@ -11,7 +11,7 @@ from uuid import UUID
 from django.db import DatabaseError, InterfaceError
 from django.db.models import Q
 
-from podbay.accounts import gateway_tickets, tokens
+from podbay.accounts import gateway_tickets, ssh_keys, tokens
 from podbay.accounts.models import User
 from podbay.web import problems
 from podbay.web.database import query
@@ -40,6 +40,7 @@ class Caller:
     place: str | UUID  # a sandbox's id; or for an app, a workspace's
     token: str = ""
     cookies: tuple[str, ...] = ()
+    ssh_key: UUID | None = None  # that the jump host has verified
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,8 @@ def _authenticate(callers: Collection[Caller], sessions: dict[str | UUID, Sessio
     by_token = tokens.authenticate_all({caller.token for caller in callers if caller.token})
     by_cookie = gateway_tickets.authenticate_all({cookie for caller in callers for cookie in caller.cookies})
     users = {caller: by_token[caller.token] for caller in callers if caller.token in by_token}
+    by_key = ssh_keys.authenticate_all({caller.ssh_key for caller in callers if caller.ssh_key})
+    users |= {caller: by_key[caller.ssh_key] for caller in callers if caller.ssh_key in by_key}
     for caller in callers:
         session = sessions.get(caller.place)
         for cookie in caller.cookies:

@@ -1,6 +1,7 @@
 """The gateway's one handler: find the sandbox or the app, admit the caller, and relay."""
 
 import re
+from functools import partial
 from urllib.parse import unquote
 
 import uvloop
@@ -11,6 +12,7 @@ from podbay.gateway import apps, browsers, controls, headers, resources, static_
 from podbay.gateway.admission import Caller, Ended
 from podbay.gateway.relay import relay
 from podbay.gateway.resources import ADMISSION, CLIENT, CONNECTIONS
+from podbay.gateway.ssh import by_token
 from podbay.settings.config import config
 from podbay.web import links, problems
 from workspaces.errors import NotFound, Refusal
@@ -20,10 +22,15 @@ _SANDBOX_PATH = re.compile(r"/s/(?P<sandbox>[0-9a-f]{32})(?:/(?P<page>.*))?")
 _OWN_ROUTES = f"{links.GATEWAY_ROUTES}/"
 
 
-def serve(address: str, port: int) -> None:
-    """Run the gateway until the process is told to end."""
+def serve(address: str, port: int, ssh_port: int | None) -> None:
+    """Run the gateway, and with an `ssh_port` the jump host, until the process is told to end."""
+    app = make_app()
+    if ssh_port:
+        from podbay.gateway.ssh import jump_host
+
+        app.cleanup_ctx.append(partial(jump_host.listen, address, ssh_port))
     web.run_app(
-        make_app(),
+        app,
         host=address,
         port=port,
         print=None,
@@ -84,6 +91,8 @@ async def _route(request: web.Request) -> web.StreamResponse:
         return await apps.handle(request, app)
     if path == "/":
         raise web.HTTPFound(config().console_url)
+    if path.startswith(by_token.PATH):
+        return await by_token.handle(request)
     if not (match := _SANDBOX_PATH.fullmatch(path)):
         raise NotFound("session")
     sandbox, page = match["sandbox"], match["page"] or ""

@@ -10,10 +10,12 @@ from podbay.accounts import tokens
 from podbay.settings.config import config
 
 COOKIE = "podbay_gateway"
+HOST_KEY = "X-Podbay-Host-Key"  # without which a sandbox takes no SSH connection
 MAX_PASS_LENGTH = 64  # what a caller offers is remembered for a while
 
 _HOP_BY_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect"}
 _NOT_INWARD = _HOP_BY_HOP | {"authorization", "cookie", "proxy-authorization", "forwarded", "x-real-ip"}
+_NOT_INWARD |= {HOST_KEY.lower()}  # so that every SSH login takes the route that audits it
 # The last two would let a sandbox reach past its own path.
 _NOT_OUTWARD = _HOP_BY_HOP | {"proxy-authenticate", "set-cookie", "clear-site-data", "service-worker-allowed"}
 _PODBAY_COOKIE = re.compile(r"[^;]*podbay\d*_", re.IGNORECASE)  # whatever padding a parser might strip

@@ -1,6 +1,7 @@
 """Stream a request, or a WebSocket, to a sandbox and back."""
 
 from collections.abc import Callable
+from ssl import SSLContext
 
 import aiohttp
 from aiohttp import web
@@ -39,6 +40,13 @@ def new_client(*, reuses_connections: bool) -> aiohttp.ClientSession:
     )
 
 
+def locate(jupyter: Endpoint, target: str) -> tuple[URL, SSLContext | None]:
+    """Give the address of one of Jupyter's paths, and the TLS context if it needs one."""
+    tls = trusting_only(jupyter.certificate) if jupyter.certificate else None
+    origin = URL.build(scheme="https" if tls else "http", host=jupyter.address, port=jupyter.port)
+    return URL(f"{origin}{target}", encoded=True), tls
+
+
 async def relay(
     client: aiohttp.ClientSession,
     request: web.Request,
@@ -48,9 +56,7 @@ async def relay(
     amend_answer: Callable[[CIMultiDict[str]], None] = lambda headers: None,
 ) -> web.StreamResponse:
     """Pass the request on to `target`, a path and a query of Jupyter's, and its answer back."""
-    tls = trusting_only(jupyter.certificate) if jupyter.certificate else None
-    origin = URL.build(scheme="https" if tls else "http", host=jupyter.address, port=jupyter.port)
-    url = URL(f"{origin}{target}", encoded=True)
+    url, tls = locate(jupyter, target)
     try:
         if request.method == "GET" and request.headers.get("Upgrade", "").lower() == "websocket":
             return await tunnel(request, url, headers, tls)

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def write_private(path: Path, text: str) -> None:
-    os.replace(_draft(path, text), path)
+def write_private(path: Path, content: str | bytes) -> None:
+    os.replace(_draft(path, content), path)
 
 
 def lasting_secret(path: Path) -> str:
@@ -21,10 +21,10 @@ def lasting_secret(path: Path) -> str:
     return path.read_text().strip()
 
 
-def _draft(path: Path, text: str) -> Path:
+def _draft(path: Path, content: str | bytes) -> Path:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
-        file.write(text)
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
         file.flush()
         os.fsync(file.fileno())
     return Path(file.name)

@@ -32,12 +32,12 @@ def web(address: str, port: int) -> None:
     )
 
 
-def gateway(address: str, port: int) -> None:
-    """Serve the proxy to people's sandboxes."""
+def gateway(address: str, port: int, ssh_port: int | None) -> None:
+    """Serve the proxy to people's sandboxes, and with an `ssh_port` the jump host."""
     setup_django()
     from podbay.gateway.app import serve
 
-    serve(address, port)
+    serve(address, port, ssh_port)
 
 
 def worker(*, with_beat: bool) -> None:

@@ -26,6 +26,7 @@ from podbay.up.supervisor import Service, Supervisor
 from workspaces.agent import main as host
 from workspaces.agent.config import HostConfig, Isolation
 from workspaces.agent.images.programs import find_program
+from workspaces.errors import Conflict
 from workspaces.policy import Policy
 
 STOP_SESSIONS_SECONDS = 25
@@ -129,10 +130,11 @@ class _Run:
         # Another program may have come while the images were built, and would pass for our service.
         check_port(self.port, "console")
         check_port(self.port + 1, "gateway")
+        jump_host = _offer_jump_host(self.port + 2)
         podbay = [sys.executable, "-P", "-m", "podbay"]
         self._add("redis", self.broker.command)
         self._add("web", [*podbay, "serve", "web", "--port", str(self.port)])
-        self._add("gateway", [*podbay, "serve", "gateway", "--port", str(self.port + 1)])
+        self._add("gateway", [*podbay, "serve", "gateway", "--port", str(self.port + 1), *jump_host])
         # /readyz follows the host, so the host waits for all else that a session needs.
         self._tend_until(
             lambda: self.broker.socket.exists() and _listens(self.port) and _listens(self.port + 1)
@@ -182,6 +184,17 @@ class _Run:
             host.remove_sandboxes(self.host_config)
         records.note_sandboxes_removed()
         console.print("Podbay has stopped.")
+
+
+def _offer_jump_host(port: int) -> list[str]:
+    """Give the gateway's options for a jump host. Little needs one, so a taken port is only a warning."""
+    try:
+        check_port(port, "SSH jump host")
+    except Conflict as taken:
+        console.print(f"{taken} Until then, only podbay ssh and ssh-config work.", style="yellow")
+        return []
+    os.environ.setdefault("PODBAY_JUMP_HOST", f"{LOOPBACK}:{port}")
+    return ["--ssh-port", str(port)]
 
 
 def _open_up(admin_token: Path) -> tuple[str, str | None]:

@@ -1,6 +1,7 @@
 """Addresses that lead between the console and the gateway."""
 
 import re
+import shlex
 from typing import NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
 from uuid import UUID
@@ -74,6 +75,12 @@ def first_page(workspace: Workspace) -> str:
     if workspace.interface == Workspace.Interface.LAB:
         return f"lab/tree/{path}" if path else "lab"
     return f"tree/{path}" if path else "tree"  # Notebook leads on from there to a file's own page
+
+
+def jump_command(username: str, host: str) -> str:
+    """Write the command that reaches a workspace through the jump host. It is blank if there is none."""
+    jump_host = config().jump_host
+    return shlex.join(["ssh", "-J", f"{username}@{jump_host}", f"podbay@{host}"]) if jump_host else ""
 
 
 def job_page(job_id: UUID) -> str:
