@@ -19,6 +19,7 @@ nav:
       - researchers/environments.md
       - researchers/files.md
       - researchers/jupyter.md
+      - researchers/ssh.md
       - researchers/queue.md
       - researchers/projects.md
       - researchers/classes.md
