@@ -124,6 +124,8 @@ def ids(world, course, page, monkeypatch, tmp_path):
         held = hours * 5 % 17
         at = timezone.now() - timedelta(hours=hours)
         FleetSample.objects.create(at=at, ipus=16, held=held, in_use=held // 2, waiting=held // 6)
+    # This test server is WSGI, which would read a stream for ever, and keep Python from exiting.
+    page.route("**/sessions/*/events/*", lambda route: route.abort())
     page.goto(link_for(teacher))
     page.get_by_role("button", name="Sign in as").click()
     return {
@@ -158,6 +160,7 @@ def addresses(ids):
 def faults_of(page, address, looks):
     found = []
     page.evaluate(AXE)
+    page.evaluate("document.querySelectorAll('details.panel').forEach((each) => (each.open = true))")
     for look in looks:
         theme, width = LOOKS[look]
         page.emulate_media(color_scheme=theme)
