@@ -33,9 +33,9 @@ def pass_on(user: User, heir: User | None, *, actor: User) -> None:
             Project.objects.filter(pk=project.pk).update(
                 personal_for=None, name=f"{project.name[:80]}'s work"
             )
-        successor = _active_owner(project)
+        successor = _an_owner(project, user__is_active=True)
         if project not in owned:  # so it stays its owner's, even while they are suspended
-            successor = successor or _any_owner(project)
+            successor = successor or _an_owner(project)
         elif not successor and heir:
             successor = _make_owner(project, heir, actor)
         if successor:
@@ -54,7 +54,7 @@ def appoint_owner(project: Project, username: str, *, actor: User) -> None:
         if not Project.objects.filter(pk=project.pk, purged_at=None).exists():
             raise NotFound("project")
         require_shared(project, members.NO_OTHER_MEMBERS)
-        if owner := _active_owner(project):
+        if owner := _an_owner(project, user__is_active=True):
             raise Conflict("has_an_owner", f"{owner} owns the project.", "Ask them to add another owner.")
         _make_owner(project, user, actor)
         left_behind = project.volumes.exclude(owner__in=project.memberships.values("user"))
@@ -74,13 +74,8 @@ def _refuse_orphaning(projects: list[Project], user: User) -> None:
             )
 
 
-def _active_owner(project: Project) -> User | None:
-    membership = project.memberships.filter(role=Role.OWNER, user__is_active=True).first()
-    return membership.user if membership else None
-
-
-def _any_owner(project: Project) -> User | None:
-    membership = project.memberships.filter(role=Role.OWNER).first()
+def _an_owner(project: Project, **conditions: bool) -> User | None:
+    membership = project.memberships.filter(role=Role.OWNER, **conditions).first()
     return membership.user if membership else None
 
 
