@@ -1,6 +1,8 @@
 """The control plane's processes. `podbay serve NAME` runs one, under `podbay up` and in a fleet alike."""
 
+import gc
 import os
+import sys
 import threading
 import warnings
 
@@ -17,6 +19,7 @@ def web(address: str, port: int) -> None:
 
     if connection.vendor == "sqlite":
         database_reserve.keep(connection.settings_dict["NAME"])
+    _tune_python_for_requests()
     uvicorn.run(
         "podbay.web.asgi:application",
         host=address,
@@ -30,6 +33,15 @@ def web(address: str, port: int) -> None:
         timeout_keep_alive=75,  # longer than clients keep theirs, so that it is they who close
         timeout_graceful_shutdown=2,
     )
+
+
+def _tune_python_for_requests() -> None:
+    from django.urls import get_resolver
+
+    # A request gives the GIL up at each query, and then waits this long for it behind a host's report.
+    sys.setswitchinterval(0.0005)
+    get_resolver().check()  # which imports every view
+    gc.freeze()  # or each full collection would hold up all requests while it looks through the code
 
 
 def gateway(address: str, port: int, ssh_port: int | None) -> None:

@@ -26,15 +26,16 @@ class Turn:
 
     def __init__(self, share: Share, is_report: bool = False) -> None:
         self.share = share
-        self._reports = _shares.setdefault("reports", Share(asyncio.Semaphore(REPORTS_AT_ONCE)))
-        self._wanted = [share.requests, self._reports.requests] if is_report else [share.requests]
+        self._shares = [share]
+        if is_report:
+            self._shares.append(_shares.setdefault("reports", Share(asyncio.Semaphore(REPORTS_AT_ONCE))))
         self._held: list[asyncio.Semaphore] = []
         self._loop = asyncio.get_running_loop()
 
     async def take(self) -> None:
-        for places in self._wanted:
-            await places.acquire()
-            self._held.append(places)
+        for share in self._shares:
+            await share.requests.acquire()
+            self._held.append(share.requests)
 
     def give_back(self) -> None:
         """Free the turn for the caller's next request. It is safe to repeat."""
