@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import time
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -15,6 +16,7 @@ from tests.agent.control_plane import eventually
 from tests.agent.harness import require
 from tests.deploy.compose import deployment, docker, find_compose
 from tests.deploy.debian_images import CHECKOUT, image_variables
+from tests.ssh.laptop import WAYS, Laptop
 from tests.support.installation import Client
 from tests.support.needs import need
 from workspaces.policy import Policy
@@ -86,6 +88,16 @@ def test_both_hosts_run_sessions_and_outlive_one_of_each_service(fleet):
     for each in (small, waiting):
         api.stop(each)
     assert api.ipus_free() == 20
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("way", WAYS)
+def test_ssh_works_by_both_ways_in(fleet, way, tmp_path):
+    workspace = fleet.api.create(machine_type="IPUx4", start=False)
+    address = SimpleNamespace(url=fleet.api.url, port=httpx.URL(fleet.api.url).port)
+    with Laptop(address, fleet.api, tmp_path, way) as laptop:
+        assert laptop.run("ssh", f"{workspace['id']}.podbay", "echo $NUM_AVAILABLE_IPU") == "4"
+    fleet.api.stop(workspace)
 
 
 def _reconnects(kernel):

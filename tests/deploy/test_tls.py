@@ -8,8 +8,10 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
+from tests.agent.harness import BUBBLEWRAP
 from tests.deploy.debian_images import CHECKOUT
 from tests.lab.visit import NOTEBOOK, notebook_with
+from tests.ssh.laptop import Laptop
 from tests.support.installation import SessionJupyter, free_ports, running_podbay
 from tests.support.needs import need
 
@@ -42,7 +44,9 @@ def nginx(folder, port, podbay_port):
     }
     example = re.sub("|".join(map(re.escape, ours)), lambda found: str(ours[found[0]]), example)
     (folder / "nginx.conf").write_text(f"daemon off; pid {folder}/pid; events {{}} http {{ {example} }}")
-    certify = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout key.pem -out fullchain.pem"
+    certify = (
+        "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout key.pem -out fullchain.pem"
+    )
     subprocess.run(certify.split(), cwd=folder, check=True, capture_output=True)
     with subprocess.Popen(["nginx", "-e", "stderr", "-c", folder / "nginx.conf"]) as server:
         try:
@@ -93,3 +97,18 @@ def test_a_person_signs_in_starts_a_workspace_and_runs_a_cell(browser, tmp_path,
         assert page.url.startswith(f"https://7000-{own_origin}" if own_origin else f"https://{GATEWAY}")
         insecure = {cookie["name"] for cookie in context.cookies() if not cookie["secure"]}
         assert insecure <= {"_xsrf"}  # Jupyter's own, which admits nobody
+
+
+@pytest.mark.full
+def test_ssh_passes_nginx_and_checks_its_certificate(tmp_path):
+    need("nginx", shutil.which("nginx"), "apt install nginx")
+    port = free_ports()
+    with (
+        running_podbay(BUBBLEWRAP, PODBAY_GATEWAY_URL=f"https://localhost:{port}") as podbay,
+        nginx(tmp_path, port, podbay.port),
+        Laptop(podbay, podbay.api, tmp_path / "home", "token") as laptop,
+    ):
+        podbay.api.create("Work", start=False)
+        assert "CERTIFICATE_VERIFY_FAILED" in laptop.refusal("work.podbay")
+        laptop.variables["SSL_CERT_FILE"] = str(tmp_path / "fullchain.pem")
+        assert laptop.run("ssh", "work.podbay", "head -c 20M /dev/zero | tr '\\0' x") == "x" * 20 * 2**20

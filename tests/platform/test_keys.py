@@ -23,8 +23,9 @@ def test_a_pasted_key_is_listed_by_its_comment_until_it_is_removed(world, tmp_pa
     assert "added that key already" in console.post("/account/ssh-key/", {"key": public}).text
     world.api(world.user("other"))("POST", "/me/ssh-keys", {"key": public}, expect=201)
 
-    page = console.get(f"/workspaces/{world.workspace(name='My model', start=False).id}/").text
-    assert "ssh -J researcher@ssh.example.org:2222 podbay@my-model.podbay" in page
+    workspace = world.workspace(name="My model", start=False)
+    page = console.get(f"/workspaces/{workspace.id}/").text
+    assert f"ssh -J researcher@ssh.example.org:2222 podbay@{workspace.id}.podbay" in page
     assert "vscode://vscode-remote/ssh-remote+podbay@my-model.podbay/notebooks" in page
     console.post(f"/account/ssh-keys/{world.user().ssh_keys.get().id}/delete/")
     assert not world.user().ssh_keys.exists()

@@ -65,7 +65,14 @@ class GitServer:
         local = await asyncio.create_subprocess_exec(
             "git", program.removeprefix("git-"), self.root / name, stdin=pipe, stdout=pipe, env=GIT_VARIABLES
         )
-        await process.redirect(stdin=local.stdin)
+
+        async def feed():
+            while block := await process.stdin.read(2**16):
+                local.stdin.write(block)
+            local.stdin.close()
+
+        feeding = asyncio.create_task(feed())
         while block := await local.stdout.read(2**16):
             process.stdout.write(block)
+        feeding.cancel()
         return process.exit(await local.wait())

@@ -1,9 +1,12 @@
 """Who gets in over SSH, what connecting starts, and what ends a connection."""
 
+import asyncio
 import socket
+import time
 from contextlib import ExitStack
 from itertools import count
 
+import asyncssh
 import pytest
 
 from podbay.gateway.ssh.jump_host import MAX_NOT_SIGNED_IN
@@ -67,6 +70,14 @@ def test_the_queue_is_reported_on_standard_error(podbay, laptop_of):
     assert podbay.api.session_in(waiting, "running")
 
 
+def test_an_ssh_that_is_killed_in_the_queue_leaves_nothing_to_take_up_its_turn(podbay, laptop_of):
+    podbay.api.create("Holder"), podbay.api.create("Waiting")
+    ssh = laptop_of(podbay.api).start("waiting.podbay")
+    assert "in the queue" in ssh.stderr.readline()
+    ssh.kill()
+    assert ssh.stderr.read() == ""  # which ends only when the proxy has
+
+
 def test_each_wrong_name_gets_its_reason(podbay, member, laptop_of, way):
     private = podbay.api.create("Private", start=False)
     not_shared = podbay.api.create("Ours", project=member.project, machine_type="CPU")
@@ -81,7 +92,7 @@ def test_each_wrong_name_gets_its_reason(podbay, member, laptop_of, way):
     session = podbay.api.session_in(not_shared, "running")
     podbay.api("POST", f"/sessions/{session['id']}/share")
     laptop.run("ssh", f"{not_shared['id']}.podbay", "true")
-    wrong_user = laptop.attempt("ssh", "-oLogLevel=INFO", "-l", "me", f"{not_shared['id']}.podbay", "true")
+    wrong_user = laptop.attempt("ssh", "-l", "me", f"{not_shared['id']}.podbay", "true")
     assert "Every workspace's user is podbay" in wrong_user.stderr
     assert "try again" not in wrong_user.stderr  # it asks for no password
 
@@ -144,6 +155,45 @@ def test_connections_that_never_sign_in_are_bounded_and_lock_nobody_out(podbay, 
             eventually(lambda oldest=oldest: not oldest.recv(2**16), "the oldest to be closed")
 
 
+def test_a_client_that_stops_reading_does_not_fill_the_gateway(podbay, laptop_of):
+    podbay.api.create("Work", machine_type="CPU")
+    laptop = laptop_of(podbay.api, "jump host")
+    laptop.run("ssh", "work.podbay", "true")
+    gateway = podbay.service("gateway")
+
+    async def growth_while_not_reading():
+        key, huge = [laptop.home / "key"], 2**32 - 1
+        login = {"username": "admin", "client_keys": key, "known_hosts": None, "config": None}
+        async with asyncssh.connect("127.0.0.1", podbay.port + 2, **login) as jump:
+
+            class WithHugeWindow:
+                async def create_connection(self, factory, host, port):
+                    return await jump.create_connection(factory, host, port, window=huge)
+
+            inner = {"username": "podbay", "client_keys": None, "known_hosts": None, "config": None}
+            workspace = await asyncssh.connect("work.podbay", tunnel=WithHugeWindow(), **inner)
+            before = gateway.memory_info().rss
+            await workspace.create_process("sleep 1; head -c 300M /dev/zero", window=huge)
+            time.sleep(8)  # which holds up this loop, and so all reading
+            growth = gateway.memory_info().rss - before
+            jump.abort()
+            return growth
+
+    assert asyncio.run(growth_while_not_reading()) < 30 * 2**20
+
+
 def test_terminals_are_warned_of_the_deadline(podbay, laptop_of):
     podbay.api.create("Work", time_limit_seconds=110)
     laptop_of(podbay.api).terminal("work.podbay").expect("This session stops in under 2 minutes")
+
+
+@pytest.mark.full
+def test_a_taken_port_costs_only_the_jump_host():
+    with ExitStack() as stack:
+
+        def take_port(podbay):
+            stack.enter_context(socket.create_server(("127.0.0.1", podbay.port + 2)))
+
+        podbay = stack.enter_context(running_podbay(BUBBLEWRAP, before=take_port))
+        assert f"Port {podbay.port + 2}, for the SSH jump host, is already in use" in podbay.output
+        assert podbay.api("GET", "/ssh")["jump_host"] is None

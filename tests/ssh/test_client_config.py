@@ -21,7 +21,7 @@ SSH = SshOut(
 OWN_CONFIGS = {
     "none": None,
     "no last line end": b"Host lab\n    User me",
-    "for every host": b"Port 2200\nHost *\n    User me\n    ProxyJump lab\n    StrictHostKeyChecking yes\n",
+    "for every host": b"Port 2200\nHost *\n    User me\n    ProxyJump lab\n    ControlPersist 10m\n",
     "from Windows": b"# caf\xe9\r\nHost lab\r\n    User me\r\n",
 }
 
@@ -58,7 +58,7 @@ def test_writing_adds_one_include_and_changes_no_other_host(home, tmp_path, befo
     for other in ("lab", "example.org"):
         assert settings_for(other, config) == settings_for(other, original)
     ours = settings_for("mnist.podbay", config)
-    assert ours["user"] == "podbay"
+    assert (ours["user"], ours["controlpersist"]) == ("podbay", "no")
     assert str(home / "login.json") in shlex.split(ours["proxycommand"].replace("%%", "%"))
 
 

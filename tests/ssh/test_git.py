@@ -1,5 +1,6 @@
-"""Git over SSH from a Docker sandbox, to a server of the test's own."""
+"""SSH out of a Docker sandbox, to servers of the test's own."""
 
+import socket
 from ipaddress import ip_network
 
 import pytest
@@ -121,6 +122,17 @@ def test_a_deploy_key_serves_even_where_ones_own_is_known_for_something_else(pod
     push_from(laptop := laptop_of(api), "shared.podbay")
     assert git(server.root / "shared", "log", "-1", "--format=%s") == "Pushed"
     assert laptop.run("ssh", "shared.podbay", "cat /notebooks/p/b.py") == "1"
+
+
+@pytest.mark.full
+def test_a_forward_reaches_only_what_the_sandbox_may(podbay, server, laptop):
+    podbay.api.create("Work", machine_type="CPU")
+    allowed = laptop.start("-W", server.server, "work.podbay")
+    assert allowed.stdout.readline().startswith("SSH-2.0-AsyncSSH")
+    with socket.create_server((server.server.partition(":")[0], 0)) as other:
+        assert (
+            laptop.attempt("ssh", "-W", "{}:{}".format(*other.getsockname()), "work.podbay").returncode == 255
+        )
 
 
 @pytest.mark.full

@@ -2,6 +2,8 @@
 
 import threading
 import time
+from contextlib import suppress
+from functools import partial
 
 import pytest
 
@@ -19,10 +21,11 @@ def podbay():
         yield podbay
 
 
-def keep_doing(action, until):
+def keep_doing(action, until, every=0.5):
     def again():
-        while not until.wait(1):
-            action()
+        with suppress(OSError, ValueError):  # its session has ended
+            while not until.wait(every):
+                action()
 
     threading.Thread(target=again, daemon=True).start()
 
@@ -37,9 +40,9 @@ def typing(laptop, host, until):
     keep_doing(lambda: terminal.type("#"), until)
 
 
-def sending(laptop, host, until):
+def sending(laptop, host, until, size=1000, every=0.5):
     editor = laptop.connect(host)
-    keep_doing(lambda: print("#" * 20_000, file=editor.stdin, flush=True), until)
+    keep_doing(lambda: print("#" * size, file=editor.stdin, flush=True), until, every)
 
 
 def editor_left_open(laptop, host, until):
@@ -51,6 +54,7 @@ def editor_left_open(laptop, host, until):
 WORK = {
     "command": lambda laptop, host, until: laptop.start(host, "sleep 600"),
     "script": lambda laptop, host, until: laptop.start(host, "sleep 600; echo done"),
+    "file": lambda laptop, host, until: laptop.start(host, "echo 'sleep 600; :' > a.sh; exec bash a.sh"),
     "tmux": in_tmux,
     "typing": typing,
     "sending": sending,
@@ -61,6 +65,7 @@ SILENCE = {
     "forward": lambda laptop, host, until: laptop.start("-N", host),
     "mount": lambda laptop, host, until: laptop.start("-s", host, "sftp"),
     "editor": editor_left_open,
+    "polling": partial(sending, size=20_000, every=8),
 }
 
 

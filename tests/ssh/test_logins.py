@@ -95,8 +95,8 @@ def test_a_terminal_has_its_size_and_signals_and_tmux_outlasts_it(podbay, laptop
     terminal.resize(40, 111)
     terminal.type("until [ \"$(stty size)\" != '24 200' ]; do sleep 0.1; done; stty size\n")
     terminal.expect("40 111")
-    terminal.type("python -c 'print(6 * 7, flush=True); input()'\n")
-    terminal.expect("42")
+    terminal.type("python -c 'print(\"ready\".upper(), flush=True); input()'\n")
+    terminal.expect("READY")
     terminal.type("\x03")
     terminal.expect("KeyboardInterrupt")
 

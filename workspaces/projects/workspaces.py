@@ -120,7 +120,7 @@ def _apply(workspace: Workspace, recipe: Recipe, reach: Reach, actor: User) -> N
         workspace.name = read_name(recipe["name"])
     address, ref = recipe.get("repository", workspace.repository), recipe.get("ref", workspace.ref)
     if (address, ref) != (workspace.repository, workspace.ref):
-        has_ssh_key = git_keys.exists_for(actor, workspace.project)
+        has_ssh_key = address == workspace.repository or git_keys.exists_for(actor, workspace.project)
         repository = read_repository(address, ref, reach, has_ssh_key=has_ssh_key)
         if not workspace.filled and (repository.link or repository.address != workspace.repository):
             workspace.link = repository.link

@@ -79,7 +79,11 @@ def session_to_enter(workspace: Workspace, *, actor: User, insist: bool = False)
     """
     permissions.require_use(actor, workspace)
     session = _live_session(workspace) or _start(workspace, actor, insist)
-    permissions.require_entry(actor, session)
+    try:
+        permissions.require_entry(actor, session)
+    except Refusal:
+        _prolong_pause(workspace)
+        raise
     if session.ssh_at is None:
         Session.objects.filter(pk=session.pk).update(ssh_at=timezone.now())
     if session.state != State.RUNNING:
@@ -93,23 +97,32 @@ def _live_session(workspace: Workspace) -> Session | None:
 
 
 def _start(workspace: Workspace, actor: User, insist: bool) -> Session:
-    now = timezone.now()
-    recently = Q(ended_at=None) | Q(ended_at__gt=now - PAUSE) | Q(ssh_at__gt=now - PAUSE)
     with locked(users=[actor.pk], projects=[workspace.project_id]):
         if started_meanwhile := _live_session(workspace):
             return started_meanwhile
-        ended = workspace.sessions.filter(recently, ssh_at__isnull=False).first()
-        if insist or not ended:
+        if insist or not (ended := _prolong_pause(workspace)):
             session = actions.start(workspace, actor=actor)
-            Session.objects.filter(pk=session.pk).update(ssh_at=now)
+            Session.objects.filter(pk=session.pk).update(ssh_at=timezone.now())
             return session
-        Session.objects.filter(pk=ended.pk).update(ssh_at=now)
     raise Conflict(
         "stopped_recently",
         f"{workspace.name} has stopped. {ended.message} An editor reconnects by itself, so ssh starts it "
         f"again only after {duration(PAUSE.total_seconds())} with no attempt.",
         f"To start it now, run `podbay ssh {workspace.id}`, or click Start on its page.",
     )
+
+
+def _prolong_pause(workspace: Workspace) -> Session | None:
+    """Note an attempt on the session whose end still keeps ssh from starting another, if there is one."""
+    now = timezone.now()
+    recently = (
+        Q(state=State.STOPPING)
+        | Q(ended_at__gt=now - PAUSE)
+        | Q(ended_at__isnull=False, ssh_at__gt=now - PAUSE)
+    )
+    if ended := workspace.sessions.filter(recently, ssh_at__isnull=False).first():
+        Session.objects.filter(pk=ended.pk).update(ssh_at=now)
+    return ended
 
 
 def _slugs(user: User) -> dict[UUID, str]:

@@ -17,9 +17,10 @@ def options(console_url: str, ssh: SshOut, *proxy_options: str) -> dict[str, str
     words = [sys.executable, "-P", "-m", ssh_proxy.__name__, *proxy_options, console_url, ssh.gateway_url]
     command = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
     return {
-        "User": "podbay",
-        "ProxyCommand": command.replace("%", "%%") + (" %h" if os.name == "nt" else " '%h'"),
+        "User": ssh_proxy.USER,
+        "ProxyCommand": command.replace("%", "%%") + (" %r %h" if os.name == "nt" else " '%r' '%h'"),
         "CanonicalizeHostname": "no",
+        "ControlPersist": "no",  # with it, ssh hides what the proxy says of the queue and of refusals
         # The gateway has proved who it is, and it chooses the sandbox. A host key would add nothing.
         "StrictHostKeyChecking": "no",
         "UserKnownHostsFile": os.devnull,

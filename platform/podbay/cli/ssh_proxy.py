@@ -2,7 +2,7 @@
 
 It runs for every connection, so it imports nothing of the rest of the client.
 
-Usage: python -m podbay.cli.ssh_proxy [--start] [--login FILE] CONSOLE GATEWAY HOST
+Usage: python -m podbay.cli.ssh_proxy [--start] [--login FILE] CONSOLE GATEWAY USER HOST
 """
 
 import argparse
@@ -21,8 +21,11 @@ from websockets.sync.client import ClientConnection, connect
 
 from workspaces.errors import Refusal
 
+USER = "podbay"
 TOKEN_VARIABLE = "PODBAY_TOKEN"
 BLOCK_BYTES = 2**18
+# In a transfer, pausing for more to gather saves every hop work. No keystroke is this large.
+BULK_BYTES, GATHER_SECONDS = 2**14, 0.001
 ASK_AGAIN_SECONDS = {"starting": 0.25, "queued": 2}
 
 
@@ -31,10 +34,12 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--start", action="store_true", help="even if it stopped a moment ago")
     parser.add_argument("--login", type=Path, help=f"the file with the token; by default ${TOKEN_VARIABLE}")
-    for name in ("console", "gateway", "host"):
+    for name in ("console", "gateway", "user", "host"):
         parser.add_argument(name)
     given = parser.parse_args()
     try:
+        if given.user != USER:
+            raise Refusal("wrong_user", f"Every workspace's user is {USER}.", f"Leave out {given.user}@.")
         token = _saved_token(given.login, given.console) if given.login else os.environ[TOKEN_VARIABLE]
         url = f"ws{given.gateway.removeprefix('http')}/ssh/{quote(given.host, safe='')}"
         _relay_once_ready(url, token, start=given.start)
@@ -58,9 +63,11 @@ def _saved_token(file: Path, console: str) -> str:
 
 def _relay_once_ready(url: str, token: str, *, start: bool) -> None:
     last_said, query = "", "?start=true" if start else ""
-    while True:
+    ssh = os.getppid()
+    while os.getppid() == ssh:  # or a turn would be taken up for an editor that has given up
         try:
-            return _relay(url + query, token)
+            _relay(url + query, token)
+            return
         except Refusal as refusal:
             if refusal.code not in ASK_AGAIN_SECONDS:
                 raise
@@ -116,14 +123,26 @@ def _copy_both_ways(socket: ClientConnection) -> None:
         with suppress(ConnectionClosed, OSError):
             while block := os.read(sys.stdin.fileno(), BLOCK_BYTES):
                 socket.send(block)
+                if BULK_BYTES < len(block) < BLOCK_BYTES:
+                    time.sleep(GATHER_SECONDS)
         os._exit(0)  # ssh has gone
 
+    _widen_pipes()
     threading.Thread(target=inward, daemon=True).start()
     with suppress(ConnectionClosed, OSError):
         while True:
             sys.stdout.buffer.write(socket.recv(decode=False))
             sys.stdout.buffer.flush()
     os._exit(0)  # the other thread may be in a read that never ends
+
+
+def _widen_pipes() -> None:
+    if sys.platform == "linux":
+        import fcntl
+
+        for pipe in (sys.stdin, sys.stdout):
+            with suppress(OSError):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, BLOCK_BYTES)
 
 
 def _say(text: str) -> None:

@@ -121,8 +121,8 @@ def detail(request: Request, id: UUID) -> HttpResponse:
             "has_own_secrets": secrets.own(user).exists()
             or workspace.project.secrets.filter(only_for=user).exists(),
             "has_git_key": git_keys.find(user) is not None,
-            "ssh_host": (ssh_host := ssh.host_name(user, workspace)),
-            "jump_command": links.jump_command(user.username, ssh_host),
+            "ssh_host": ssh.host_name(user, workspace),
+            "jump_command": links.jump_command(user.username, workspace.id),
             "console_url": config().console_url,
             "consents": consents.is_given(workspace, user.pk),
             "launch_url": links.launch_url(workspace),

@@ -9,6 +9,7 @@ from uuid import UUID
 from podbay.settings.config import config
 from workspaces.models import Session, State, Workspace
 from workspaces.recipes.templates import all_templates
+from workspaces.sessions.ssh import DOMAIN
 
 GATEWAY_ROUTES = "podbay-gateway"
 
@@ -77,9 +78,12 @@ def first_page(workspace: Workspace) -> str:
     return f"tree/{path}" if path else "tree"  # Notebook leads on from there to a file's own page
 
 
-def jump_command(username: str, host: str) -> str:
-    """Write the command that reaches a workspace through the jump host. It is blank if there is none."""
-    jump_host = config().jump_host
+def jump_command(username: str, workspace_id: UUID) -> str:
+    """Write the command that reaches a workspace through the jump host. It is blank if there is none.
+
+    It has the id, since ssh remembers a host's key by its name, and a name may pass to another workspace.
+    """
+    jump_host, host = config().jump_host, f"{workspace_id}{DOMAIN}"
     return shlex.join(["ssh", "-J", f"{username}@{jump_host}", f"podbay@{host}"]) if jump_host else ""
 
 

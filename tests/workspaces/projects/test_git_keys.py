@@ -3,9 +3,11 @@
 import pytest
 
 from podbay.accounts import management
+from tests.support.world import fresh
 from workspaces.errors import Invalid
 from workspaces.models import GitKey
 from workspaces.projects import git_keys, trash, workspaces
+from workspaces.recipes.repository import Reach
 from workspaces.sessions import actions as sessions
 
 
@@ -55,6 +57,10 @@ def test_a_hosting_services_ssh_address_is_kept_once_there_is_a_key(world):
     git_keys.store(None, actor=world.user())
     for address in ("git@gitlab.com:g/r.git", "ssh://git@git.example.org:2222/o/r.git"):
         assert stored(address) == address
+    workspace = world.workspace(repository=address, start=False)
+    git_keys.delete(None, actor=world.user())
+    workspaces.change(workspace, {"ref": "dev"}, actor=world.user(), reach=Reach())
+    assert fresh(workspace).repository == address
 
 
 @pytest.mark.parametrize(

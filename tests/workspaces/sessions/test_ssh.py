@@ -61,6 +61,18 @@ def test_leaving_the_queue_is_not_undone_but_insisting_works(world):
     assert [attempt(waiting), attempt(waiting, insist=True)] == ["stopped_recently", "queued"]
 
 
+def test_attempts_during_somebody_elses_session_prolong_the_pause(world, course, clock):
+    workspace = world.workspace(course.teacher, project="Course")
+    attempt(workspace)
+    sessions.stop(workspace, actor=course.teacher)
+    sessions.start(workspace, actor=course.assistant)
+    for _ in range(3):
+        world.pass_time(clock, minutes=9)
+        assert attempt(workspace) == "session_not_shared"
+    sessions.stop(workspace, actor=course.assistant)
+    assert attempt(workspace) == "stopped_recently"
+
+
 def test_a_session_that_had_no_ssh_makes_no_pause(world):
     world.host()
     workspace = world.workspace()

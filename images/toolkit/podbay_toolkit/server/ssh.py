@@ -4,6 +4,7 @@ import asyncio
 import base64
 import socket
 import subprocess
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -14,14 +15,15 @@ from jupyter_server.base.handlers import JupyterHandler
 from tornado import web
 from tornado.websocket import WebSocketClosedError, WebSocketHandler
 
-from podbay_toolkit.server.activity import Activity
-from podbay_toolkit.server.terminals import NOT_JOBS
+from podbay_toolkit.server.activity import WORKING_BYTES_PER_SECOND, Activity
+from podbay_toolkit.server.terminals import is_job
 from podbay_toolkit.ssh import daemon
 
 HOST_KEY_HEADER = "X-Podbay-Host-Key"  # which only the gateway's own SSH routes send
 MAX_CONNECTIONS = 64
 BLOCK_BYTES = 2**18
-WORKING_BYTES_PER_SAMPLE = 4096  # more than keep-alives and a forgotten page's polling send
+KEEP_ALIVE_BYTES = 256  # at most, in a second
+STEADY_SECONDS = 5  # of ten. A person's editor sends that often; a forgotten page polls in rare bursts.
 
 
 class SshServer:
@@ -30,6 +32,7 @@ class SshServer:
     def __init__(self, activity: Activity) -> None:
         self.activity = activity
         self.connections: set[SshSocket] = set()
+        self._sent_lately: deque[bool] = deque(maxlen=2 * STEADY_SECONDS)
         self._daemon: daemon.Daemon | None = None
 
     def start_daemon(self, host_key: bytes) -> tuple[psutil.Popen, socket.socket]:
@@ -49,11 +52,15 @@ class SshServer:
         return process, ours
 
     def sample(self) -> None:
-        """Count it as activity if a connection has carried work in, or runs a command."""
+        """Count this second as activity if the connections carry work in, or one runs a command."""
+        received = 0
         for connection in self.connections:
-            received, connection.received = connection.received, 0
-            if received > WORKING_BYTES_PER_SAMPLE or _runs_command(connection.sshd):
-                self.activity.touch()
+            received, connection.received = max(received, connection.received), 0
+        self._sent_lately.append(received > KEEP_ALIVE_BYTES)
+        is_steady = self._sent_lately[-1] and sum(self._sent_lately) >= STEADY_SECONDS
+        runs_command = any(_runs_command(connection.sshd) for connection in self.connections)
+        if is_steady or runs_command or received > WORKING_BYTES_PER_SECOND:
+            self.activity.touch()
 
 
 class SshSocket(WebSocketHandler, JupyterHandler):
@@ -110,11 +117,7 @@ def _runs_command(sshd: psutil.Process) -> bool:
     SFTP, and a shell that reads its input, only wait: editors and mounts keep those open all day.
     """
     with suppress(psutil.Error):
-        for process in _started_by(sshd):
-            is_script = process.name().endswith("sh") and "-c" in process.cmdline()
-            parts = process.children() if is_script else [process]
-            if any(part.name() not in {*NOT_JOBS, "sftp-server"} for part in parts):
-                return True
+        return any(map(is_job, _started_by(sshd)))
     return False
 
 

@@ -4,13 +4,15 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
 
-# In the foreground of a terminal these wait for a person, or only watch. Anything else there is a job.
-NOT_JOBS = {
-    *("bash", "dash", "sh", "zsh", "fish", "tmux", "tmux: client", "screen"),
+SHELLS = {"bash", "dash", "sh", "zsh", "fish"}
+# In a terminal or over SSH, these wait for a person, or only watch. Anything else there is a job.
+NOT_JOBS = SHELLS | {
+    *("tmux", "tmux: client", "screen", "sftp-server"),
     *("htop", "less", "man", "nano", "tail", "top", "vi", "vim", "watch"),
 }
 _PSEUDO_TERMINAL_MAJOR = 136
@@ -28,10 +30,7 @@ class Terminal:
         """Say whether something in its foreground is at work, however quietly."""
         try:
             first = psutil.Process(self.foreground_group)
-            # A shell that is not the terminal's own may be running a script.
-            runs_script = first.name().endswith("sh") and (first != self.leader or "-c" in first.cmdline())
-            foreground = [first, *(first.children(recursive=True) if runs_script else [])]
-            return any(process.name() not in NOT_JOBS for process in foreground)
+            return is_job(first, is_subshell=first != self.leader)
         except (ValueError, psutil.Error):
             return False
 
@@ -57,6 +56,23 @@ class Terminal:
                 os.write(screen, f"\r\n\a{line}\r\n".encode())
             finally:
                 os.close(screen)
+
+
+def is_job(process: psutil.Process, *, is_subshell: bool = False) -> bool:
+    """Say whether a process is at work, or is a script that has started something which is."""
+    if process.name() not in NOT_JOBS:
+        return True
+    if process.name() not in SHELLS or not (is_subshell or _has_script(process.cmdline())):
+        return False
+    return any(child.name() not in NOT_JOBS for child in process.children(recursive=True))
+
+
+def _has_script(command: list[str]) -> bool:
+    """Say whether a shell was given a file or a line to run, where others read their input."""
+    return any(
+        not word.startswith("-") and before not in ("--rcfile", "--init-file")
+        for before, word in pairwise(command)
+    )
 
 
 def terminals_of(processes: Iterable[psutil.Process]) -> list[Terminal]:

@@ -19,6 +19,8 @@ HostKey "{folder}/host-key"
 SshdSessionPath "{toolkit}/libexec/sshd-session"
 SshdAuthPath "{toolkit}/libexec/sshd-auth"
 LogLevel ERROR
+# Without ChaCha20, which clients prefer, but which takes more of the session's processor in a transfer.
+Ciphers aes128-gcm@openssh.com,aes256-gcm@openssh.com,aes128-ctr,aes256-ctr
 PermitEmptyPasswords yes
 PubkeyAuthentication no
 KbdInteractiveAuthentication no

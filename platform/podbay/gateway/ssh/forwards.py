@@ -13,7 +13,8 @@ from podbay.gateway.admission import Caller, Grant
 from podbay.gateway.relay import Unreachable, locate
 from podbay.gateway.resources import ADMISSION, CLIENT, CONNECTIONS
 from podbay.gateway.ssh import logins
-from podbay.web import problems
+from podbay.gateway.ssh.flow_control import PacedConnection
+from podbay.web import fair_shares, problems
 from podbay.web.database import query
 from workspaces.errors import Refusal
 from workspaces.sessions.ssh import NotReady
@@ -28,8 +29,8 @@ Writer = asyncssh.SSHWriter[bytes]
 class Forward:
     """`task` lasts as long as the forward. `opened` gives asyncssh the channel's session, or its refusal."""
 
-    def __init__(self, app: web.Application, key: SshKey, host: str) -> None:
-        self._app, self._key, self._host = app, key, host
+    def __init__(self, app: web.Application, connection: PacedConnection, key: SshKey, host: str) -> None:
+        self._app, self._connection, self._key, self._host = app, connection, key, host
         loop = asyncio.get_running_loop()
         self.opened: asyncio.Future[SSHTCPStreamSession[bytes]] = loop.create_future()
         self._streams: asyncio.Future[tuple[Reader, Writer]] = loop.create_future()
@@ -44,7 +45,7 @@ class Forward:
                 with self._app[ADMISSION].watched(caller):
                     async with await self._connect(grant) as socket:
                         self.opened.set_result(SSHTCPStreamSession(self._take_streams))
-                        await _copy_both_ways(socket, *await self._streams)
+                        await _copy_both_ways(socket, *await self._streams, self._connection)
         except Exception as error:
             refusal = error if isinstance(error, Refusal) else problems.for_fault(error)
             if not self.opened.done():
@@ -58,13 +59,17 @@ class Forward:
 
     async def _wait_for_sandbox(self) -> str:
         """Wait through a start, but not through the queue: only a refusal can tell the person their place."""
+        share = fair_shares.share_of(f"account {self._key.user_id}")
         while True:
-            try:
-                return await query(logins.find_sandbox_by_key, self._key.id, self._host)
-            except NotReady as wait:
-                if wait.is_waiting:
-                    raise Refusal(wait.code, wait.detail, "It keeps its place. Connect again then.") from None
-            await asyncio.sleep(ASK_AGAIN_SECONDS)
+            async with share.polling:  # one at a time, however many forwards a person has waiting
+                try:
+                    return await query(logins.find_sandbox_by_key, self._key.id, self._host)
+                except NotReady as wait:
+                    if wait.is_waiting:
+                        raise Refusal(
+                            wait.code, wait.detail, "It keeps its place. Connect again then."
+                        ) from None
+                await asyncio.sleep(ASK_AGAIN_SECONDS)
 
     async def _connect(self, grant: Grant) -> aiohttp.ClientWebSocketResponse:
         endpoint = logins.endpoint_of(grant)
@@ -82,7 +87,9 @@ def channel_refusal(reason: str) -> asyncssh.ChannelOpenError:
     return asyncssh.ChannelOpenError(asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED, reason)
 
 
-async def _copy_both_ways(socket: aiohttp.ClientWebSocketResponse, reader: Reader, writer: Writer) -> None:
+async def _copy_both_ways(
+    socket: aiohttp.ClientWebSocketResponse, reader: Reader, writer: Writer, connection: PacedConnection
+) -> None:
     async def inward() -> None:
         with suppress(OSError, asyncssh.Error):
             while block := await reader.read(BLOCK_BYTES):
@@ -96,6 +103,7 @@ async def _copy_both_ways(socket: aiohttp.ClientWebSocketResponse, reader: Reade
                 if message.type is aiohttp.WSMsgType.BINARY:
                     writer.write(message.data)
                     await writer.drain()
+                    await connection.has_room.wait()
     finally:
         sending.cancel()
         writer.close()

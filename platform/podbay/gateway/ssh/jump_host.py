@@ -8,13 +8,14 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import asyncssh
 from aiohttp import web
 
 from podbay.accounts import host_keys, ssh_keys
 from podbay.accounts.models import SshKey
+from podbay.gateway.ssh.flow_control import PacedConnection
 from podbay.gateway.ssh.forwards import Forward, channel_refusal
 from podbay.settings.config import config
 from podbay.web.database import query
@@ -25,29 +26,28 @@ MAX_KEYS_TRIED = 20
 UNUSED_SECONDS = 5  # with no forward. So a key that is removed keeps no connection.
 MAX_PACKET_BYTES = 2**17
 SSH_PORT = 22
+FAST_CIPHERS = ["aes128-gcm@openssh.com", "aes256-gcm@openssh.com", "aes128-ctr", "aes256-ctr"]
 
 
 async def listen(address: str, port: int, app: web.Application) -> AsyncIterator[None]:
     """Run the jump host for as long as the gateway's application runs."""
     logging.getLogger("asyncssh").setLevel(logging.WARNING)
     not_signed_in: list[Visit] = []
-    server = await asyncssh.listen(
-        address,
-        port,
+    options = asyncssh.SSHServerConnectionOptions(
         server_factory=partial(Visit, app, not_signed_in),
         server_host_keys=[asyncssh.import_private_key(host_keys.private_key(host_keys.JUMP_HOST))],
         server_version="Podbay",
         login_timeout=SIGN_IN_SECONDS,
-        max_startups=None,  # its own bound turns newcomers away; `Visit` drops the oldest instead
         max_auth_tries=MAX_KEYS_TRIED,
         keepalive_interval=30,
         keepalive_count_max=20,
         compression_algs=None,  # what it carries is encrypted
-        encryption_algs=["aes128-gcm@openssh.com", "aes256-gcm@openssh.com", "aes128-ctr", "aes256-ctr"],
+        encryption_algs=FAST_CIPHERS,
         gss_host=None,
         encoding=None,
-        reuse_address=True,
     )
+    loop = asyncio.get_running_loop()
+    server = await loop.create_server(lambda: PacedConnection(loop, options), address, port)
     yield
     server.close()
 
@@ -58,13 +58,17 @@ class Visit(asyncssh.SSHServer):
     def __init__(self, app: web.Application, not_signed_in: "list[Visit]") -> None:
         self._app, self._not_signed_in = app, not_signed_in
         self._key: SshKey | None = None
+        self._keys_asked_about = 0
         self._forwards: set[asyncio.Task[None]] = set()
 
     def connection_made(self, connection: asyncssh.SSHServerConnection) -> None:
-        self._connection = connection
+        self._connection = cast(PacedConnection, connection)
         self._not_signed_in.append(self)
-        if len(self._not_signed_in) > MAX_NOT_SIGNED_IN:  # the oldest goes, so silent ones lock nobody out
-            self._not_signed_in.pop(0)._connection.abort()
+        if len(self._not_signed_in) > MAX_NOT_SIGNED_IN:
+            # Refusing the newest, as sshd does, would let a few silent connections lock everybody out.
+            oldest = min(self._not_signed_in[:-1], key=lambda visit: visit._keys_asked_about > 0)
+            self._not_signed_in.remove(oldest)
+            oldest._connection.abort()
 
     def connection_lost(self, error: Exception | None) -> None:
         with suppress(ValueError):
@@ -77,6 +81,10 @@ class Visit(asyncssh.SSHServer):
 
     async def validate_public_key(self, username: str, key: asyncssh.SSHKey) -> bool:
         """Say whether this is one of the person's keys. asyncssh then checks the signature."""
+        self._keys_asked_about += 1
+        if self._keys_asked_about > 2 * MAX_KEYS_TRIED:  # asyncssh counts only those that are refused
+            self._connection.abort()
+            return False
         self._key = await query(ssh_keys.find, username, key.get_fingerprint())
         return self._key is not None
 
@@ -105,7 +113,7 @@ class Visit(asyncssh.SSHServer):
         if dest_port != SSH_PORT:
             raise channel_refusal(f"The jump host leads only to port {SSH_PORT} of your workspaces.")
         assert self._key
-        forward = Forward(self._app, self._key, dest_host)
+        forward = Forward(self._app, self._connection, self._key, dest_host)
         self._forwards.add(forward.task)
         forward.task.add_done_callback(self._forward_ended)
         return self._connection.create_tcp_channel(max_pktsize=MAX_PACKET_BYTES), forward.opened

@@ -63,9 +63,7 @@ def sandbox_refusal(status: int) -> Refusal:
     """Explain why a sandbox answered with this status instead of taking the connection."""
     if status == problems.TooMany.status:
         detail = "The session has as many SSH connections as it may."
-        return problems.TooMany(
-            "too_many_connections", detail, "Close some, or share one with ControlMaster."
-        )
+        return problems.TooMany("too_many_connections", detail, "Close some, and try again.")
     return Conflict(
         "ssh_unavailable",
         "The session's SSH server could not be started.",
