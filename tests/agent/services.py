@@ -15,11 +15,11 @@ from tests.support.handler import QuietHandler
 GIT_VARIABLES = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
 
 
-def git(folder, *arguments):
+def git(folder, *arguments, **variables):
     identity = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]
     command = ["git", *identity, "-C", folder, *arguments]
     return subprocess.run(
-        command, env=GIT_VARIABLES, check=True, capture_output=True, text=True, errors="replace"
+        command, env=GIT_VARIABLES | variables, check=True, capture_output=True, text=True, errors="replace"
     ).stdout.strip()
 
 

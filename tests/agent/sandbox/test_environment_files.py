@@ -6,6 +6,7 @@ import pytest
 
 from tests.agent.harness import BUBBLEWRAP
 from tests.agent.sandbox.recipes import INSTALL_SECONDS, PYPROJECT, UV_LOCK, installed, recipe, repository
+from tests.agent.services import git
 from workspaces.protocol import Command
 
 VERSION = "import sys; print('%d.%d' % sys.version_info[:2])"
@@ -70,6 +71,45 @@ def test_a_file_that_rules_out_the_sdk_wins_and_says_so(host, services, dependen
         in session.report.warnings[0]
     )
     assert session.jupyter.run(VERSION) == version
+
+
+def dormant(folder, day, files):
+    source = repository(folder, files)
+    git(source.location, "commit", "--amend", "--no-edit", GIT_COMMITTER_DATE=f"{day}T12:00:00Z")
+    return source
+
+
+@pytest.mark.full
+def test_a_dormant_repository_gets_the_versions_of_its_time_until_its_file_is_changed(host, tmp_path):
+    source = dormant(tmp_path, "2017-06-01", {"environment.yml": "dependencies: [h5py]"})
+    first = start(host, source=source)
+    [warning] = first.report.warnings
+    assert "environment.yml was installed with the versions of October 2020" in warning
+    removed_in_h5py_3 = "import h5py; print(hasattr(h5py.Dataset, 'value'))"
+    assert first.jupyter.run(f"{removed_in_h5py_3}; import matplotlib.pyplot{ONE_STEP}") == "True\n[0.0, 2.0]"
+    first.jupyter.write("environment.yml", "dependencies: [h5py]  # the newest")
+    first.stop()
+    second = start(host, workspace_id=first.workspace_id, environment_epoch=1)
+    assert not second.report.warnings and second.jupyter.run(removed_in_h5py_3) == "False"
+
+
+@pytest.mark.full
+def test_old_versions_stop_no_upgrade_and_are_not_copied_for_an_active_repository(host, tmp_path):
+    files, project = {"environment.yml": "dependencies: [toolz]"}, uuid4()
+    major = "import toolz; print(toolz.__version__[0])"
+    old = start(host, source=dormant(tmp_path / "old", "2023-02-16", files), project_id=project)
+    assert old.jupyter.run(major) == "0"
+    assert old.jupyter.run(f"!conda install -q 'toolz>=1'\n{major}").endswith("1")
+    active = start(host, source=repository(tmp_path / "active", files), project_id=project)
+    assert not active.report.warnings and active.jupyter.run(major) != "0"
+
+
+@pytest.mark.full
+def test_a_dormant_repository_still_gets_what_only_later_versions_can_give(host, tmp_path):
+    files = {"environment.yml": "dependencies: [python=3.12, toolz, pandas>=3]"}
+    session = start(host, source=dormant(tmp_path, "2019-01-01", files))
+    assert not any("could not" in warning for warning in session.report.warnings)
+    assert session.jupyter.run("import toolz, pandas; print(int(pandas.__version__[0]) >= 3)") == "True"
 
 
 @pytest.mark.full

@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 from podbay_toolkit.environment_files.requirements import logical_lines
 from podbay_toolkit.environment_files.text import BrokenFile, read_text
 
-USUAL = "3.12"  # as on Binder
+USUAL = "3.12"
 PREFERRED = (USUAL, "3.13", "3.14", "3.11", "3.10", "3.9", "3.8", "3.7", "3.6")
 
 

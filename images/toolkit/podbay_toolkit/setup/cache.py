@@ -9,6 +9,7 @@ from pathlib import Path
 
 from podbay_toolkit import control
 from podbay_toolkit.environment_files.plan import Plan
+from podbay_toolkit.setup.conda_dates import dormant_since
 from podbay_toolkit.setup.receipts import digest_of
 from podbay_toolkit.setup.steps import Progress
 
@@ -24,7 +25,9 @@ class EnvironmentCache:
         session = control.session()
         self._folders, self._progress = folders, progress
         self._root = control.path("environment_cache")
-        conda = plan.conda and [plan.conda.channels, [line.text for line in plan.conda.packages]]
+        conda: object = plan.conda and [plan.conda.channels, [line.text for line in plan.conda.packages]]
+        if plan.conda and (committed := dormant_since(plan.conda.file)):
+            conda = [conda, str(committed.date())]
         lists = [[(line.text, line.is_constraint) for line in lines] for lines in (plan.apt, plan.pip)]
         facts = [conda, plan.python and str(plan.python.versions), lists, session["pip_packages"]]
         # An environment holds its own path, which differs from one workspace to the next without mounts.

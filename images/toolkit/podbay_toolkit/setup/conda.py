@@ -10,15 +10,15 @@ from podbay_toolkit import micromamba
 from podbay_toolkit.drafts import replace_content
 from podbay_toolkit.environment_files import python_version
 from podbay_toolkit.environment_files.conda_file import CondaFile, package_name
+from podbay_toolkit.environment_files.requirements import Line
 from podbay_toolkit.setup import failures
-from podbay_toolkit.setup.conda_solver import Choice, Solver
+from podbay_toolkit.setup.conda_dates import Dated, dormant_since, find_bounds
+from podbay_toolkit.setup.conda_solver import FOR_KERNELS, Choice, Solver
 from podbay_toolkit.setup.environment import library_name
 from podbay_toolkit.setup.failures import GivenUp, name_of
 from podbay_toolkit.setup.receipts import Receipt
 from podbay_toolkit.setup.sdk import Sdk
 from podbay_toolkit.setup.steps import Progress
-
-FOR_KERNELS = ["pip", "ipykernel", "ipywidgets"]  # which otherwise come from the image
 
 _SHEBANG = re.compile(rb"#!/\S*/bin/python[\d.]*\n")
 
@@ -90,16 +90,30 @@ class CondaEnvironment:
         lines = [
             line for line in solver.lines if not (choice.has_sdk and sdk.provides(package_name(line.text)))
         ]
-        if not foundation:
-            shutil.rmtree(self.prefix, ignore_errors=True)
-        outcome = solver.run("install" if foundation else "create", choice, lines)
-        if not outcome.ok:
-            raise GivenUp(outcome.last_line("critical libmamba "))
+        dated = None if foundation else self._create_dated(wanted, solver, choice, lines)
+        if not dated:
+            if not foundation:
+                shutil.rmtree(self.prefix, ignore_errors=True)
+            outcome = solver.run("install" if foundation else "create", choice, lines)
+            if not outcome.ok:
+                raise GivenUp(outcome.last_line("critical libmamba "))
         self._use_workspaces_python()
         if not foundation:
-            self._finish(name_of(wanted.file), sdk, has_sdk=choice.has_sdk)
+            self._finish(name_of(wanted.file), sdk, dated, has_sdk=choice.has_sdk)
 
-    def _finish(self, name: str, sdk: Sdk, *, has_sdk: bool) -> None:
+    def _create_dated(
+        self, wanted: CondaFile, solver: Solver, choice: Choice, lines: list[Line]
+    ) -> Dated | None:
+        """Make a dormant repository's environment with the versions of its time, if they can be had."""
+        committed = dormant_since(wanted.file)
+        if not committed or not (dated := find_bounds(solver, choice, lines, committed)):
+            return None
+        shutil.rmtree(self.prefix, ignore_errors=True)
+        outcome = solver.run("create", choice.held_to(dated.bounds), lines)
+        solver.write_settings(choice)  # without the bounds, which must not stop a person's own upgrade
+        return dated if outcome.ok else None
+
+    def _finish(self, name: str, sdk: Sdk, dated: Dated | None, *, has_sdk: bool) -> None:
         library = library_name(self.python.resolve())
         version, warnings = library.removeprefix("python"), []
         if has_sdk:  # after conda's own packages
@@ -111,6 +125,11 @@ class CondaEnvironment:
                 f"This workspace has Python {version} as {name} asks, so {sdk.description} and the image's "
                 f"other packages were given up. They need {needs}. "
                 "To have them, allow that in the file, and reset the environment."
+            )
+        if dated:
+            warnings.append(
+                f"The repository's last commit is over a year old, so {name} was installed with the versions "
+                f"of {dated.day:%B %Y}. For the newest, make any change in it, and reset the environment."
             )
         foundation = Foundation(str(self.prefix), version, has_sdk, warnings)
         replace_content(self._record, json.dumps(asdict(foundation)).encode())

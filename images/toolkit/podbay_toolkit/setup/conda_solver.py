@@ -5,6 +5,7 @@ import os
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from podbay_toolkit import control, micromamba
 from podbay_toolkit.environment_files.conda_file import CondaFile, package_name
@@ -12,6 +13,7 @@ from podbay_toolkit.environment_files.requirements import Line
 from podbay_toolkit.setup.failures import Failures, GivenUp, places
 from podbay_toolkit.setup.steps import INSTALL_SECONDS, Outcome, Progress, duration
 
+FOR_KERNELS = ["pip", "ipykernel", "ipywidgets"]  # which otherwise come from the image
 CONDA_FORGE = "conda-forge"
 # Anaconda's own channels need a licence from it, and conda-forge has their packages.
 MEANS_CONDA_FORGE = re.compile(r"conda-forge|(no)?defaults|anaconda|main|pkgs/\w+|.*repo\.anaconda\.com.*")
@@ -19,6 +21,7 @@ FOR_GPUS = re.compile(
     r"cudatoolkit|cudnn|nccl|cpuonly|pytorch-(cuda|mutex)|cuda(-.*)?|libcu(blas|fft|rand|solver|sparse)"
 )
 
+_ONLY_JSON = ("--json", "--log-level=off")
 _UNSOLVABLE = "Could not solve for environment specs"
 _BLAMED = re.compile(r"(?m)^    [├└]─ (?P<spec>\S+)(?P<why>.*)")
 _UNREADABLE = re.compile(r'(?:Error parsing|Invalid|Failed to parse)[^"\n]*"(?P<text>[^"]+)"')
@@ -31,6 +34,25 @@ class Choice:
     specs: list[str]
     pins: list[str] = field(default_factory=list)
     has_sdk: bool = False
+
+    def held_to(self, pins: list[str]) -> "Choice":
+        return replace(self, pins=[*self.pins, *pins])
+
+
+@dataclass(frozen=True)
+class Build:
+    """One file of a channel."""
+
+    name: str
+    version: str
+    tag: str  # such as py39h24b94d4_1
+    timestamp: int  # 0 for the oldest, which do not say
+    needs_python: bool
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Build":
+        needs_python = "python" in map(package_name, record["depends"])
+        return cls(record["name"], record["version"], record["build"], record["timestamp"], needs_python)
 
 
 class Solver:
@@ -60,11 +82,29 @@ class Solver:
             else:
                 self._drop_conflict(outcome)
 
+    def solve(self, choice: Choice, lines: list[Line]) -> dict[str, Build]:
+        """Give what a new environment would have, by name, or nothing if there can be none."""
+        outcome = self.run("create", choice, lines, "--dry-run", *_ONLY_JSON, quiet=True)
+        records = json.loads(outcome.output)["actions"]["LINK"] if outcome.ok else []
+        return {record["name"]: Build.from_record(record) for record in records}
+
+    def search(self, choice: Choice, specs: list[str]) -> list[Build]:
+        """List the channels' builds that match any of the specs."""
+        outcome = self._micromamba(["search", *_ONLY_JSON], choice, specs, quiet=True)
+        records = json.loads(outcome.output)["result"]["pkgs"] if outcome.ok else []
+        return [Build.from_record(record) for record in records]
+
     def run(
         self, verb: str, choice: Choice, lines: list[Line], *options: str, quiet: bool = False
     ) -> Outcome:
-        """Run micromamba. Its settings stay in a file, for a later `conda install` in a cell."""
-        variables = micromamba.variables_for(self._prefix)
+        """Have micromamba create the environment, or install into it."""
+        # A trial is of a new environment, whatever is installed.
+        prefix = Path(os.environ["TMPDIR"], "conda-trial") if "--dry-run" in options else self._prefix
+        specs = [*(line.text for line in lines), *choice.specs]
+        return self._micromamba([verb, f"--prefix={prefix}", *options], choice, specs, quiet=quiet)
+
+    def write_settings(self, choice: Choice) -> None:
+        """Write micromamba's settings. The last ones stay, for a later `conda install` in a cell."""
         session = control.session()["environment"]
         settings = {
             "channels": [*dict.fromkeys(self._channels), session.get("PODBAY_CONDA_CHANNEL", CONDA_FORGE)],
@@ -76,20 +116,16 @@ class Solver:
             "register_envs": False,
             "local_repodata_ttl": 3600,
         }
-        Path(variables["CONDARC"]).write_text(json.dumps(settings))
-        specs = [*(line.text.rpartition("::")[2] for line in lines), *choice.specs]
-        # A trial is of a new environment, whatever is installed.
-        prefix = Path(os.environ["TMPDIR"], "conda-trial") if "--dry-run" in options else self._prefix
-        command = [
-            micromamba.PROGRAM,
-            verb,
-            f"--rc-file={variables['CONDARC']}",
-            f"--prefix={prefix}",
-            *options,
-        ]
+        Path(micromamba.variables_for(self._prefix)["CONDARC"]).write_text(json.dumps(settings))
+
+    def _micromamba(self, arguments: list[str], choice: Choice, specs: list[str], *, quiet: bool) -> Outcome:
+        self.write_settings(choice)
+        variables = micromamba.variables_for(self._prefix)
         assignments = [f"{name}={value}" for name, value in variables.items()]
+        command = [micromamba.PROGRAM, *arguments, f"--rc-file={variables['CONDARC']}"]
+        without_channels = [spec.rpartition("::")[2] for spec in specs]
         outcome = self._progress.run(
-            ["env", *assignments, *command, "--", *specs], until=self._until, quiet=quiet
+            ["env", *assignments, *command, "--", *without_channels], until=self._until, quiet=quiet
         )
         if outcome.timed_out:
             raise GivenUp(f"the set-up took over {duration(INSTALL_SECONDS)}")
