@@ -11,7 +11,7 @@ import pytest
 
 from tests.agent.control_plane import eventually
 from tests.agent.harness import BUBBLEWRAP, PLAIN, running_host
-from tests.agent.sandbox.recipes import installed, recipe
+from tests.agent.sandbox.recipes import INSTALL_SECONDS, installed, recipe, repository
 from tests.agent.services import commit, wheel
 
 
@@ -42,6 +42,15 @@ def test_requirements_install_once_and_again_when_they_change(host, services):
         "delta",
         "gamma",
     ]
+
+
+@pytest.mark.full
+def test_a_pin_too_old_to_be_built_is_explained(host, tmp_path):
+    source = repository(tmp_path, {"requirements.txt": "MarkupSafe==1.0"})
+    [warning] = host.order(source=source).ready(INSTALL_SECONDS).report.warnings
+    assert (
+        "MarkupSafe==1.0 (requirements.txt, line 1): it, or a package that it needs, could not be" in warning
+    )
 
 
 def test_a_bad_line_costs_no_other_and_is_tried_again(host, services):

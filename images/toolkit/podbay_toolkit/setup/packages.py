@@ -17,7 +17,12 @@ SIMULATOR_WARNING = "WARNING: ipusim: "
 NEWER_PYTHON = (
     "it needs a newer Python. Name one in a runtime.txt, such as python-3.12, and reset the environment"
 )
+NOT_BUILT = (
+    "it, or a package that it needs, could not be built from its source. "
+    "An old version may need an older Python, which a runtime.txt or an environment.yml can name"
+)
 
+_BUILD_FAILED = re.compile(r"(?m)^\s*error: subprocess-exited-with-error")
 _NO_ANSWER = re.compile(r"Retrying \(Retry\(total=0.*(/simple/|/[\w.-]+/$)", re.MULTILINE)
 _GIT_CREDENTIALS = re.compile(rb"(?m)^(\s*url = https?://)[^/]*@")
 
@@ -90,6 +95,8 @@ class Installer:
                 raise GivenUp("a package index does not answer")
             if _needs_newer_python(part[-1], outcome.output):
                 return NEWER_PYTHON
+            if _BUILD_FAILED.search(outcome.output) and not _names_its_source(part[-1]):
+                return NOT_BUILT
             return outcome.last_line("ERROR: ", "error: ", "pip: error: ", "__main__.py: error: ")
 
         done = [line for line in lines if line not in wanted]
@@ -117,6 +124,11 @@ class Installer:
             if remark != said and remark not in self._remarks:
                 self._remarks.append(remark)
         return outcome
+
+
+def _names_its_source(line: Line) -> bool:
+    """Say whether a line is a path or an address, which may fail in Git or in its author's own code."""
+    return line.is_local or "://" in line.text
 
 
 def _needs_newer_python(line: Line, output: str) -> bool:
