@@ -125,3 +125,15 @@ print(graphviz.Source("digraph { a -> b }").pipe("png")[1:4].decode(), os.path.r
 !for it in wget curl git zip unzip bzip2 file tree rsync pandoc; do which $it > /dev/null || echo $it; done
 """
     assert session.jupyter.run(code) == "PNG /notebooks"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("image", ["pytorch", "tensorflow"])
+def test_what_colabs_notebooks_import_without_asking_works(host, image):
+    code = """
+import bs4, cv2, h5py, imageio.v3, networkx, pandas, skimage.color, sympy, yaml
+imageio.v3.imwrite("a.png", skimage.color.gray2rgb(pandas.DataFrame([[7]]).to_numpy("uint8")))
+pandas.DataFrame(cv2.imread("a.png")[0]).to_excel("a.xlsx", index=False)
+print(pandas.read_excel("a.xlsx").values.tolist(), bs4.BeautifulSoup("<p>text", "lxml").p.string)
+"""
+    assert host.order(image=image).ready(INSTALL_SECONDS).jupyter.run(code) == "[[7, 7, 7]] text"
