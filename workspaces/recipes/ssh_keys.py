@@ -36,7 +36,7 @@ def read_public_key(text: str) -> PublicKey:
     _refuse_private(text, "key")
     if len(text) > MAX_KEY_LENGTH:
         raise _bad_key(f"That is over {MAX_KEY_LENGTH:,} characters, so it is not one key.", _MAKE_ONE)
-    text = _INVISIBLE.sub("", text).strip()
+    text = "\n".join(" ".join(line.split()) for line in _INVISIBLE.sub("", text).strip().splitlines())
     if len(re.findall(r"(?:^|\s)(?:ssh|ecdsa|sk)-\S+\s+AAAA", text)) > 1 or text.count("BEGIN ") > 1:
         raise _bad_key("That is more than one key.", "Add each by itself.")
     key = _import_one_line(text) or _import(text)

@@ -16,7 +16,6 @@ from podbay.cli.client import Client, login_file
 from podbay.cli.lookup import find_workspace
 from podbay.cli.options import WORKSPACES_PANEL, WorkspaceName
 from podbay.cli.output import errors
-from podbay.cli.ssh_proxy import TOKEN_VARIABLE
 from workspaces.errors import Refusal
 
 app = typer.Typer()
@@ -41,7 +40,7 @@ def ssh(
     options = [f"-o{name}={value}" for name, value in settings.items()] + (["-t"] if tty else [])
     words = command[1:] if command and command[0] == "--" else command or []
     line = [shlex.join(words)] if len(words) > 1 else words
-    os.execve(program, ["ssh", *options, "--", host, *line], {**os.environ, TOKEN_VARIABLE: client.token})
+    os.execve(program, ["ssh", *options, "--", host, *line], {**os.environ, "PODBAY_TOKEN": client.token})
 
 
 @app.command("ssh-config", rich_help_panel=WORKSPACES_PANEL)

@@ -7,17 +7,18 @@ import sys
 from pathlib import Path
 
 from podbay.api.schemas.ssh import SshOut
-from podbay.cli import ssh_proxy
 from podbay.services.private_files import write_private
 from workspaces.errors import Refusal
+
+PROXY = "podbay.cli.ssh_proxy"  # not imported, or every command would load its WebSocket library
 
 
 def options(console_url: str, ssh: SshOut, *proxy_options: str) -> dict[str, str]:
     """Give the settings with which ssh reaches any workspace."""
-    words = [sys.executable, "-P", "-m", ssh_proxy.__name__, *proxy_options, console_url, ssh.gateway_url]
+    words = [sys.executable, "-P", "-m", PROXY, *proxy_options, console_url, ssh.gateway_url]
     command = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
     return {
-        "User": ssh_proxy.USER,
+        "User": "podbay",
         "ProxyCommand": command.replace("%", "%%") + (" %r %h" if os.name == "nt" else " '%r' '%h'"),
         "CanonicalizeHostname": "no",
         "ControlPersist": "no",  # with it, ssh hides what the proxy says of the queue and of refusals

@@ -43,6 +43,7 @@ def test_every_form_of_a_key_is_that_key(key):
     line, fingerprint = key.with_suffix(".pub").read_text(), keygen("-lf", key).split()[1]
     forms = {name: paste(line) for name, paste in PASTES.items()}
     forms["PuTTY's"] = keygen("-ef", key).replace("\n", "\r\n")
+    forms["PuTTY's, from a web page"] = keygen("-ef", key).replace(" ", "\u00a0").replace("\n", "\r  ")
     if "ed25519" not in line:
         forms["PEM"] = keygen("-m", "PKCS8", "-ef", key)
     read = {name: read_public_key(text).fingerprint for name, text in forms.items()}
