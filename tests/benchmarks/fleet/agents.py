@@ -79,7 +79,23 @@ class NoRuntime(Runtime):
 
 
 class BusyAgent(Reconciler):
-    """In each report, every session has new usage, and some have a new size and a new line of log."""
+    """In each report, every session has new usage, and some have a new size and a new line of log.
+
+    A session that it adopts gets its thread only when it must stop. Ten thousand threads in one process would
+    take both cores in waiting for the GIL, which no real host's few would.
+    """
+
+    def __init__(self, config, parts):
+        super().__init__(config, parts)
+        self._starts_put_off = {id: session.start for id, session in self._sessions.items()}
+        for session in self._sessions.values():
+            session.start = lambda: None
+
+    def _apply_to_sessions(self, orders, sent):
+        super()._apply_to_sessions(orders, sent)
+        for id, session in self._sessions.items():
+            if id in self._starts_put_off and session.state.record.order.wanted == "stop":
+                self._starts_put_off.pop(id)()
 
     def _report(self):
         for session in self._sessions.values():
@@ -97,9 +113,6 @@ class BusyAgent(Reconciler):
 def main(url, root, ipus):
     logging.basicConfig(level=logging.WARNING)
     os.nice(5)
-    # Each session has a thread, and each that waits for the GIL wakes this often. At Python's
-    # default of 5 ms, ten thousand take both cores, which no real host's few would.
-    sys.setswitchinterval(1)
     # What 200 machines would each spend on watching their sandboxes and disks must not all land here.
     monitor.POLL_SECONDS = free_space.POLL_SECONDS = housekeeping.PROBE_SECONDS = 300
     housekeeping.SWEEP_SECONDS = 300
