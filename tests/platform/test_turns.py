@@ -4,6 +4,7 @@ import asyncio
 import threading
 
 import httpx
+import pytest
 
 from podbay.accounts import tokens
 from podbay.hostlink import views
@@ -78,3 +79,19 @@ def test_a_fleets_reports_wait_their_turn_while_people_are_served(threaded_world
     at_once, answers = asyncio.run(burst())
     assert (at_once, len(entered)) == (fair_shares.REPORTS_AT_ONCE, len(fleet))
     assert {answer.status_code for answer in answers} == {200}
+
+
+@pytest.mark.parametrize(("seconds", "must_wait"), [(120, True), (0.01, False)])
+def test_a_report_gives_way_to_a_person_but_not_for_ever(monkeypatch, seconds, must_wait):
+    monkeypatch.setattr(fair_shares, "REPORT_GIVES_WAY_SECONDS", seconds)
+
+    async def report_during_a_request():
+        person = fair_shares.Turn(fair_shares.Share())
+        await person.take()
+        report = asyncio.create_task(fair_shares.Turn(fair_shares.Share(), is_report=True).take())
+        _, waiting = await asyncio.wait([report], timeout=0.1 if must_wait else 60)
+        person.give_back()
+        await asyncio.wait_for(report, 60)
+        return bool(waiting)
+
+    assert asyncio.run(report_during_a_request()) == must_wait

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import sys
 import threading
 import warnings
 
@@ -19,7 +18,7 @@ def web(address: str, port: int) -> None:
 
     if connection.vendor == "sqlite":
         database_reserve.keep(connection.settings_dict["NAME"])
-    _tune_python_for_requests()
+    _load_and_freeze_code()
     uvicorn.run(
         "podbay.web.asgi:application",
         host=address,
@@ -35,11 +34,9 @@ def web(address: str, port: int) -> None:
     )
 
 
-def _tune_python_for_requests() -> None:
+def _load_and_freeze_code() -> None:
     from django.urls import get_resolver
 
-    # A request gives the GIL up at each query, and then waits this long for it behind a host's report.
-    sys.setswitchinterval(0.0005)
     get_resolver().check()  # which imports every view
     gc.freeze()  # or each full collection would hold up all requests while it looks through the code
 

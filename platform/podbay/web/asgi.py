@@ -10,9 +10,12 @@ from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
 
+from asgiref.sync import sync_to_async
 from django.conf import settings
 from django.core.exceptions import RequestAborted
 from django.core.handlers.asgi import ASGIHandler
+from django.http import HttpRequest
+from django.http.response import HttpResponseBase
 
 from podbay.hostlink import transfers
 from podbay.web import callers, fair_shares, problems
@@ -25,9 +28,17 @@ _STREAM = "podbay.stream"
 
 
 class _Handler(ASGIHandler):
-    """Hands a stream back unsent. Django would keep a thread for it for as long as it stays open."""
+    """Django's handler, with fewer threads and fewer hops between them."""
+
+    def load_middleware(self, is_async: bool = False) -> None:
+        super().load_middleware(is_async=False)
+
+    async def get_response_async(self, request: HttpRequest) -> HttpResponseBase:
+        """Run all middleware and the view in one go. Django would change threads for each hook."""
+        return await sync_to_async(self.get_response)(request)
 
     async def send_response(self, response: Any, send: Any) -> None:
+        """Hand a stream back unsent. Django would keep a thread for it for as long as it stays open."""
         if response.streaming and response.is_async:
             await send({"type": _STREAM, "response": response})
         else:
