@@ -21,6 +21,7 @@ def options(console_url: str, ssh: SshOut, *proxy_options: str) -> dict[str, str
         "User": "podbay",
         "ProxyCommand": command.replace("%", "%%") + (" %r %h" if os.name == "nt" else " '%r' '%h'"),
         "CanonicalizeHostname": "no",
+        "Ciphers": "aes128-gcm@openssh.com",  # the quickest, which older clients would not choose
         "ControlPersist": "no",  # with it, ssh hides what the proxy says of the queue and of refusals
         # The gateway has proved who it is, and it chooses the sandbox. A host key would add nothing.
         "StrictHostKeyChecking": "no",

@@ -39,6 +39,7 @@ class SshServer:
         """Start an sshd, and give it with the socket on which it speaks."""
         self._daemon = self._daemon or daemon.set_up(host_key)
         ours, its = socket.socketpair()
+        ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2 * BLOCK_BYTES)  # a whole block in one call
         with its:
             process = psutil.Popen(
                 self._daemon.command,
@@ -95,6 +96,8 @@ class SshSocket(WebSocketHandler, JupyterHandler):
 
     def open(self, *args: Any, **kwargs: Any) -> None:
         self.set_nodelay(True)
+        assert self.ws_connection and self.ws_connection.stream
+        self.ws_connection.stream.read_chunk_size = BLOCK_BYTES
         self.ssh.activity.touch()
         self._following = asyncio.create_task(self._follow())
 
