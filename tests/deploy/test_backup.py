@@ -1,10 +1,13 @@
 """Backups, made and restored by the commands themselves."""
 
+import gzip
 import io
 import json
 import os
 import stat
 import tarfile
+import zlib
+from contextlib import suppress
 from pathlib import Path
 from random import Random
 
@@ -162,11 +165,19 @@ def rewrite(source, target, name, content):
     return target
 
 
+def unpacked(content):
+    with suppress(OSError, EOFError, zlib.error):
+        return gzip.decompress(content)
+
+
 def test_every_cut_and_every_flipped_bit_is_noticed(original, tmp_path):
     whole, random = (original / "backup.tar.gz").read_bytes(), Random(1)
     header = 10 + whole[10:].index(b"\0") + 1  # gzip's own, with a name and a time that mean nothing
     places = [*random.sample(range(header, len(whole)), 40), len(whole) - 1, len(whole) - 5]
     flipped = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in places]
+    # One may only make gzip copy the same bytes from elsewhere, such as a tar's zeros, which is no damage.
+    flipped = [each for each in flipped if unpacked(each) != unpacked(whole)]
+    assert len(flipped) > 30
     for damaged in [b"", b"not an archive", *(whole[:at] for at in places), *flipped]:
         (tmp_path / "damaged").write_bytes(damaged)
         with pytest.raises(Refusal, match="is damaged"):
