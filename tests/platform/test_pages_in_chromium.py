@@ -125,7 +125,7 @@ def ids(world, course, page, monkeypatch, tmp_path):
         at = timezone.now() - timedelta(hours=hours)
         FleetSample.objects.create(at=at, ipus=16, held=held, in_use=held // 2, waiting=held // 6)
     # This test server is WSGI, which would read a stream for ever, and keep Python from exiting.
-    page.route("**/sessions/*/events/*", lambda route: route.abort())
+    page.route(re.compile(r"/sessions/.*/events/|/log/\?follow"), lambda route: route.abort())
     page.goto(link_for(teacher))
     page.get_by_role("button", name="Sign in as").click()
     return {
