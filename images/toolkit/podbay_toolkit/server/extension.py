@@ -45,7 +45,7 @@ def _load_jupyter_server_extension(server: ServerApp) -> None:
     warnings = TerminalWarnings()
 
     def warn_terminals() -> None:
-        if activity.terminals:
+        if ssh.connections and activity.terminals:
             warnings.give(activity.terminals, tabs.status())
 
     def sample() -> None:
