@@ -90,3 +90,11 @@ def configure(monkeypatch):
             monkeypatch.setattr(config(), name, value)
 
     return configure
+
+
+@pytest.fixture(scope="session")
+def shared_cluster():
+    from tests.support.cluster import running_cluster
+
+    with running_cluster() as cluster:
+        yield cluster

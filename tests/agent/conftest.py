@@ -51,7 +51,8 @@ def own_host(mode):
 @pytest.fixture(params=IMPLEMENTATIONS)
 def parts(request):
     """Each runtime in turn, with its image store, its volume store and its channel."""
-    with open_parts(request.param) as parts:
+    cluster = request.getfixturevalue("shared_cluster") if request.param == "kubernetes" else None
+    with open_parts(request.param, cluster) as parts:
         yield parts
 
 

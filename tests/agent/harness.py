@@ -178,6 +178,7 @@ class Host:
         return self.order(**order).ready()
 
     def run_storage_task(self, kind, workspace_id, **more):
+        more = {"project_id": more.get("source_id", workspace_id), **more}
         order = StorageTaskOrder(id=uuid4(), kind=kind, workspace_id=workspace_id, **more)
         self.plane.storage_tasks[order.id] = order
         [report] = eventually(

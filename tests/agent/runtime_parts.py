@@ -1,32 +1,57 @@
 """The four parts of a runtime with no agent around them, for the contract test of each part."""
 
+import os
 import time
 from contextlib import contextmanager
 from functools import cached_property
+from unittest import mock
 from uuid import uuid4
+
+import pytest
 
 from tests.agent.control_plane import eventually
 from tests.agent.harness import BUBBLEWRAP, PLAIN, open_folder, require
-from workspaces.agent.config import HostConfig
+from tests.support.installation import free_ports
+from workspaces.agent.config import ClusterConfig, HostConfig
 from workspaces.agent.host_folder import HostFolder, HostIdentity
 from workspaces.agent.runtimes.base import Sandbox
 from workspaces.agent.runtimes.docker.engine import Engine
-from workspaces.agent.runtimes.selection import docker_parts, process_parts
+from workspaces.agent.runtimes.selection import docker_parts, kubernetes_parts, process_parts
 from workspaces.agent.sessions.sandboxes import new_sandbox_id
 from workspaces.agent.sessions.variables import server_variables
+from workspaces.agent.volumes.base import VolumeId
 from workspaces.filesystem import remove_tree
 from workspaces.protocol import Home
 from workspaces.protocol.sandbox import SandboxSpec
 
-IMPLEMENTATIONS = ["docker", BUBBLEWRAP, PLAIN]
+KUBERNETES = pytest.param("kubernetes", marks=[pytest.mark.cluster, pytest.mark.full])
+IMPLEMENTATIONS = ["docker", KUBERNETES, BUBBLEWRAP, PLAIN]
 HOME = Home(user=1, common_goes_to=1)
 PRELUDE = "import json, os, signal, sys, time; from podbay_toolkit import control\n"
 
 
+def new_volume(project=None):
+    return VolumeId(uuid4(), project or uuid4())
+
+
+def _settings_for(cluster):
+    """Those of an agent that runs on this machine, beside the release that the cluster has."""
+    images = cluster.values["images"]
+    kubernetes = ClusterConfig(
+        release=f"test{uuid4().hex[:8]}",
+        namespace="podbay",
+        service_image=images["service"],
+        images=images["sandboxes"],
+        link_port=free_ports(),
+    )
+    return {"kubernetes": kubernetes, "host_address": cluster.machine_address}
+
+
 class Parts:
-    def __init__(self, mode, root):
-        self.mode = mode
-        self.config = HostConfig(host_dir=root / "host", sandbox_user_namespaces=mode != PLAIN)
+    def __init__(self, mode, root, cluster):
+        self.mode, self.cluster, self.runtime = mode, cluster, None
+        settings = _settings_for(cluster) if cluster else {"sandbox_user_namespaces": mode != PLAIN}
+        self.config = HostConfig(host_dir=root / "host", **settings)
         self.identity = HostIdentity(installation=f"test-{uuid4().hex[:12]}", host="pod")
         HostFolder(self.config.host_dir).create()
         self.reconnect()
@@ -34,8 +59,16 @@ class Parts:
 
     def reconnect(self):
         """Forget all that is only in memory, as when the agent is restarted."""
-        is_docker = self.mode == "docker"
-        parts = docker_parts(self.config, Engine()) if is_docker else process_parts(self.config, print)
+        if self.cluster:
+            if self.runtime:
+                self.runtime.tear_down(self.identity)  # which frees its port, as its end would
+            with mock.patch.dict(os.environ, KUBECONFIG=str(self.cluster.admin_kubeconfig)):
+                parts = kubernetes_parts(self.config)
+            parts.channel.invitation("any")  # which has it listen again
+        elif self.mode == "docker":
+            parts = docker_parts(self.config, Engine())
+        else:
+            parts = process_parts(self.config, print)
         self.runtime, self.images = parts.runtime, parts.images
         self.volumes, self.channel = parts.volumes, parts.channel
 
@@ -43,8 +76,8 @@ class Parts:
     def image(self):
         return self.images.build("pytorch", print)
 
-    def session_volumes(self, workspace_id, *, project_id=None, home=HOME, has_outputs=False):
-        volumes = self.volumes.locate(workspace_id, project_id or workspace_id, home, has_outputs=has_outputs)
+    def session_volumes(self, volume, *, home=HOME, has_outputs=False):
+        volumes = self.volumes.locate(volume, home, has_outputs=has_outputs)
         self.volumes.prepare(volumes, home, can_mount=self.runtime.traits.can_mount)
         return volumes
 
@@ -101,13 +134,16 @@ class Parts:
         for sandbox_id in self.runtime.sandbox_ids(self.identity) | self.channel.sandbox_ids():
             self.runtime.stop(sandbox_id, 0)
         self.runtime.tear_down(self.identity)
+        if self.cluster:
+            ours = f"--selector=podbay/release={self.config.kubernetes.release}"
+            self.cluster.kubectl("delete", "namespaces", ours, "--wait=false")
 
 
 @contextmanager
-def open_parts(mode):
+def open_parts(mode, cluster=None):
     require(mode)
     root = open_folder()
-    parts = Parts(mode, root)
+    parts = Parts(mode, root, cluster)
     try:
         # As an agent does. Without it, another would take this one's Docker network for abandoned.
         with HostFolder(parts.config.host_dir).locked():

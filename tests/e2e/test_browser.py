@@ -50,6 +50,17 @@ def in_terminal(page, command):
     raise AssertionError(screen)
 
 
+def run_all_cells(page):
+    """Of the template that ports a model."""
+    expect(page.get_by_text(re.compile(r"\| Idle"))).to_be_visible()
+    menu(page, "Run", "Run All Cells")
+    expect(page.locator(".jp-OutputArea .widget-hprogress").first).to_be_attached(timeout=180_000)
+    expect(page.locator(".jp-OutputArea .jp-RenderedImage img").first).to_be_attached(timeout=180_000)
+    expect(page.locator(".jp-InputPrompt", has_text="*")).to_have_count(0, timeout=300_000)
+    expect(page.locator(".jp-InputPrompt", has_text="[ ]")).to_have_count(0)  # none follows an error
+    page.locator(".jp-OutputArea .jp-RenderedImage img").last.scroll_into_view_if_needed()
+
+
 def test_a_new_user_trains_a_model_stops_and_finds_everything_again(podbay, page):
     page.goto(podbay.url)
     click(page, "sign up", "link")
@@ -72,15 +83,7 @@ def test_a_new_user_trains_a_model_stops_and_finds_everything_again(podbay, page
     photograph(page, "starting")
     page.wait_for_url(IN_JUPYTER)
     lab_address = page.url
-    expect(page.get_by_text(re.compile(r"\| Idle"))).to_be_visible()
-    menu(page, "Run", "Run All Cells")
-    expect(page.locator(".jp-OutputArea .widget-hprogress").first).to_be_attached(timeout=180_000)
-    expect(page.locator(".jp-OutputArea .jp-RenderedImage img").first).to_be_attached(timeout=180_000)
-    expect(page.locator(".jp-InputPrompt", has_text="*")).to_have_count(0, timeout=300_000)
-    expect(page.locator(".jp-InputPrompt", has_text="[ ]")).to_have_count(
-        0
-    )  # none was skipped after an error
-    page.locator(".jp-OutputArea .jp-RenderedImage img").last.scroll_into_view_if_needed()
+    run_all_cells(page)
     photograph(page, "notebook")
     menu(page, "File", "Save All")
 

@@ -8,9 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.agent.control_plane import eventually
+from tests.agent.harness import engine
 from tests.agent.services import commit, wheel
 from tests.support.installation import running_podbay
 from tests.support.jobs import CLUSTER_STYLE, ipujob
+from tests.support.team import team_job
 
 
 @pytest.fixture(scope="module")
@@ -154,3 +156,37 @@ def test_two_hundred_jobs_beside_notebooks_all_end_and_starve_nobody(podbay):
     kernel.connect()
     assert (api.ipus_free(), len(podbay.sandboxes()), kernel.run("print(kept)")) == (11, 2, "42")
     other.clear()
+
+
+def test_two_workers_give_the_weights_of_one_process(podbay):
+    job = podbay.api.submit(team_job())
+    assert podbay.podbay("job", "wait", job["name"]).returncode == 0, podbay.run("job", "logs", job["name"])
+    log = podbay.run("job", "logs", f"{job['name']}-launcher")
+    assert "instance 0 agrees, on 2 IPUs" in log and "instance 1 agrees, on 2 IPUs" in log
+    assert podbay.api("GET", f"/jobs/{job['id']}")["workers"][0]["outputs"] == ["0", "1"]
+
+
+def test_only_its_team_reaches_a_worker_and_all_end_when_one_is_lost(podbay):
+    def reach(address):
+        return f"timeout 3 bash -c '</dev/tcp/{address}/8091' 2>/dev/null && echo reached || echo refused"
+
+    first = "${IPUSIM_POPRUN_HOSTS%,*}"
+    script = (
+        f'until bash -c "</dev/tcp/{first}/8091"; do sleep 1; done; echo $IPUSIM_POPRUN_HOSTS up; sleep 600'
+    )
+    job = podbay.api.submit(team_job(script))
+    hosts = eventually(lambda: re.search(r"(\S+),\S+ up", podbay.api("GET", f"/jobs/{job['id']}/logs")), "it")
+    members = [engine().inspect_container(f"podbay-{each}") for each in podbay.sandboxes()]
+    [worker] = [each for each in members if f'"{hosts[1]}"' in json.dumps(each["NetworkSettings"])]
+    addresses = [each["IPAddress"] for each in worker["NetworkSettings"]["Networks"].values()]
+    assert len(members) == 3 and len(addresses) == 2 and podbay.api.ipus_free() == 12
+
+    stranger = podbay.api.submit(ipujob("; ".join(map(reach, addresses))))
+    podbay.run("job", "wait", stranger["name"])
+    assert podbay.run("job", "logs", stranger["name"]).split()[-2:] == ["refused", "refused"]
+
+    engine().remove_container(worker["Id"], force=True)
+    assert podbay.podbay("job", "wait", job["name"]).returncode == 137
+    assert "Worker 0 ended" in podbay.api("GET", f"/jobs/{job['id']}")["last_message"]
+    team = worker["Config"]["Labels"]["podbay.team"]
+    assert not podbay.sandboxes() and not engine().networks(filters={"label": f"podbay.team={team}"})

@@ -7,7 +7,7 @@ import socket
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from types import SimpleNamespace
 
 import httpx
@@ -22,15 +22,14 @@ from workspaces.filesystem import remove_tree
 PASSWORD = "a long test password"
 
 
-def free_ports():
-    """The first of three free ports, below the range that outgoing connections take theirs from."""
+def free_ports(count=3):
+    """The first of some free ports, below the range that outgoing connections take theirs from."""
     while True:
         port = 20000 + int.from_bytes(os.urandom(2)) % 10000
-        with socket.socket() as first, socket.socket() as second, socket.socket() as third:
+        with ExitStack() as bound:
             try:
-                first.bind(("127.0.0.1", port))
-                second.bind(("127.0.0.1", port + 1))
-                third.bind(("127.0.0.1", port + 2))
+                for each in range(port, port + count):
+                    bound.enter_context(socket.socket()).bind(("127.0.0.1", each))
             except OSError:
                 continue
         return port

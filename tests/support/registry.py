@@ -52,12 +52,13 @@ class Registry:
 
 
 @contextmanager
-def running_registry(folder):
+def running_registry(folder, *, on_every_address=False):
     program = shutil.which("docker-registry")
     need("a Docker registry", program, "install it, for example with apt install docker-registry")
     registry = Registry(f"127.0.0.1:{free_ports()}")
     settings = {"version": "0.1", "storage": {"filesystem": {"rootdirectory": str(folder)}}}
-    (folder / "config.yml").write_text(json.dumps(settings | {"http": {"addr": registry.address}}))
+    listening = registry.address.removeprefix("127.0.0.1") if on_every_address else registry.address
+    (folder / "config.yml").write_text(json.dumps(settings | {"http": {"addr": listening}}))
 
     def answers():
         with suppress(httpx.TransportError):

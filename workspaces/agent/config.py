@@ -4,14 +4,14 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from workspaces import paths
 from workspaces.agent.errors import HostError
 from workspaces.protocol import Slug
 
-Isolation = Literal["docker", "bubblewrap", "none"]
+Isolation = Literal["docker", "kubernetes", "bubblewrap", "none"]
 CredentialHolder = Literal[
     "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "HF_ENDPOINT"
 ]
@@ -20,6 +20,25 @@ Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve()
 GIB = 2**30
 CORES_PER_IPU = 6
 MEMORY_GIB_PER_IPU = 18
+
+
+class ClusterConfig(BaseModel, frozen=True, extra="forbid"):
+    """Where and how an agent makes pods. The chart writes this, from its values."""
+
+    release: str  # labels Podbay's namespaces, and begins their names
+    namespace: str  # of Podbay's own services
+    roles: dict[str, str] = {}  # cluster roles, each with the service account that gets it in every project's
+    service_image: str
+    images: dict[str, str]  # Podbay's own, by name, each with the toolkit inside
+    pull_secret_file: Path | None = None
+    storage_class: str | None = None
+    claim_size: str = "200Gi"  # of each project
+    scratch_size: str = "100Gi"  # of each pod
+    datasets: dict[str, Any] | None = None  # a volume, without its name
+    node_selector: dict[str, str] = {}
+    tolerations: list[dict[str, Any]] = []
+    pending_seconds: float = 60
+    link_port: int = 8443  # the next one is the decoy, which network policies are to keep pods from
 
 
 class HostConfig(BaseSettings):
@@ -43,6 +62,7 @@ class HostConfig(BaseSettings):
     host_free_floor_gib: float | None = Field(None, ge=0, lt=1e6)
     host_warm_sandboxes: int = Field(2, ge=0, le=64)
     runtime: Literal["auto", "docker", "process"] = "auto"
+    kubernetes: ClusterConfig | None = None  # if given, sandboxes are pods
     default_image: Slug = "pytorch"
     debian_mirror: str | None = Field(None, pattern=r"^https?://[^/\s]+")
     sandbox_uid: int = Field(61000, gt=0, lt=2**31)
@@ -79,7 +99,7 @@ class HostConfig(BaseSettings):
 
     @property
     def sandbox_owner(self) -> tuple[int, int]:
-        """The uid and gid of sandboxes. Only root can look after files that are not its own."""
-        if os.geteuid() == 0:
+        """The uid and gid of sandboxes. Here, only root can look after files that are not its own."""
+        if os.geteuid() == 0 or self.kubernetes:
             return self.sandbox_uid, self.sandbox_uid
         return os.geteuid(), os.getegid()

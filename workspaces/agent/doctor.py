@@ -22,6 +22,11 @@ GUARANTEES: dict[Isolation, Finding] = {
         "Sessions run in Docker: each has its own files, processes and network, and hard limits on "
         "memory, cores and processes. A deadline holds with everything else down.",
     ),
+    "kubernetes": Finding(
+        "ok",
+        "Sessions run as pods: each has its own files and processes, and hard limits on memory and cores. "
+        "The host's page says whether the cluster also keeps their networks apart.",
+    ),
     "bubblewrap": Finding(
         "warning",
         "Sessions run under bubblewrap: each has its own files and processes, and a deadline holds with "

@@ -38,7 +38,8 @@ def run(config: HostConfig) -> None:
         raise HostError(
             "This host has no token. Have an administrator add the host, and set PODBAY_HOST_TOKEN."
         )
-    logging.getLogger("httpx").setLevel(logging.WARNING)  # a line for every sync
+    for client in ("httpx", "httpx2"):
+        logging.getLogger(client).setLevel(logging.WARNING)  # a line for every request
     for each in (signal.SIGTERM, signal.SIGINT):
         signal.signal(each, signal.default_int_handler)
     with suppress(KeyboardInterrupt), HostFolder(config.host_dir).locked():

@@ -114,7 +114,7 @@ class Reconciler:
 
     def _facts(self) -> HostFacts:
         host, traits = self._host, self._host.runtime.traits
-        is_unfenced = traits.isolation == "docker" and not host.runtime.isolates_network
+        is_unfenced = traits.has_networks and not host.runtime.isolates_network
         storage = host.free_space.storage_bytes
         return HostFacts(
             ipus=host.devices.ipu_count,
@@ -124,7 +124,7 @@ class Reconciler:
             usable_cores=traits.capacity.cores,
             usable_memory_bytes=traits.capacity.memory_bytes,
             storage_pool=host.pool_name,
-            isolation="docker-unfenced" if is_unfenced else traits.isolation,
+            isolation=f"{traits.isolation}-unfenced" if is_unfenced else traits.isolation,  # type: ignore[arg-type]
             ready=self._housekeeping.host_is_ready,
             disk_full=host.free_space.is_low,
             disk_bytes=storage.total if storage else None,
@@ -214,7 +214,8 @@ class Reconciler:
 
     def _owned_sandboxes(self) -> set[str]:
         owned = set(self._pool.sandbox_ids())  # first, since sandboxes pass from the pool to sessions
-        owned |= {session.sandbox_id for session in list(self._sessions.values()) if not session.is_gone}
+        live = [session for session in list(self._sessions.values()) if not session.is_gone]
+        owned |= {id for session in live for id in session.state.sandbox_ids}
         return owned | {check.sandbox_id for check in list(self._checks.values()) if not check.report}
 
     def _on_disk_alarm(self) -> None:

@@ -20,11 +20,12 @@ from workspaces.sessions.ending import begin_stop, end, requeue
 from workspaces.sessions.queue import advance_queue, update_entries
 
 TOKEN_PREFIX = "pbh_"
+GIVEN_TOKEN = re.compile(rf"{TOKEN_PREFIX}[A-Za-z0-9_-]{{32,200}}")
 NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,62}")
 
 
 @installation_locked()
-def add(name: str, *, actor: User | None) -> tuple[Host, str]:
+def add(name: str, *, actor: User | None, token: str | None = None) -> tuple[Host, str]:
     """Add a host, and give the token with which its agent joins. Only the token's digest is kept."""
     if not NAME.fullmatch(name):
         raise Invalid(
@@ -37,7 +38,13 @@ def add(name: str, *, actor: User | None) -> tuple[Host, str]:
         raise Conflict(
             "name_taken", f"There is already a host called {name}.", "Choose another name.", field="name"
         )
-    token = new_token(TOKEN_PREFIX)
+    if token is not None and not GIVEN_TOKEN.fullmatch(token):
+        raise Invalid(
+            "invalid_token",
+            "That cannot be a host's token.",
+            f"Write {TOKEN_PREFIX} and 32 or more random letters.",
+        )
+    token = token or new_token(TOKEN_PREFIX)
     host = Host.objects.create(name=name, token_digest=digest(token))
     record("host.added", actor=actor, host=host)
     return host, token

@@ -95,7 +95,7 @@ class Host(models.Model):
     usable_cores = models.PositiveIntegerField(null=True)
     usable_memory_bytes = models.PositiveBigIntegerField(null=True)
     storage_pool = models.CharField(max_length=63, default="")
-    isolation = models.CharField(max_length=16, default="")
+    isolation = models.CharField(max_length=24, default="")
     ready = models.BooleanField(default=False)
     disk_full = models.BooleanField(default=False)
     disk_bytes = models.PositiveBigIntegerField(null=True)  # of its storage pool's disk

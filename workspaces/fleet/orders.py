@@ -155,7 +155,8 @@ def _workload(session: Session) -> protocol.Workload:
             return protocol.FilesWorkload.model_validate({"interface": session.workspace.interface})
         case Kind.JOB:
             assert session.worker
-            return protocol.JobWorkload(command=session.worker.job.plan.command)
+            job = session.worker.job
+            return job.plan.workload(job.name, session.worker.number)
 
 
 def _checks(host: Host) -> list[protocol.CheckOrder]:

@@ -1,5 +1,7 @@
 """Creating and deleting jobs."""
 
+from uuid import uuid4
+
 from django.db import transaction
 from django.utils import timezone
 
@@ -16,8 +18,9 @@ from workspaces.policy import MIN_TIME_LIMIT_SECONDS, policy
 from workspaces.quotas import allowances, ceilings
 from workspaces.recipes.images import stand_in_note
 from workspaces.recipes.jobs import names, runs
-from workspaces.recipes.jobs.ipujob import CONTAINER, JobFile, Share
+from workspaces.recipes.jobs.ipujob import JobFile, Share
 from workspaces.recipes.jobs.plan import Plan
+from workspaces.recipes.jobs.pod_extras import CONTAINER
 from workspaces.sessions.queue import advance_queue
 from workspaces.storage import copies, trash
 from workspaces.wording import counted, duration
@@ -81,12 +84,34 @@ def run(
     return job
 
 
-def delete(job: Job, *, actor: User) -> None:
-    """Delete a job, and end its workers. Their files wait out the trash period, as a workspace's do."""
+def scale(job: Job, instances: int) -> None:
+    """Change the number of a job's instances. The highest numbers go first."""
+    with locked(users=[job.owner_id], projects=[job.project_id]):
+        if (current := Job.objects.kept().filter(pk=job.pk).first()) is None:
+            raise NotFound("job")
+        before = Plan.model_validate(current.recipe).instances
+        _check_unfinished(current.owner, max(0, instances - before))
+        current.recipe["instances"] = instances
+        current.save(update_fields=["recipe"])
+        for worker in current.workers.filter(number__gte=instances, removed_at=None):
+            workers.scale_away(worker)
+        for number in range(before, instances):
+            workers.add(current, number)
+        record("job.scaled", name=job.name, job_id=job.id, instances=instances)
+        workers.advance_those_of(job.owner_id, job.project_id)
+    advance_queue()
+
+
+def delete(job: Job, *, actor: User | None) -> None:
+    """Delete a job, and end its workers. Their files wait out the trash period, as a workspace's do.
+
+    With no actor, its IPUJob has been deleted, by somebody whom Kubernetes let do so.
+    """
     with locked(projects=[job.project_id]):
         if not Job.objects.kept().filter(pk=job.pk).exists():
             raise NotFound("job")
-        permissions.require_own(actor, job)
+        if actor:
+            permissions.require_own(actor, job)
         Job.objects.filter(pk=job.pk).update(deleted_at=timezone.now())
         trash.discard(Volume.objects.filter(worker__job=job))
         give_up(job, "The job was deleted.", actor=actor)
@@ -95,7 +120,7 @@ def delete(job: Job, *, actor: User) -> None:
     advance_queue()
 
 
-def give_up(job: Job, message: str, *, actor: User) -> None:
+def give_up(job: Job, message: str, *, actor: User | None) -> None:
     """End a job's unfinished workers. The caller holds its project's lock, and advances the queue."""
     for worker in Worker.objects.filter(job=job, status__in=UNFINISHED):
         workers.give_up(worker, message, actor=actor)
@@ -115,7 +140,7 @@ def _create_from(file: JobFile, project: Project, actor: User) -> Job:
     warnings = [*([stand_in_note(alias, image.name)] if alias else []), *file.warnings]
     job = _store(file.name, plan, project, actor, warnings)
     for number in range(plan.instances):
-        Worker.objects.create(job=job, number=number, volume=workers.empty_volume(job, number))
+        workers.add(job, number)
     _queue_workers(job)
     return job
 
@@ -123,6 +148,8 @@ def _create_from(file: JobFile, project: Project, actor: User) -> Job:
 def _share(file: JobFile) -> Share:
     """Find the least that any host gives with a partition of this size, so that it may start on all."""
     hosts, now = list(Host.objects.joined()), timezone.now()
+    if file.origin:
+        hosts = [host for host in hosts if host.storage_pool == file.origin.storage_pool]
     shares = [host.capacity(now).share_of(file.ipus) for host in hosts if host.ipus >= file.ipus]
     if not shares:
         largest = counted(max((host.ipus for host in hosts), default=0), "IPU")
@@ -145,16 +172,13 @@ def _store(name: str, plan: Plan, project: Project, actor: User, warnings: list[
         raise Conflict(
             "name_taken", detail, "Delete that job, or use another name or generateName.", field="name"
         )
-    unfinished = Worker.objects.filter(job__owner=actor, status__in=UNFINISHED).count()
-    if unfinished + plan.instances > MAX_UNFINISHED_WORKERS:
-        detail = (
-            f"You may have {MAX_UNFINISHED_WORKERS:,} workers waiting or running, and have {unfinished:,}."
-        )
-        raise Conflict("too_many_jobs", detail, "Wait for some to end, or delete some.")
+    _check_unfinished(actor, plan.instances)
     ceilings.check_new_job(actor)
     allowances.check_possible(actor, project, ipus=plan.ipus, seconds=plan.time_limit_seconds)
     recipe = plan.model_dump(mode="json")
     job = Job.objects.create(
+        id=plan.origin.uid if plan.origin else uuid4(),
+        through_kubectl=plan.origin is not None,
         project=project,
         owner=actor,
         name=name,
@@ -164,6 +188,15 @@ def _store(name: str, plan: Plan, project: Project, actor: User, warnings: list[
     )
     record("job.created", actor=actor, name=name, job_id=job.id)
     return job
+
+
+def _check_unfinished(owner: User, more: int) -> None:
+    unfinished = Worker.objects.filter(job__owner=owner, status__in=UNFINISHED).count()
+    if more and unfinished + more > MAX_UNFINISHED_WORKERS:
+        detail = (
+            f"You may have {MAX_UNFINISHED_WORKERS:,} workers waiting or running, and have {unfinished:,}."
+        )
+        raise Conflict("too_many_jobs", detail, "Wait for some to end, or delete some.")
 
 
 def _queue_workers(job: Job) -> None:

@@ -45,6 +45,7 @@ class Job(models.Model):
     name = models.CharField(max_length=63)
     of_participant = models.BooleanField(default=False)  # so others in the project may use the same name
     recipe = models.JSONField()
+    through_kubectl = models.BooleanField(default=False, db_index=True)
     warnings = models.JSONField(default=list)
     created_at = models.DateTimeField(default=timezone.now)
     deleted_at = models.DateTimeField(null=True)
@@ -81,13 +82,18 @@ class Job(models.Model):
     @property
     def status(self) -> Status:
         """The status of the whole. Instances are independent, so one that fails lets the rest finish."""
-        statuses = {worker.status for worker in self.workers.all()}
+        statuses = {worker.status for worker in self.wanted_workers}
         order = (Status.RUNNING, Status.PENDING, Status.FAILED)
         return next((status for status in order if status in statuses), Status.COMPLETED)
 
     @property
     def has_ended(self) -> bool:
         return self.status not in UNFINISHED
+
+    @property
+    def wanted_workers(self) -> "list[Worker]":
+        """Its workers, but for those that it was scaled down by."""
+        return [worker for worker in self.workers.all() if worker.number < self.desired]
 
     @property
     def present_workers(self) -> "list[Worker]":
@@ -99,7 +105,7 @@ class Job(models.Model):
 
     @property
     def desired(self) -> int:
-        return len(self.workers.all())
+        return self.plan.instances
 
     @property
     def last_message(self) -> str:
@@ -121,7 +127,7 @@ class Job(models.Model):
 
     @property
     def _deciding_worker(self) -> "Worker":
-        return next(worker for worker in self.workers.all() if worker.status == self.status)
+        return next(worker for worker in self.wanted_workers if worker.status == self.status)
 
 
 class Worker(models.Model):
@@ -150,7 +156,7 @@ class Worker(models.Model):
 
     @property
     def name(self) -> str:
-        return f"{self.job.name}-worker-{self.number}"
+        return self.job.plan.name_of(self.job.name, self.number)
 
     @property
     def last_message(self) -> str:

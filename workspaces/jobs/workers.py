@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from workspaces.access import permissions
+from workspaces.access import consents, permissions
 from workspaces.access.users import User
 from workspaces.changes.audit import record
 from workspaces.changes.failures import failure_logged
@@ -114,15 +114,46 @@ def leave_pool(pool: str) -> None:
 
 
 def empty_volume(job: Job, number: int) -> Volume:
-    """Make a volume with no files for one of a job's workers."""
-    return Volume.objects.create(
+    """Make a volume with no files for one of a job's workers. A job from kubectl keeps to its cluster."""
+    origin = job.plan.origin
+    volume = Volume.objects.create(
         kind=Volume.Kind.JOB,
         project=job.project,
         owner=job.owner,
         of_participant=job.of_participant,
-        name=f"{job.name}-worker-{number}",
+        name=job.plan.name_of(job.name, number),
         image_id=job.plan.image,
+        storage_pool=origin.storage_pool if origin else "",
     )
+    if origin:  # its author may be anybody who may use the namespace
+        consents.withhold([volume.id], job.owner)
+    return volume
+
+
+def add(job: Job, number: int) -> None:
+    """Give a job a worker. One that it was scaled down by begins afresh."""
+    if earlier := Worker.objects.filter(job=job, number=number).first():
+        _replace_volume(earlier)
+        fresh = Worker()
+        fields = (
+            "status",
+            "message",
+            "restarts",
+            "exit_code",
+            "seconds_used",
+            "deleting",
+            "ended_at",
+            "removed_at",
+        )
+        _update(earlier, **{name: getattr(fresh, name) for name in fields})
+    else:
+        Worker.objects.create(job=job, number=number, volume=empty_volume(job, number))
+
+
+def scale_away(worker: Worker) -> None:
+    """End and remove a worker that its job no longer wants. The caller holds its project's lock."""
+    give_up(worker, "The job was scaled down.", actor=None)
+    _remove(worker)
 
 
 def _ended() -> QuerySet[Worker]:

@@ -1,5 +1,7 @@
 """Creating and renaming projects."""
 
+from uuid import UUID, uuid4
+
 from workspaces.access import permissions
 from workspaces.access.users import User
 from workspaces.changes.audit import record
@@ -11,11 +13,11 @@ from workspaces.recipes.text import read_name
 MAX_OWNED = 100
 
 
-def create(name: str, *, actor: User) -> Project:
+def create(name: str, *, actor: User, id: UUID | None = None) -> Project:
     """Create a project that the actor owns."""
     with locked(users=[actor.pk]):
         require_room_to_own(actor)
-        project = Project.objects.create(name=_free_name(name, actor))
+        project = Project.objects.create(id=id or uuid4(), name=_free_name(name, actor))
         Membership.objects.create(project=project, user=actor, role=Role.OWNER)
         record("project.created", actor=actor, project=project.name)
     return project

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-VERSION = 4
+VERSION = 5
 SYNC_PATH = "/host/v1/sync"
 TRANSFER_PATH = "/host/v1/transfers/{id}"
 MAX_LOG_CHUNK = 64_000

@@ -1,6 +1,6 @@
 """From the control plane to an agent: all that should be on its host."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from pydantic import Field
@@ -64,6 +64,11 @@ class Partition(Message):
         """The numbers of its IPUs."""
         return range(self.first, self.first + self.count)
 
+    def split(self, parts: int) -> "list[Partition]":
+        """Divide it equally."""
+        count = self.count // parts
+        return [Partition(first=self.first + number * count, count=count) for number in range(parts)]
+
     def overlaps(self, other: "Partition") -> bool:
         """Say whether the two have an IPU in common."""
         return any(ipu in other.ipus for ipu in self.ipus)
@@ -94,11 +99,38 @@ class FilesWorkload(Message):
     interface: Interface = "lab"
 
 
+class PodExtras(Message):
+    """What a job that came through kubectl adds to its pods. The lists are in Kubernetes' own form."""
+
+    container: str = "worker"
+    labels: dict[str, str] = {}
+    volumes: list[dict[str, Any]] = []
+    volume_mounts: list[dict[str, Any]] = []
+    env: list[dict[str, Any]] = []  # those that Kubernetes must look up
+    env_from: list[dict[str, Any]] = []
+
+
+class JobPod(Message):
+    """A pod that belongs to an IPUJob. It has a name that users know, and stays when it has ended."""
+
+    name: str
+    job_name: str
+    job_uid: UUID
+    instance: int
+    part: Literal["worker", "launcher"]
+    extras: PodExtras
+
+
 class JobWorkload(Message):
-    """One worker's command, in Jupyter's place."""
+    """One instance's command, in Jupyter's place.
+
+    With a `team`, the command is a launcher with no IPUs, and that many more sandboxes share the partition.
+    """
 
     kind: Literal["job"] = "job"
     command: Command
+    team: int = Field(0, ge=0, le=64)
+    pods: list[JobPod] = []  # of a job that came through kubectl: the command's, and then the team's
 
 
 Workload = Annotated[NotebookWorkload | FilesWorkload | JobWorkload, Field(discriminator="kind")]
@@ -167,10 +199,11 @@ class StorageTaskOrder(Message):
     id: UUID
     kind: Literal["purge", "trim", "export", "import", "copy", "pack", "read", "remove_home", "purge_project"]
     workspace_id: UUID
-    project_id: UUID | None = None
+    project_id: UUID
     move_id: UUID | None = None
     digest: str = ""
     source_id: UUID | None = None
+    source_project_id: UUID | None = None
     folders: list[Folder] = []
     home: Home = Home()
     title: Slug = "files"

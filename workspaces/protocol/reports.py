@@ -33,7 +33,7 @@ class HostFacts(Message):
     usable_cores: int | None = Field(None, ge=1, lt=10**6)
     usable_memory_bytes: Count | None = None
     storage_pool: Slug
-    isolation: Literal["docker", "docker-unfenced", "bubblewrap", "none"]
+    isolation: Literal["docker", "docker-unfenced", "kubernetes", "kubernetes-unfenced", "bubblewrap", "none"]
     ready: bool = True  # false until the toolkit and the default image are built
     disk_full: bool = False  # a disk is below its floor, so sessions that grow are stopped
     disk_bytes: Count | None = None  # of the storage pool's disk

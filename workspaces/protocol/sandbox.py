@@ -77,6 +77,8 @@ class JobCommand(Message):
 
     command: list[str]
     folder: str
+    echoes: bool = False  # its output also goes to the sandbox's own, where `kubectl logs` reads it
+    serves: bool = False  # it runs until it is stopped, which is then no failure
 
 
 class SessionAssignment(Message):
@@ -124,6 +126,7 @@ class SessionStatus(Message):
     idle_limit_seconds: int | None = None
     warnings: list[str] = []
     run: bool = False  # a job's command may begin
+    team: list[str] = []  # for a launcher: the addresses of its workers
     stopping: bool = False
     end_reason: EndReason | None = None
 

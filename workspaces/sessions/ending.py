@@ -86,7 +86,7 @@ def _free_its_share(session: Session) -> None:
 
 def _untie_empty_volume(session: Session) -> None:
     """Let a volume that never got any files go to any storage pool next time."""
-    if session.ready_at:
+    if session.ready_at or (session.worker and session.worker.job.through_kubectl):
         return
     its_sessions = Session.objects.filter(volume=session.volume_id)
     if not (its_sessions.placed() | its_sessions.filter(ready_at__isnull=False)).exists():

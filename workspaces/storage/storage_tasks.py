@@ -82,6 +82,7 @@ def _order(task: StorageTask) -> protocol.StorageTaskOrder:
         move_id=task.move_id,
         digest=task.move.digest if task.move else "",
         source_id=task.source_id,
+        source_project_id=task.source.project_id if task.source else None,
         folders=task.folders,
         home=(task.source or task.volume).home_of(task.home_of or task.volume.owner_id),
         title=task.title,

@@ -13,17 +13,22 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import psutil
 
 from podbay_toolkit import control, memory, messages, open_files, usage
 from podbay_toolkit.system.account import add_account
 
+if TYPE_CHECKING:
+    from podbay_toolkit.courier import Courier
+
 # The agent stops a session at its deadline. This process steps in only if that has not happened.
 DEADLINE_GRACE_SECONDS = 3
 COMMAND_STOP_SECONDS = 13
 OTHERS_STOP_SECONDS = 2
 POLL_SECONDS = 0.5
+LAST_WORDS_SECONDS = 2
 OUT_OF_DISK = ("disk_full", "disk_quota")
 
 _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
@@ -33,9 +38,10 @@ _SIGNALS = {signal.SIGTERM, signal.SIGCHLD}
 class Init:
     """Starts the sandbox's command and its set-up, and collects every process that ends."""
 
-    def __init__(self) -> None:
+    def __init__(self, courier: "Courier | None") -> None:
+        self.courier = courier
         self.exit_codes: dict[int, int] = {}
-        self.deadline = control.deadline() or 0
+        self.deadline = 0.0
         self.terminated = False
         self.command = self.spawn(control.sandbox()["command"])
         self.setup = self.spawn(setup) if (setup := control.sandbox()["setup_command"]) else None
@@ -55,9 +61,24 @@ class Init:
 
     def must_stop(self) -> bool:
         """Say whether the deadline has passed or the agent has asked for a stop."""
-        self.deadline = control.deadline() or self.deadline
-        overdue = time.time() > self.deadline + DEADLINE_GRACE_SECONDS
-        return self.terminated or overdue or bool(control.status().get("stopping"))
+        is_disowned = self.courier is not None and self.courier.is_disowned
+        return self.terminated or self.is_overdue() or is_disowned or bool(control.status().get("stopping"))
+
+    def is_overdue(self) -> bool:
+        self.deadline = (self.courier.deadline if self.courier else control.deadline()) or self.deadline
+        return time.time() > self.deadline + DEADLINE_GRACE_SECONDS
+
+    def deliver_outbox(self, courier: "Courier") -> None:
+        """Wait until the agent has all that was published, as the sandbox's files go with it.
+
+        A job's result waits for an agent that is away, for as long as the sandbox may live.
+        """
+        courier.finish()
+        soonest = time.monotonic() + LAST_WORDS_SECONDS
+        while not courier.has_finished:
+            if time.monotonic() > soonest and (self.terminated or self.is_overdue()):
+                return
+            self.wait(0.02)
 
     def stop(self) -> None:
         """End the command first, as Jupyter has edits to save, and then every other process."""
@@ -102,17 +123,35 @@ class Init:
             return False
 
 
+def _start_courier() -> "Courier | None":
+    """Fetch the control folder, in a sandbox that is told where its agent is."""
+    if not (link := os.environ.pop("PODBAY_LINK", "")):
+        return None
+    from podbay_toolkit.courier import Courier  # its imports would slow every other sandbox
+
+    (courier := Courier(link)).start()
+    return courier
+
+
+def _exit_status(code: int) -> int:
+    """Choose the status that the runtime shows: a job's own, and a failure if that was cut short."""
+    if control.session().get("job"):
+        return int(control.published("result").get("exit_code", 128 + signal.SIGTERM))
+    return code if code >= 0 else 128 - code
+
+
 def main() -> None:
     """Run the sandbox to its end, and publish how its command exited."""
+    prctl = ctypes.CDLL(None).prctl
+    prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)  # the user has the same uid, and could otherwise trace this process
+    prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # for a plain process, which is not PID 1
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+    courier = _start_courier()
     if (version := control.sandbox().get("version")) != messages.SPEC_VERSION:
         sys.exit(
             f"The agent sent version {version} of a sandbox's spec, and this toolkit reads version "
             f"{messages.SPEC_VERSION}. Both must be of one release of Podbay."
         )
-    prctl = ctypes.CDLL(None).prctl
-    prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)  # the user has the same uid, and could otherwise trace this process
-    prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # for a plain process, which is not PID 1
-    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     open_files.raise_limit()
@@ -121,7 +160,7 @@ def main() -> None:
             add_account()
     # Without a time zone database, which slim images lack, glibc takes any TZ for UTC and says nothing.
     os.environ.setdefault("TZDIR", str(control.path("toolkit") / "share/zoneinfo"))
-    init = Init()
+    init = Init(courier)
     meter = memory.CgroupMeter() if control.sandbox()["has_cgroup"] else memory.PollingMeter(init.command)
     # In a thread, so that nothing the meter may block on holds up the deadline.
     threading.Thread(target=usage.watch, args=[meter], daemon=True).start()
@@ -130,7 +169,9 @@ def main() -> None:
     out_of_memory = code == -signal.SIGKILL and meter.killed_just_now()
     control.publish("exit", {"code": code, "out_of_memory": out_of_memory})
     init.stop()
-    os._exit(0)
+    if courier:
+        init.deliver_outbox(courier)
+    os._exit(_exit_status(code) if courier else 0)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from contextlib import suppress
 
 OLDEST_PYTHON = [3, 8]
@@ -60,7 +61,8 @@ def inspect() -> dict[str, object]:
         }
     if not facts["has_pip"]:
         return {"problem": "its Python has no pip"}
-    return facts | {"search_path": os.environ["PATH"], "folders": working_folders(facts["site_packages"])}
+    folders = [] if "--no-folders" in sys.argv else working_folders(facts["site_packages"])
+    return facts | {"search_path": os.environ["PATH"], "folders": folders}
 
 
 def working_folders(site_packages: list[str]) -> list[str]:

@@ -4,6 +4,7 @@ import os
 import select
 import signal
 import subprocess
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -71,12 +72,14 @@ def run(session: SessionAssignment, log: Log, stopped: threading.Event) -> int:
     """Run the command, and return its status, negative for a signal. Set `stopped` if it was told to stop."""
     job = session["job"]
     assert job
+    team = control.status().get("team")
     folder = Path(session["environment"]["PODBAY_NOTEBOOKS"], job["folder"])
     try:
         folder.mkdir(parents=True, exist_ok=True)
         process = subprocess.Popen(
             [*enter.prefix(), *(job["command"] or ["(no command)"])],
             cwd=folder,
+            env=os.environ | ({"IPUSIM_POPRUN_HOSTS": ",".join(team)} if team else {}),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -101,6 +104,9 @@ def run(session: SessionAssignment, log: Log, stopped: threading.Event) -> int:
             if not (data := os.read(process.stdout.fileno(), 2**16)):
                 break
             log.add(data)
+            if job["echoes"]:
+                sys.stdout.buffer.write(data)
+                sys.stdout.buffer.flush()
         if process.poll() is not None:
             limit = min(limit, time.monotonic() + LINGER_SECONDS)
     return process.wait()
@@ -114,7 +120,9 @@ def main() -> None:
     log, stopped = Log(control.outbox() / "log"), threading.Event()
     status = run(session, log, stopped)
     log.close()
-    if not stopped.is_set() and not (status == -signal.SIGKILL and control.status().get("stopping")):
+    if stopped.is_set() and session["job"] and session["job"]["serves"]:
+        control.publish("result", {"exit_code": 0})
+    elif not stopped.is_set() and not (status == -signal.SIGKILL and control.status().get("stopping")):
         control.publish("result", {"exit_code": status if status >= 0 else 128 - status})
     if status in (-signal.SIGKILL, 128 + signal.SIGKILL):  # so that the first process asks if memory ran out
         os.kill(os.getpid(), signal.SIGKILL)

@@ -40,6 +40,8 @@ class JobCommand(TypedDict):
 
     command: list[str]
     folder: str
+    echoes: bool
+    serves: bool
 
 
 class SessionAssignment(TypedDict, total=False):
@@ -78,5 +80,6 @@ class SessionStatus(TypedDict, total=False):
     idle_limit_seconds: int | None
     warnings: list[str]
     run: bool
+    team: list[str]
     stopping: bool
     end_reason: str | None

@@ -1,6 +1,5 @@
 """What every `ImageStore` must do. test_pruning.py has the rules for pruning, on a cache of its own."""
 
-import subprocess
 from dataclasses import replace
 
 import pytest
@@ -32,7 +31,7 @@ def test_its_runtime_starts_the_image_beside_the_toolkit(parts):
 def test_the_toolkit_is_built_once_and_has_jupyter(parts):
     toolkit = parts.images.toolkit(print)
     assert parts.images.toolkit((log := []).append) == toolkit and log == []
-    subprocess.run([toolkit / "bin/python", "-I", "-c", "import jupyter_server, podbay_toolkit"], check=True)
+    assert parts.run("import jupyter_server; control.log('imported')") == "imported\n"
 
 
 def test_an_image_that_cannot_be_had_is_the_workspaces_mistake(parts):

@@ -1,11 +1,11 @@
 """What every `Runtime` must do."""
 
 from dataclasses import replace
-from uuid import uuid4
 
 import pytest
 
-from tests.agent.runtime_parts import HOME
+from tests.agent.control_plane import eventually
+from tests.agent.runtime_parts import HOME, new_volume
 from workspaces.agent.errors import HostError
 from workspaces.agent.runtimes.base import SandboxState
 from workspaces.agent.sessions.sandboxes import new_sandbox_id
@@ -25,8 +25,10 @@ def test_a_sandbox_starts_once_outlives_its_agent_and_is_warned_of_its_stop(part
 
     parts.reconnect()
     parts.start(sandbox)
-    observation = parts.runtime.observe(sandbox.id)
-    assert observation.is_running and bool(observation.port) == parts.runtime.traits.maps_ports
+    assert parts.runtime.observe(sandbox.id).is_running
+    eventually(
+        lambda: bool(parts.runtime.observe(sandbox.id).port) == parts.runtime.traits.maps_ports, "its port"
+    )
     assert parts.runtime.sandbox_ids(parts.identity) == {sandbox.id}
     for other in ({"host": "another"}, {"installation": "another"}):
         assert parts.runtime.sandbox_ids(parts.identity.model_copy(update=other)) == set()
@@ -66,7 +68,12 @@ def test_a_sandbox_that_never_was_is_absent_and_can_be_stopped(parts):
 
 
 def test_a_running_sandbox_is_given_volumes_or_the_runtime_says_that_it_cannot(parts):
-    sandbox_id, workspace = new_sandbox_id(), parts.session_volumes(uuid4())
+    sandbox_id, workspace = new_sandbox_id(), parts.session_volumes(new_volume())
+    if parts.cluster:  # a pod's volumes are fixed when it is made
+        assert not parts.runtime.traits.can_claim
+        with pytest.raises(HostError):
+            parts.runtime.placeholder_volumes(sandbox_id)
+        return
     placeholder = parts.runtime.placeholder_volumes(sandbox_id)
     sandbox = parts.sandbox(id=sandbox_id, volumes=placeholder)
     parts.create(

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 import pytest
 
-from tests.agent.runtime_parts import open_parts
+from tests.agent.runtime_parts import new_volume, open_parts
 from tests.support.small_disk import small_disk
 from workspaces.agent.errors import HostError
 from workspaces.protocol import WORKING_FOLDERS, Home
@@ -38,25 +38,25 @@ for path in {paths!r}:
 
 
 def test_files_last_and_are_shared_by_a_person_a_workspace_or_a_project(parts):
-    workspace, project = uuid4(), uuid4()
+    workspace = new_volume()
     files = {"home/a": "person", "notebooks/a": "work", "home/checkpoints/a": "model", "storage/a": "project"}
-    write(parts, parts.session_volumes(workspace, project_id=project), files)
+    write(parts, parts.session_volumes(workspace), files)
     pool = parts.volumes.pool_name()
     parts.reconnect()
     assert parts.volumes.pool_name() == pool
 
-    def seen_from(workspace_id, **options):
-        return read(parts, parts.session_volumes(workspace_id, project_id=project, **options), *files)
+    def seen_from(volume, **options):
+        return read(parts, parts.session_volumes(volume, **options), *files)
 
     assert seen_from(workspace) == ["person", "work", "model", "project"]
     assert seen_from(workspace, home=COLLEAGUE) == ["-", "work", "model", "project"]
-    assert seen_from(uuid4()) == ["-", "-", "-", "project"]
+    assert seen_from(new_volume(workspace.project)) == ["-", "-", "-", "project"]
 
 
 def test_files_are_measured_cleared_and_purged(parts):
-    store, workspace = parts.volumes, uuid4()
+    store, workspace = parts.volumes, new_volume()
     volumes = parts.session_volumes(workspace, has_outputs=True)
-    assert not store.is_filled(workspace) and not store.measure_project(workspace).has_files
+    assert not store.is_filled(workspace) and not store.measure_project(workspace.project).has_files
     write(parts, volumes, {"state/filled": "", "outputs/b": "", "outputs/a": ""})
     parts.run(
         "for place in ('notebooks', 'home', 'storage'):\n"
@@ -74,22 +74,29 @@ def test_files_are_measured_cleared_and_purged(parts):
     for _ in range(2):
         store.purge(workspace)
     assert store.measure(workspace) == (0, 0) and store.collect_outputs(workspace) == []
-    project = store.measure_project(workspace)
+    project = store.measure_project(workspace.project)
     assert project.has_files and project.usage.bytes // MIB == 1
 
 
 def test_free_space_falls_by_what_a_sandbox_writes(parts):
-    with small_disk(parts.config.storage_dir, mib=16):  # which no other test writes to
-        volumes = parts.session_volumes(uuid4())
-        before = parts.volumes.free_space()
+    volume = new_volume()
+    if parts.cluster:
+        parts.volumes.measure(volume)  # which makes the claim
+        parts.reconnect()
+    disk = parts.cluster.small_claim if parts.cluster else small_disk
+    with disk(volume.project if parts.cluster else parts.config.storage_dir, mib=16):  # for this test alone
+        volumes = parts.session_volumes(volume)
+        before = parts.volumes.free_space(volume.project)
         write(parts, volumes, {"notebooks/a": "x" * 8192})
-        after = parts.volumes.free_space()
+        after = parts.volumes.free_space(volume.project)
     assert after.disk == before.disk
     assert (before.bytes.free - after.bytes.free, before.inodes.free - after.inodes.free) == (8192, 1)
 
 
-def test_a_copy_has_one_persons_home_and_a_repeat_does_not_overwrite_it(parts):
-    original, copy = uuid4(), uuid4()
+@pytest.mark.parametrize("in_one_project", [True, False])
+def test_a_copy_has_one_persons_home_and_a_repeat_does_not_overwrite_it(parts, in_one_project):
+    original = new_volume()
+    copy = new_volume(original.project if in_one_project else None)
     write(parts, parts.session_volumes(original), {"notebooks/a": "work", "home/a": "owner"})
     write(parts, parts.session_volumes(original, home=COLLEAGUE), {"home/a": "colleague"})
 
@@ -100,11 +107,11 @@ def test_a_copy_has_one_persons_home_and_a_repeat_does_not_overwrite_it(parts):
     assert read(parts, copied, "notebooks/a", "notebooks/b", "home/a") == ["work", "later", "colleague"]
     assert read(parts, parts.session_volumes(copy), "home/a") == ["-"]
     with pytest.raises(HostError):
-        parts.volumes.copy(uuid4(), uuid4(), WORKING_FOLDERS, COLLEAGUE)
+        parts.volumes.copy(new_volume(original.project), new_volume(copy.project), WORKING_FOLDERS, COLLEAGUE)
 
 
 def test_a_folder_is_packed_under_its_title_and_no_link_is_followed(parts):
-    volumes, blocks = parts.session_volumes(workspace := uuid4()), []
+    volumes, blocks = parts.session_volumes(workspace := new_volume()), []
     write(parts, volumes, {"notebooks/a": "work"})
     parts.run("(control.path('notebooks') / 'link').symlink_to('/etc/passwd')", volumes=volumes)
     parts.volumes.pack(workspace, "notebooks", "title", blocks.extend)
@@ -112,16 +119,16 @@ def test_a_folder_is_packed_under_its_title_and_no_link_is_followed(parts):
         assert archive.getnames() == ["title", "title/a", "title/link"]
         assert archive.extractfile("title/a").read() == b"work" and archive.getmember("title/link").issym()
     with pytest.raises(HostError):
-        parts.volumes.pack(uuid4(), "notebooks", "title", blocks.extend)
+        parts.volumes.pack(new_volume(workspace.project), "notebooks", "title", blocks.extend)
 
 
 def test_another_pool_takes_a_workspace_only_as_it_was_sent(parts):
-    workspace, move, blocks = uuid4(), uuid4(), []
+    workspace, move, blocks = new_volume(), uuid4(), []
     write(parts, parts.session_volumes(workspace), {"notebooks/a": "precious"})
     digest = parts.volumes.send(workspace, move, blocks.extend)
     sent = b"".join(blocks)
 
-    with open_parts(parts.mode) as target:
+    with open_parts(parts.mode, parts.cluster) as target:
 
         def receive(stream):
             target.volumes.receive(workspace, move, digest, lambda: nullcontext(io.BytesIO(stream)))

@@ -62,7 +62,7 @@ def test_a_purge_waits_for_the_session_and_copes_with_what_it_left(host):
     session = host.start()
     deep = "import os\nfor _ in range(1500): os.mkdir('deeper'); os.chdir('deeper')\nos.chdir('/')"
     session.jupyter.run(f"!mkdir -p locked/in; chmod 0 locked\n{deep}")
-    order = StorageTaskOrder(id=uuid4(), kind="purge", workspace_id=session.workspace_id)
+    order = StorageTaskOrder(id=uuid4(), kind="purge", workspace_id=session.workspace_id, project_id=uuid4())
     host.plane.storage_tasks[order.id] = order
     syncs = host.plane.syncs
     eventually(lambda: host.plane.syncs > syncs + 3, "a few passes")

@@ -213,3 +213,15 @@ def test_a_run_waits_for_its_copy_and_fails_if_that_does(world, clock, host):
     assert "Waiting for quota" in row(held_back)[3]
     world.finish_storage_tasks(problem="The disk is full.")
     assert row(held_back)[::3] == ("Failed", "The disk is full.")
+
+
+def test_a_job_that_is_scaled_counts_only_the_workers_that_it_wants(world, host, start):
+    job = start(jobInstances=3)
+    jobs.scale(job, 1)
+    world.settle()
+    assert row(job) == ("Running", 1, 1, "All instances running") and IpuHold.objects.count() == 1
+    jobs.scale(job, 2)
+    world.settle()
+    assert row(job) == ("Running", 2, 2, "All instances running")
+    world.end_workers(0)
+    assert row(job) == ("Completed", 0, 2, "All instances done") and not IpuHold.objects.exists()

@@ -1,6 +1,7 @@
 """Reading IPUJob files."""
 
 import json
+from uuid import uuid4
 
 import pytest
 import yaml
@@ -8,9 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.jobs import CLUSTER_STYLE, ipujob
+from tests.support.team import team_job
 from workspaces.errors import Invalid
 from workspaces.recipes.jobs import document, runs
 from workspaces.recipes.jobs.ipujob import JobFile, Share
+from workspaces.recipes.jobs.plan import Origin
 
 GIB = 2**30
 
@@ -68,9 +71,9 @@ def test_it_reads_the_same_however_it_was_saved(saved):
         (
             "spec:\n  job",
             "spec:\n  workersPerJobInstance: '2'\n  job",
-            "Line 6: workersPerJobInstance: .*not supported",
+            "Line 6: several workers need a launcher",
         ),
-        ("  workers:\n", "  workers:\n    replicas: 2\n", "Line 9: replicas: .*not supported"),
+        ("  workers:\n", "  workers:\n    replicas: 2\n", "Line 9: replicas must be 1"),
         ("spec:\n  job", "spec:\n  jobInstances: 2\n  job", "Line 7: jobInstances is given twice"),
         ('"2"', '"3"', "Line 7: spec.ipusPerJobInstance should be '1', '2'"),
         ("200Gi", "200GB", "Line 22: .*such as 2, 500m or 16Gi"),
@@ -250,3 +253,59 @@ def test_parameters_reach_a_script_as_typed_and_a_notebook_as_values():
     for path, parameters in [("../x.py", {}), ("x.txt", {}), ("x.ipynb", {"import os;a": 1})]:
         with pytest.raises(Invalid):
             runs.command_for(path, parameters)
+
+
+def through_kubectl(content):
+    file = JobFile(content, Origin(uid=uuid4(), namespace="lab", storage_pool="podbay"))
+    return file.plan(image="pytorch", share=Share(12, 12 * 2**30), longest_seconds=3600), file.warnings
+
+
+def mounting(path, **source):
+    mounts = {"volumeMounts": [{"name": "a", "mountPath": path}]}
+    return ipujob(container=mounts, pod={"volumes": [{"name": "a", **source}]})
+
+
+def test_a_team_divides_its_share_and_names_its_pods_as_the_operator_does():
+    plan, warnings = through_kubectl(
+        team_job(jobInstances=2, container={"resources": {"limits": {"cpu": 32}}})
+    )
+    assert (plan.team, plan.cores, plan.memory_bytes) == (2, 12, 12 * 2**30)
+    assert any("from 32 to 4" in each and "the launcher and 2 workers" in each for each in warnings)
+    names = [[pod.name for pod in plan.workload("a", instance).pods] for instance in (0, 1)]
+    assert names == [["a-launcher", "a-worker-0", "a-worker-1"], ["a-launcher-1", "a-worker-2", "a-worker-3"]]
+    with pytest.raises(Invalid, match="3 workers cannot share 4 IPUs"):
+        JobFile(team_job(workersPerJobInstance="3"))
+
+
+def test_only_a_job_from_kubectl_has_its_namespaces_volumes():
+    content = mounting("/data/", secret={"secretName": "keys", "defaultMode": 0o400})
+    extras = through_kubectl(content)[0].pod_extras
+    assert extras.volumes == [{"name": "a", "secret": {"secretName": "keys", "defaultMode": 0o400}}]
+    assert extras.volume_mounts == [{"name": "a", "mountPath": "/data"}]
+    with pytest.raises(Invalid, match="does not allow secret, unless the job comes through kubectl"):
+        JobFile(content)
+
+
+LOOKED_UP = {"name": "A", "valueFrom": {"secretKeyRef": {"name": "keys", "key": "a"}}}
+
+
+@pytest.mark.parametrize(
+    ("content", "says"),
+    [
+        (
+            mounting("/data", persistentVolumeClaim={"claimName": "podbay-files"}),
+            "claimName: names that begin",
+        ),
+        (mounting("/data", secret={"secretName": "podbay-link-1"}), "Podbay's own"),
+        (ipujob(container={"envFrom": [{"secretRef": {"name": "podbay-registry"}}]}), "Podbay's own"),
+        (mounting("/data", secret={"secretName": "a", "namespace": "other"}), "has no field namespace"),
+        (mounting("/data", hostPath={"path": "/"}), "does not allow hostPath"),
+        (mounting("/opt"), "Podbay needs that folder"),
+        (mounting("/data/../run/podbay"), "Podbay needs that folder"),
+        (ipujob("echo $(A)", container={"env": [LOOKED_UP]}), r"Let a shell do it, with \$A"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_job_from_kubectl_reaches_nothing_of_podbays(content, says):
+    with pytest.raises(Invalid, match=says):
+        through_kubectl(content)

@@ -44,6 +44,7 @@ from workspaces.protocol.sandbox import (
 
 GIT_CONFIG = "[include]\npath = {}/etc/podbay/gitconfig\n[user]\nname = {}\nemail = {}\n"
 MAX_LOG_READ_BYTES = 2**20
+TOP_IS_OPEN = "top-is-open"  # the set-up of an image with apt waits for this mark
 WAKE_PIPE = "bell"  # a FIFO, which the agent opens and closes to wake a sandbox that waits for its work
 
 Received = TypeVar("Received", bound=BaseModel)

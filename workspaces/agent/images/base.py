@@ -20,7 +20,7 @@ class CustomImageDetails(BaseModel, frozen=True):
     site_packages: list[str]
     search_path: str
     folders: list[str] = Field([], max_length=1000)  # outside the system's, in which a job may want to write
-    entrypoint: list[str] = []
+    entrypoint: list[str] | None = None  # if the runtime can tell
     command: list[str] = []
 
 

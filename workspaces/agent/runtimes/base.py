@@ -15,9 +15,11 @@ from workspaces.agent.runtimes.write_meter import Writes
 from workspaces.agent.volumes.base import SessionVolumes
 from workspaces.agent.volumes.public_folders import PublicFolders
 from workspaces.filesystem import DiskUsage
+from workspaces.protocol import JobPod
 from workspaces.protocol.sandbox import SandboxPaths
 
 PROCESS_LIMIT = 2048  # of one sandbox, with threads
+SYSTEM_GROUP = 61000  # which may change the system's files; images/base/open_root.sh names it too
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Sandbox:
     volumes: SessionVolumes | None = None
     public: PublicFolders = field(default_factory=PublicFolders)
     device_mounts: Sequence[Mount] = ()
+    team: str = ""  # sandboxes with the same one reach each other
+    job_pod: JobPod | None = None
 
     @property
     def name(self) -> str:
@@ -70,7 +74,9 @@ class Observation:
 
     state: SandboxState
     port: int | None = None  # Jupyter's, on the host, if the runtime maps ports
+    address: str = ""  # its own, if it has one that the gateway or its team can reach
     out_of_memory: bool = False
+    problem: str = ""  # why an exited sandbox never began
     output: str = ""  # the last that an exited sandbox printed
 
     @property
@@ -90,6 +96,7 @@ class RuntimeTraits:
     has_cgroup: bool = False  # otherwise a sandbox polls its own memory
     can_mount: bool = True
     can_claim: bool = False  # `claim` is worth a try
+    has_networks: bool = False  # each sandbox has its own, so `isolates_network` and teams are possible
     process_limit: int | None = None  # for a sandbox to set for itself
     roots_folder: Path | None = None  # on the disk that `measure_root` counts
 

@@ -41,6 +41,8 @@ def choose_runtime(
 
     `in_use` is what live sandboxes run on. It wins: another runtime would take them for gone.
     """
+    if config.kubernetes:
+        return kubernetes_parts(config), []
     if in_use == "docker":
         return docker_parts(config, Engine()), []
     if in_use:
@@ -68,6 +70,21 @@ def docker_parts(config: HostConfig, engine: Engine) -> RuntimeParts:
     channel = FileChannel(config)
     runtime = DockerRuntime(config, engine, channel)
     return RuntimeParts(runtime, DockerImageStore(config, engine), LocalVolumeStore(config), channel)
+
+
+def kubernetes_parts(config: HostConfig) -> RuntimeParts:
+    """Put the Kubernetes runtime together. It is imported only here, as its client costs memory."""
+    from workspaces.agent.runtimes.kubernetes.channel import LinkedChannel
+    from workspaces.agent.runtimes.kubernetes.cluster import Cluster
+    from workspaces.agent.runtimes.kubernetes.images import RegistryImageStore
+    from workspaces.agent.runtimes.kubernetes.links import LinkServer
+    from workspaces.agent.runtimes.kubernetes.runtime import KubernetesRuntime
+    from workspaces.agent.runtimes.kubernetes.volumes import ClaimVolumeStore
+
+    cluster, links = Cluster(config), LinkServer(config)
+    volumes, channel = ClaimVolumeStore(cluster, links), LinkedChannel(config, links)
+    runtime = KubernetesRuntime(cluster, links, channel, volumes)
+    return RuntimeParts(runtime, RegistryImageStore(cluster), volumes, channel)
 
 
 def process_parts(config: HostConfig, log: Log, findings: Sequence[Finding] = ()) -> RuntimeParts:

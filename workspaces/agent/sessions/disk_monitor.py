@@ -1,6 +1,7 @@
 """Holds a session to its disk quota, and keeps it from filling its host's disks."""
 
 import time
+from collections.abc import Iterable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
@@ -78,7 +79,7 @@ class DiskMonitor:
 
     def _measure_volumes(self, since: float) -> tuple[DiskUsage, DiskUsage]:
         """Measure the workspace and its project."""
-        workspace = self._host.volumes.measure(self._state.spec.workspace_id)
+        workspace = self._host.volumes.measure(self._state.volume)
         project = self._project_meter.measured_since(since)
         reading = ProjectReading(
             at=project.began, disk_bytes=project.usage.bytes, has_files=project.has_files
@@ -90,14 +91,14 @@ class DiskMonitor:
     def _measure(self, since: float) -> Measurement:
         host, sandbox_id, began = self._host, self._state.sandbox_id, time.monotonic()
         workspace, project = self._measure_volumes(since)
-        scratch = host.channel.measure_scratch(sandbox_id)
+        scratch = _total(map(host.channel.measure_scratch, self._state.sandbox_ids))
         # A look at its root or its processes would slow a warm start, before which it has written nothing.
         is_first = not self._baselines
         if not is_first:
             with suppress(RuntimeUnavailable):  # the last reading stands
-                self._root = host.runtime.measure_root(sandbox_id)
+                self._root = _total(map(host.runtime.measure_root, self._state.sandbox_ids))
         # After the folders, or a baseline could hold what then filled the disk.
-        disks = host.free_space.measure()
+        disks = host.free_space.measure(self._state.volume.project)
         writes = None if is_first else host.runtime.measure_writes(sandbox_id)
 
         footprints = {}
@@ -161,6 +162,10 @@ class DiskMonitor:
     def _remedy(self) -> str:
         how = "Delete some" if self._state.is_job else "Open it without IPUs and delete some"
         return f"Its files are safe. {how}, or empty the trash."
+
+
+def _total(usages: Iterable[DiskUsage]) -> DiskUsage:
+    return DiskUsage(*map(sum, zip(*usages, strict=True)))
 
 
 def _is_about_disk(warning: str) -> bool:

@@ -3,6 +3,7 @@
 import time
 
 from workspaces.agent.runtimes.base import Observation, SandboxState
+from workspaces.agent.sessions.sandboxes import share_of_each
 from workspaces.agent.sessions.state import SessionEnded, SessionState
 from workspaces.filesystem import mentions_full_disk
 from workspaces.protocol import EndReason
@@ -14,6 +15,8 @@ START_AGAIN = "Its files are safe; start the workspace again."
 def sandbox_exited(state: SessionState, observation: Observation) -> SessionEnded:
     """Work out why a sandbox is no longer running."""
     report, sandbox_exit = state.record.report, state.host.channel.read_exit(state.sandbox_id)
+    if observation.problem:
+        return setup_failed(observation.problem)
     if state.is_job and (ended := _command_exited(state, out_of_memory=sandbox_exit.out_of_memory)):
         return ended
     if report.deadline and time.time() >= report.deadline.timestamp():
@@ -77,6 +80,7 @@ def _command_exited(state: SessionState, *, out_of_memory: bool) -> SessionEnded
         return None
     state.update_report(exit_code=code)
     if code and out_of_memory:
-        message = f"It ran out of memory: its limit is {size(state.spec.memory_bytes)}, /dev/shm included."
+        limit = size(share_of_each(state.spec).memory_bytes)
+        message = f"It ran out of memory: its limit is {limit}, /dev/shm included."
         return SessionEnded(EndReason.OUT_OF_MEMORY, message + state.host.overcommit_note)
     return SessionEnded(EndReason.EXITED, f"It exited with status {code}.")

@@ -1,12 +1,15 @@
 """Watches a session that is ready: its deadline, its sandbox, and its limits on idleness and disk."""
 
 import time
+from contextlib import suppress
 from datetime import timedelta
 from typing import NoReturn
 
+from pydantic import ValidationError
+
 from workspaces.agent.errors import RuntimeUnavailable
 from workspaces.agent.runtimes.base import Observation
-from workspaces.agent.sessions import endings
+from workspaces.agent.sessions import endings, team
 from workspaces.agent.sessions.disk_monitor import DiskMonitor
 from workspaces.agent.sessions.state import SessionState
 from workspaces.protocol import Usage
@@ -28,6 +31,17 @@ def observe(state: SessionState) -> Observation | None:
 def idle_seconds(server: ServerStatus, *, ready_at: float, now: float) -> float:
     """Count idle time up to the server's last sample. One that has stopped sampling may well be busy."""
     return min(server.sampled_at, now) - max(server.last_active, ready_at)
+
+
+def _total(usages: list[Usage]) -> Usage:
+    """Add up what a team's sandboxes say that they use, unless that is more than a report can carry."""
+    names = ("memory_bytes", "cpu_seconds", "ipus_attached", "out_of_memory_kills")
+    with suppress(ValidationError):
+        if len(usages) > 1:
+            return Usage.model_validate(
+                {name: sum(getattr(each, name) or 0 for each in usages) for name in names}
+            )
+    return usages[0]
 
 
 class SessionMonitor:
@@ -59,11 +73,11 @@ class SessionMonitor:
         state = self._state
         deadline = self._ready_at + timedelta(seconds=state.record.order.time_limit_seconds)
         if deadline != state.record.report.deadline:
-            self._channel.send_deadline(state.sandbox_id, deadline.timestamp())
+            state.send_deadline(deadline.timestamp())
             state.report_now(deadline=deadline)  # an extension is confirmed only once the sandbox has it
         status = state.status()
         if status != self._sent_status:
-            self._channel.send_status(state.sandbox_id, status)
+            state.send_status(status)
             self._sent_status = status
 
     def _check(self) -> None:
@@ -73,13 +87,14 @@ class SessionMonitor:
         observation = observe(state)
         if observation and not observation.is_running:
             raise endings.sandbox_exited(state, observation)
+        team.check(state)
         self._read_usage()
         self._disk.check()
         self._check_idleness()
 
     def _read_usage(self) -> None:
         state = self._state
-        usage = self._channel.read_usage(state.sandbox_id)
+        usage = _total([self._channel.read_usage(id) for id in state.sandbox_ids])
         state.live_usage |= usage.model_dump(include={"memory_bytes", "cpu_seconds", "ipus_attached"})
         kills = max(usage.out_of_memory_kills, state.record.report.usage.out_of_memory_kills)
         state.report_now(usage=Usage(out_of_memory_kills=kills))

@@ -30,6 +30,7 @@ class SessionRecord(BaseModel, frozen=True):
     claimed: bool = False  # the sandbox is from the warm pool, so it runs already
     prepared: bool = False  # its channel has the spec and the session
     launched: bool = False
+    team_addresses: list[str] = []
     ending: bool = False
     step_began: float = 0  # Unix seconds
     log_read: int = 0  # bytes of the sandbox's log

@@ -2,18 +2,18 @@
 
 import secrets
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from workspaces import plaintext
 from workspaces.agent.background import in_background
 from workspaces.agent.devices.base import Allocation
 from workspaces.agent.errors import SetupError
 from workspaces.agent.host import Host
-from workspaces.agent.images.base import Image
 from workspaces.agent.images.build_queue import BuildResult
 from workspaces.agent.images.cache import copy_source
 from workspaces.agent.runtimes.base import Sandbox, toolkit_command
 from workspaces.agent.sessions import sources, variables
+from workspaces.agent.volumes.base import VolumeId
 from workspaces.agent.volumes.public_folders import PublicFolders
 from workspaces.paths import bundled
 from workspaces.protocol import WORKING_FOLDERS, Command, SessionOrder, SessionSpec, Source
@@ -51,20 +51,40 @@ def session_sandbox(
     ipus: Allocation,
 ) -> Sandbox:
     """Describe the sandbox of a session."""
-    is_job = spec.workload.kind == "job"
-    volumes = host.volumes.locate(spec.workspace_id, spec.project_id, spec.home, has_outputs=is_job)
+    job = spec.workload if spec.workload.kind == "job" else None
+    volumes = host.volumes.locate(VolumeId.of(spec), spec.home, has_outputs=job is not None)
+    share = share_of_each(spec)
     return replace(
         bare_sandbox(host, sandbox_id, build),
-        cores=spec.cores,
-        memory_bytes=spec.memory_bytes,
+        cores=share.cores,
+        memory_bytes=share.memory_bytes,
         volumes=replace(volumes, of_participant=spec.of_participant),
         public=public,
         device_mounts=ipus.mounts,
+        team=sandbox_id if job and job.team else "",
+        job_pod=job.pods[0] if job and job.pods else None,
     )
 
 
+class Share(NamedTuple):
+    cores: float
+    memory_bytes: int
+
+
+def share_of_each(spec: SessionSpec) -> Share:
+    """Divide a session's cores and memory equally among its sandboxes."""
+    count = 1 + spec.workload.team if spec.workload.kind == "job" else 1
+    return Share(spec.cores / count, spec.memory_bytes // count)
+
+
 def create_channel(
-    host: Host, sandbox: Sandbox, program: Program, *, deadline: float, token: str = ""
+    host: Host,
+    sandbox: Sandbox,
+    program: Program,
+    *,
+    deadline: float,
+    token: str = "",
+    has_setup: bool = True,
 ) -> None:
     """Open a sandbox's channel, and send the spec: all that is fixed before it starts."""
     paths, traits, image = host.runtime.paths(sandbox), host.runtime.traits, sandbox.image
@@ -72,7 +92,7 @@ def create_channel(
         id=sandbox.id,
         token=token,
         command=toolkit_command(paths, program),
-        setup_command=None if program == "setup.check" else toolkit_command(paths, "setup"),
+        setup_command=toolkit_command(paths, "setup") if has_setup else None,
         image_python=image.python,
         custom_site_packages=image.custom.site_packages if image.custom else None,
         image_variables=variables.user_variables(paths, image, host.config),
@@ -91,12 +111,10 @@ def assign_session(
     """Give a sandbox its session: before it is launched, or with `is_warm` while it runs."""
     assert sandbox.volumes
     if spec.workload.kind == "job" and spec.workload.command.fresh:
-        host.volumes.clear(spec.workspace_id, WORKING_FOLDERS)
+        host.volumes.clear(VolumeId.of(spec), WORKING_FOLDERS)
     host.volumes.prepare(sandbox.volumes, spec.home, can_mount=host.runtime.traits.can_mount)
     claiming = in_background(lambda: host.runtime.claim(sandbox)) if is_warm else None
-    if sandbox.image.custom:  # which has no simulator of its own
-        with host.channel.attachment(sandbox.id, "ipusim") as path:
-            copy_source(bundled("images") / "ipusim", path)
+    _attach_simulator(host, sandbox)
     assignment = _assignment(host, sandbox, order, spec, ipus)
     toolkit = host.runtime.paths(sandbox).toolkit
     git = GitSettings(
@@ -105,6 +123,16 @@ def assign_session(
     if claiming:
         claiming.result()
     host.channel.assign(sandbox.id, assignment, git)
+
+
+def assign_team_worker(
+    host: Host, sandbox: Sandbox, order: SessionOrder, spec: SessionSpec, ipus: Allocation
+) -> None:
+    """Have a sandbox serve its launcher's `poprun`, after `assign_session` has prepared their files."""
+    _attach_simulator(host, sandbox)
+    command = JobCommand(command=["poprun-worker"], folder="", echoes=bool(sandbox.job_pod), serves=True)
+    assignment = _assignment(host, sandbox, order, spec, ipus).model_copy(update={"job": command})
+    host.channel.assign(sandbox.id, assignment, GitSettings(toolkit=host.runtime.paths(sandbox).toolkit))
 
 
 def stage_source(host: Host, sandbox: Sandbox, source: Source) -> StagedSource:
@@ -119,9 +147,23 @@ def stage_source(host: Host, sandbox: Sandbox, source: Source) -> StagedSource:
         )
 
 
-def launch(host: Host, sandbox: Sandbox) -> None:
+def launch(host: Host, sandbox: Sandbox, more_variables: dict[str, str] | None = None) -> None:
     """Start a sandbox whose channel is open."""
-    host.runtime.start(sandbox, variables.server_variables(sandbox.id, host.runtime.paths(sandbox)))
+    own = variables.server_variables(sandbox.id, host.runtime.paths(sandbox))
+    host.runtime.start(sandbox, own | (more_variables or {}))
+
+
+def exec_variables(host: Host, sandbox: Sandbox, ipus: Allocation) -> dict[str, str]:
+    """Give `kubectl exec` the job's Python and IPUs. Anyone who sees a pod reads these, so none is secret."""
+    if not sandbox.job_pod:
+        return {}
+    return variables.public_variables(host.runtime.paths(sandbox), sandbox.image, ipus, host.config)
+
+
+def _attach_simulator(host: Host, sandbox: Sandbox) -> None:
+    if sandbox.image.custom:  # which has none of its own
+        with host.channel.attachment(sandbox.id, "ipusim") as path:
+            copy_source(bundled("images") / "ipusim", path)
 
 
 def _assignment(
@@ -129,7 +171,7 @@ def _assignment(
 ) -> SessionAssignment:
     paths, workload = host.runtime.paths(sandbox), spec.workload
     source, source_problem = StagedSource(), ""
-    if not host.volumes.is_filled(spec.workspace_id):
+    if not host.volumes.is_filled(VolumeId.of(spec)):
         try:
             source = stage_source(host, sandbox, spec.source)
         except SetupError as error:
@@ -143,7 +185,7 @@ def _assignment(
         id=str(order.id),
         workload=workload.kind,
         interface=None if workload.kind == "job" else workload.interface,
-        job=_job_command(workload.command, sandbox.image) if workload.kind == "job" else None,
+        job=_job_command(workload.command, sandbox) if workload.kind == "job" else None,
         source=source,
         source_problem=source_problem,
         requirements_file=spec.requirements_file,
@@ -153,17 +195,22 @@ def _assignment(
         disk_quota_bytes=order.disk_quota_bytes,
         has_environment_cache=not spec.of_participant,
         ipu_count=spec.partition.count,
-        memory_limit_bytes=spec.memory_bytes,
+        memory_limit_bytes=sandbox.memory_bytes,
         process_limit=host.runtime.traits.process_limit,
         folders=folders,
         environment=variables.session_variables(sandbox, paths, spec, ipus, host.config),
     )
 
 
-def _job_command(command: Command, image: Image) -> JobCommand:
+def _job_command(command: Command, sandbox: Sandbox) -> JobCommand:
     """Combine a job's command with its image's, as Kubernetes does."""
-    if command.command or not image.custom:
+    custom = sandbox.image.custom
+    if command.command or not custom:
         words = [*command.command, *command.args]
+    elif custom.entrypoint is None:
+        raise SetupError(
+            "On Kubernetes, Podbay cannot see an image's entry point. Give the container a command."
+        )
     else:
-        words = [*image.custom.entrypoint, *(command.args or image.custom.command)]
-    return JobCommand(command=words, folder=command.working_dir)
+        words = [*custom.entrypoint, *(command.args or custom.command)]
+    return JobCommand(command=words, folder=command.working_dir, echoes=sandbox.job_pod is not None)

@@ -7,7 +7,7 @@ from contextlib import nullcontext, suppress
 
 from workspaces.agent.errors import HostError, RuntimeUnavailable, SetupError, printable
 from workspaces.agent.host import Host
-from workspaces.agent.sessions import endings
+from workspaces.agent.sessions import endings, team
 from workspaces.agent.sessions.disk_monitor import DiskMonitor
 from workspaces.agent.sessions.monitor import SessionMonitor
 from workspaces.agent.sessions.records import RecordStore, SessionRecord
@@ -112,7 +112,7 @@ class Session:
     def _run_until_ended(self, disk: DiskMonitor) -> SessionEnded:
         state = self.state
         try:
-            ipus = self._host.devices.allocate(self.id, state.spec.partition)
+            ipus = team.allocate(state)
             if state.record.report.ready_at is None:
                 with nullcontext() if state.is_job else self._pool.refilling_paused():
                     Startup(state, self._pool, disk, ipus).run()
@@ -140,27 +140,35 @@ class Session:
     def _stop(self, disk: DiskMonitor) -> None:
         state, host = self.state, self._host
         with suppress(OSError):  # there may be no channel yet
-            host.channel.send_status(self.sandbox_id, state.status())
+            state.send_status(state.status())
         if state.record.prepared or state.record.claimed:
             self._stop_sandbox()
         state.set_runtime_answers(True)
-        host.devices.release(self.id)
+        team.release(state)
         state.live_usage |= {"memory_bytes": None}
         if state.is_job:
             state.collect_log()
-            outputs = host.volumes.collect_outputs(state.spec.workspace_id)
-            state.update_report(outputs=[printable(name) for name in outputs[:MAX_OUTPUT_NAMES]])
+        if state.is_job and state.record.prepared:
+            self._list_outputs()
         if state.record.prepared:
             disk.measure_what_is_left()
         # A stop may have come between the fill and the poll that would have seen it.
         filled = state.record.report.filled or host.channel.read_setup(self.sandbox_id).filled
         state.report_now(phase=Phase.GONE, endpoint=None, filled=filled)
 
+    def _list_outputs(self) -> None:
+        try:
+            outputs = self._host.volumes.collect_outputs(self.state.volume)
+        except (HostError, OSError) as error:  # the files stay, and the IPUs must not wait for their names
+            logger.warning("The outputs of session %s could not be listed: %s", self.id, error)
+        else:
+            self.state.update_report(outputs=[printable(name) for name in outputs[:MAX_OUTPUT_NAMES]])
+
     def _stop_sandbox(self) -> None:
         """Try until it is done, for the IPUs are not free before."""
         while True:
             try:
-                self._host.runtime.stop(self.sandbox_id, STOP_SECONDS)
+                team.stop_all(self.state, STOP_SECONDS)
                 return
             except (RuntimeUnavailable, OSError) as error:
                 if self.state.runtime_answers:

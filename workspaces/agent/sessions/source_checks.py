@@ -51,7 +51,7 @@ class SourceCheck:
         """Have a sandbox look at the source. That sandbox is left to the sweep for orphans."""
         host = self._host
         sandbox = sandboxes.bare_sandbox(host, self.sandbox_id, host.build_default_image().future.result())
-        sandboxes.create_channel(host, sandbox, "setup.check", deadline=time.time())
+        sandboxes.create_channel(host, sandbox, "setup.check", deadline=time.time(), has_setup=False)
         source = sandboxes.stage_source(host, sandbox, self._order.source)
         if source.kind in ("empty", "files"):
             return ""

@@ -14,7 +14,7 @@ from workspaces.agent.devices.base import Allocation
 from workspaces.agent.errors import HostError, RuntimeUnavailable
 from workspaces.agent.images.build_queue import Build, BuildResult
 from workspaces.agent.runtimes.base import Observation, Sandbox
-from workspaces.agent.sessions import endings, sandboxes
+from workspaces.agent.sessions import endings, sandboxes, team
 from workspaces.agent.sessions.disk_monitor import DiskMonitor
 from workspaces.agent.sessions.monitor import observe
 from workspaces.agent.sessions.state import SessionEnded, SessionState
@@ -45,13 +45,15 @@ PROGRESS_DELAY_SECONDS = 0.3
 class Startup:
     """The first half of a session's life. All its waits heed a stop, and the time limit of the step."""
 
-    def __init__(self, state: SessionState, pool: WarmPool, disk: DiskMonitor, ipus: Allocation) -> None:
+    def __init__(
+        self, state: SessionState, pool: WarmPool, disk: DiskMonitor, ipus: list[Allocation]
+    ) -> None:
         self._state = state
         self._host = state.host
         self._spec = state.spec
         self._pool = pool
         self._disk = disk
-        self._ipus = ipus
+        self._ipus, *self._team_ipus = ipus
         self._report_due: float | None = None
         self._warnings: list[str] = []
 
@@ -59,12 +61,12 @@ class Startup:
         """Return once the session is reported ready, or raise why it cannot be."""
         if not self._state.record.launched:
             self._start_sandbox()
-        volumes, workspace_id, home = self._host.volumes, self._spec.workspace_id, self._spec.home
-        if home_notice := self._call(lambda: volumes.home_notice(workspace_id)):
+        volumes, volume, home = self._host.volumes, self._state.volume, self._spec.home
+        if home_notice := self._call(lambda: volumes.home_notice(volume)):
             self._warnings.append(home_notice)
         self._become_ready(self._wait_for_setup())
         if home_notice and home.user == home.common_goes_to:
-            volumes.dismiss_home_notice(workspace_id)
+            volumes.dismiss_home_notice(volume)
 
     def _start_sandbox(self) -> None:
         self._give_up_claim()  # one that a crash cut short
@@ -167,6 +169,7 @@ class Startup:
 
     def _start_cold(self, sandbox: Sandbox) -> None:
         state = self._state
+        workers = team.workers_of(state, sandbox, self._team_ipus)
         if not state.record.prepared:
             program: sandboxes.Program = "job" if state.is_job else "server"
             deadline = time.time() + SETUP_SECONDS
@@ -174,9 +177,11 @@ class Startup:
                 self._host, sandbox, program, deadline=deadline, token=state.record.token
             )
             self._assign(sandbox, is_warm=False)
+            team.prepare(state, workers, self._team_ipus, deadline)
             state.update_record(prepared=True)
         self._log(f"Starting a sandbox with the {self._spec.image} image\n")
-        self._launch(sandbox)
+        for each, ipus in zip([sandbox, *workers], [self._ipus, *self._team_ipus], strict=True):
+            self._launch(each, ipus)
         state.update_record(launched=True)
 
     def _assign(self, sandbox: Sandbox, *, is_warm: bool) -> None:
@@ -187,35 +192,36 @@ class Startup:
             )
         )
 
-    def _launch(self, sandbox: Sandbox) -> None:
+    def _launch(self, sandbox: Sandbox, ipus: Allocation) -> None:
         """Try a few times. A call that failed may have worked, and the next one then finds its sandbox."""
         for attempt in range(1, LAUNCH_ATTEMPTS + 1):
             self._sleep(0)
             try:
-                sandboxes.launch(self._host, sandbox)
+                sandboxes.launch(self._host, sandbox, sandboxes.exec_variables(self._host, sandbox, ipus))
                 return
             except RuntimeUnavailable:
                 if attempt == LAUNCH_ATTEMPTS:
                     raise
                 self._sleep(1)
 
-    def _wait_for_setup(self) -> int | None:
-        """Follow the sandbox until it is ready, and return Jupyter's port, unless this is a job."""
+    def _wait_for_setup(self) -> Endpoint | None:
+        """Follow the sandbox until it is ready, and return where Jupyter is, unless this is a job."""
         state, began = self._state, time.monotonic()
-        observation, next_observation = None, began
+        observation, team_addresses, next_observation = None, None, began
         while True:
             if time.monotonic() >= next_observation:
-                observation = observe(state)
+                observation, team_addresses = observe(state), team.addresses_once_up(state)
                 next_observation = time.monotonic() + OBSERVE_SECONDS
             setup = self._read_setup()
             if setup.problem:
                 raise endings.setup_failed(state.log.masked(setup.problem))
             if observation and not observation.is_running:
                 raise endings.sandbox_exited(state, observation)
-            if setup.done and state.is_job:
+            if setup.done and state.is_job and team_addresses is not None:
+                state.update_record(team_addresses=team_addresses)
                 return None
             if setup.done and observation and (port := self._jupyter_port(observation)):
-                return port
+                return self._endpoint(observation.address or self._host.config.host_address, port)
             self._disk.check()
             self._sleep(self._poll_seconds(time.monotonic() - began))
 
@@ -256,24 +262,24 @@ class Startup:
             self._report_soon()
         return setup
 
-    def _become_ready(self, port: int | None) -> None:
+    def _become_ready(self, endpoint: Endpoint | None) -> None:
         state, now = self._state, datetime.now(UTC)
         deadline = now + timedelta(seconds=state.record.order.time_limit_seconds)
-        self._host.channel.send_deadline(state.sandbox_id, deadline.timestamp())
-        if port:
+        state.send_deadline(deadline.timestamp())
+        if endpoint:
             state.log.append("Jupyter is ready\n")
         state.report_now(
             phase=Phase.READY,
-            endpoint=self._endpoint(port) if port else None,
+            endpoint=endpoint,
             ready_at=now,
             deadline=deadline,
             output_offset=len(state.log),
         )
 
-    def _endpoint(self, port: int) -> Endpoint:
+    def _endpoint(self, address: str, port: int) -> Endpoint:
         return Endpoint(
             sandbox=self._state.sandbox_id,
-            address=self._host.config.host_address,
+            address=address,
             port=port,
             token=self._state.record.token,
             certificate=self._host.channel.certificate(self._state.sandbox_id),

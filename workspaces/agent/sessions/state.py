@@ -1,5 +1,6 @@
 """What a session's thread and the reconcile loop share."""
 
+import hashlib
 import logging
 import threading
 from typing import Any
@@ -8,6 +9,7 @@ from workspaces.agent.errors import printable
 from workspaces.agent.host import Host
 from workspaces.agent.sessions.log import SessionLog
 from workspaces.agent.sessions.records import RecordStore, SessionRecord
+from workspaces.agent.volumes.base import VolumeId
 from workspaces.filesystem import DISK_FULL_ERRORS
 from workspaces.protocol import EndReason, Phase, SessionReport, SessionSpec
 from workspaces.protocol.sandbox import SessionStatus
@@ -50,10 +52,25 @@ class SessionState:
         return self.record.sandbox
 
     @property
+    def team_ids(self) -> list[str]:
+        """The sandboxes of a launcher's workers. They follow from its own, and so need no record."""
+        spec = self.record.order.spec
+        workers = spec.workload.team if spec and spec.workload.kind == "job" else 0
+        return [hashlib.sha256(f"{self.sandbox_id}/{n}".encode()).hexdigest()[:32] for n in range(workers)]
+
+    @property
+    def sandbox_ids(self) -> list[str]:
+        return [self.sandbox_id, *self.team_ids]
+
+    @property
     def spec(self) -> SessionSpec:
         """What was ordered. Only a session that was gone from the first has none."""
         assert self.record.order.spec
         return self.record.order.spec
+
+    @property
+    def volume(self) -> VolumeId:
+        return VolumeId.of(self.spec)
 
     @property
     def is_job(self) -> bool:
@@ -115,6 +132,14 @@ class SessionState:
             self.update_record(log_read=offset + len(text))
         return bool(text)
 
+    def send_deadline(self, unix_seconds: float) -> None:
+        for id in self.sandbox_ids:
+            self.host.channel.send_deadline(id, unix_seconds)
+
+    def send_status(self, status: SessionStatus) -> None:
+        for id in self.sandbox_ids:
+            self.host.channel.send_status(id, status)
+
     def status(self) -> SessionStatus:
         """Give what the sandbox should know of its session now."""
         record = self.record
@@ -123,6 +148,7 @@ class SessionState:
             idle_limit_seconds=record.order.idle_limit_seconds,
             warnings=record.report.warnings,
             run=record.order.wanted == "run",
+            team=record.team_addresses,
             stopping=record.ending,
             end_reason=record.report.end_reason,
         )

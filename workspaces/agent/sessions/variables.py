@@ -112,7 +112,7 @@ def session_variables(
 
     Of two with one name, the later wins.
     """
-    variables = user_variables(paths, sandbox.image, config) | _thread_counts(spec.cores)
+    variables = user_variables(paths, sandbox.image, config) | _thread_counts(sandbox.cores)
     if spec.workload.kind == "job":
         variables |= _job_variables(paths)
     else:
@@ -127,6 +127,16 @@ def session_variables(
     variables["IPUSIM_DEADLINE_FILE"] = str(paths.control / "deadline")
     variables["PODBAY_SECRET_NAMES"] = " ".join(spec.secrets)
     return variables
+
+
+def public_variables(
+    paths: SandboxPaths, image: Image, ipus: Allocation, config: HostConfig
+) -> dict[str, str]:
+    """Give those of a job's variables that find its Python and its IPUs, and hold no credential."""
+    private = {*operator_settings.SERVICES, "IPUSIM_POPRUN_KEY"}
+    variables = user_variables(paths, image, config) | _job_variables(paths) | ipus.variables
+    variables["IPUSIM_STATE_DIR"] = str(simulator_folder(paths))
+    return {name: value for name, value in variables.items() if name not in private}
 
 
 def simulator_folder(paths: SandboxPaths) -> Path:

@@ -11,11 +11,22 @@ from uuid import UUID
 from workspaces.agent.volumes.folders import ProjectFolder, WorkspaceFolder
 from workspaces.disks import Room
 from workspaces.filesystem import DiskUsage
-from workspaces.protocol import Folder, Found, Home
+from workspaces.protocol import Folder, Found, Home, SessionSpec
 
 # The two ends of a tar stream. If the archive cannot be made whole, reading its blocks raises.
 Upload = Callable[[Iterator[bytes]], None]
 Download = Callable[[], AbstractContextManager[IO[bytes]]]
+
+
+class VolumeId(NamedTuple):
+    """Names a workspace's files. A store may keep each project's apart."""
+
+    workspace: UUID
+    project: UUID
+
+    @classmethod
+    def of(cls, spec: SessionSpec) -> "VolumeId":
+        return cls(spec.workspace_id, spec.project_id)
 
 
 @dataclass(frozen=True)
@@ -24,6 +35,7 @@ class SessionVolumes:
 
     workspace: WorkspaceFolder
     project: ProjectFolder
+    id: VolumeId | None = None  # a warm sandbox's placeholders have none
     has_outputs: bool = False  # as a job's worker has
     of_participant: bool = False  # so it writes nothing that the project's other sessions read
 
@@ -69,15 +81,13 @@ class VolumeStore(ABC):
         """Name the pool. Hosts that give the same name see the same files."""
 
     @abstractmethod
-    def free_space(self) -> FreeSpace:
-        """Say what the pool's disk has left. On a network disk this may hang."""
+    def free_space(self, project_id: UUID | None = None) -> FreeSpace:
+        """Say what a project's disk has left, or the pool's. On a network disk this may hang."""
 
     # For a session
 
     @abstractmethod
-    def locate(
-        self, workspace_id: UUID, project_id: UUID, home: Home, *, has_outputs: bool
-    ) -> SessionVolumes:
+    def locate(self, volume: VolumeId, home: Home, *, has_outputs: bool) -> SessionVolumes:
         """Say where a session's files are, or will be, and touch nothing."""
 
     @abstractmethod
@@ -88,23 +98,23 @@ class VolumeStore(ABC):
         """
 
     @abstractmethod
-    def is_filled(self, workspace_id: UUID) -> bool:
+    def is_filled(self, volume: VolumeId) -> bool:
         """Say whether a sandbox has fetched the workspace's source."""
 
     @abstractmethod
-    def home_notice(self, workspace_id: UUID) -> str:
+    def home_notice(self, volume: VolumeId) -> str:
         """Give the warning, if one is due, that `prepare` took credentials out of a home that was shared."""
 
     @abstractmethod
-    def dismiss_home_notice(self, workspace_id: UUID) -> None:
+    def dismiss_home_notice(self, volume: VolumeId) -> None:
         """Note that the workspace's owner has had that warning."""
 
     @abstractmethod
-    def collect_outputs(self, workspace_id: UUID) -> list[str]:
+    def collect_outputs(self, volume: VolumeId) -> list[str]:
         """List the top of a job's /outputs in order, after removing `checkpoints` if it is empty."""
 
     @abstractmethod
-    def measure(self, workspace_id: UUID) -> DiskUsage:
+    def measure(self, volume: VolumeId) -> DiskUsage:
         """Measure a workspace's files, with every member's home."""
 
     @abstractmethod
@@ -114,34 +124,34 @@ class VolumeStore(ABC):
     # For storage tasks
 
     @abstractmethod
-    def copy(self, source_id: UUID, target_id: UUID, folders: Sequence[Folder], home: Home) -> None:
+    def copy(self, source: VolumeId, target: VolumeId, folders: Sequence[Folder], home: Home) -> None:
         """Make a workspace from folders of another, which may be running. It appears whole or not at all.
 
         "home" stands for the home of `home.user` alone.
         """
 
     @abstractmethod
-    def pack(self, workspace_id: UUID, folder: Folder, title: str, upload: Upload) -> None:
+    def pack(self, volume: VolumeId, folder: Folder, title: str, upload: Upload) -> None:
         """Send one folder, renamed `title`, as a tar stream. It needs no room on the disk."""
 
     @abstractmethod
-    def read(self, workspace_id: UUID, path: str, max_bytes: int | None, upload: Upload) -> Found:
+    def read(self, volume: VolumeId, path: str, max_bytes: int | None, upload: Upload) -> Found:
         """Send one of a workspace's files, or a folder's `Listing` as JSON, and say what was there."""
 
     @abstractmethod
-    def send(self, workspace_id: UUID, move_id: UUID, upload: Upload) -> str:
+    def send(self, volume: VolumeId, move_id: UUID, upload: Upload) -> str:
         """Send a whole workspace to another pool as a tar stream, and return its digest. The files stay."""
 
     @abstractmethod
-    def receive(self, workspace_id: UUID, move_id: UUID, digest: str, download: Download) -> None:
+    def receive(self, volume: VolumeId, move_id: UUID, digest: str, download: Download) -> None:
         """Take in what another pool sent, if it has `digest`. An outdated copy is set aside, not removed."""
 
     @abstractmethod
-    def clear(self, workspace_id: UUID, folders: Sequence[Folder]) -> None:
+    def clear(self, volume: VolumeId, folders: Sequence[Folder]) -> None:
         """Remove some of a workspace's folders. "home" stands for every member's."""
 
     @abstractmethod
-    def remove_home(self, workspace_id: UUID, home: Home) -> None:
+    def remove_home(self, volume: VolumeId, home: Home) -> None:
         """Remove one person's home folder."""
 
     @abstractmethod
@@ -149,5 +159,5 @@ class VolumeStore(ABC):
         """Remove what a project's workspaces shared."""
 
     @abstractmethod
-    def purge(self, workspace_id: UUID) -> None:
+    def purge(self, volume: VolumeId) -> None:
         """Remove all of a workspace's files, and whatever a move left beside them."""

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
+from uuid import UUID
 
 from workspaces import disks
 from workspaces.agent.config import HostConfig
@@ -76,9 +77,9 @@ class FreeSpaceMonitor:
         """Begin to poll. `alarm` is called when a disk crosses its floor, or falls fast below it."""
         threading.Thread(target=self._poll_forever, args=[alarm, no_session_is_ending], daemon=True).start()
 
-    def measure(self) -> HostDisks:
+    def measure(self, project_id: UUID | None = None) -> HostDisks:
         """Ask the disks now what they have left."""
-        spaces = [self._volumes.free_space()]
+        spaces = [self._volumes.free_space(project_id)]
         spaces += [
             free_space_at(folder, self._config) for folder in (self._config.host_dir, self._roots_folder)
         ]

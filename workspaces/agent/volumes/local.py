@@ -4,7 +4,7 @@ import os
 import secrets
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO
 from uuid import UUID
@@ -19,6 +19,7 @@ from workspaces.agent.volumes.base import (
     ProjectUsage,
     SessionVolumes,
     Upload,
+    VolumeId,
     VolumeStore,
 )
 from workspaces.agent.volumes.folders import ProjectFolder, WorkspaceFolder
@@ -41,14 +42,12 @@ class LocalVolumeStore(VolumeStore):
             make_folder(self._root, 0o711)
         return self._config.host_storage_pool or self._generated_name()
 
-    def free_space(self) -> FreeSpace:
+    def free_space(self, project_id: UUID | None = None) -> FreeSpace:
         return free_space_at(self._root, self._config)
 
-    def locate(
-        self, workspace_id: UUID, project_id: UUID, home: Home, *, has_outputs: bool
-    ) -> SessionVolumes:
+    def locate(self, volume: VolumeId, home: Home, *, has_outputs: bool) -> SessionVolumes:
         return SessionVolumes(
-            self._workspace(workspace_id, home.user), self._project(project_id), has_outputs
+            self._workspace(volume, home.user), self._project(volume.project), volume, has_outputs
         )
 
     def prepare(self, volumes: SessionVolumes, home: Home, *, can_mount: bool) -> None:
@@ -60,17 +59,17 @@ class LocalVolumeStore(VolumeStore):
         homes.attach_shared_folders(volumes.workspace, owner, as_links=not can_mount)
         volumes.project.create(owner)
 
-    def is_filled(self, workspace_id: UUID) -> bool:
-        return self._workspace(workspace_id).is_filled
+    def is_filled(self, volume: VolumeId) -> bool:
+        return self._workspace(volume).is_filled
 
-    def home_notice(self, workspace_id: UUID) -> str:
-        return homes.set_aside_notice(self._workspace(workspace_id))
+    def home_notice(self, volume: VolumeId) -> str:
+        return homes.set_aside_notice(self._workspace(volume))
 
-    def dismiss_home_notice(self, workspace_id: UUID) -> None:
-        homes.dismiss_notice(self._workspace(workspace_id))
+    def dismiss_home_notice(self, volume: VolumeId) -> None:
+        homes.dismiss_notice(self._workspace(volume))
 
-    def collect_outputs(self, workspace_id: UUID) -> list[str]:
-        outputs = self._workspace(workspace_id).outputs
+    def collect_outputs(self, volume: VolumeId) -> list[str]:
+        outputs = self._workspace(volume).outputs
         with suppress(OSError):  # it was used
             (outputs / "checkpoints").rmdir()
         try:
@@ -78,47 +77,62 @@ class LocalVolumeStore(VolumeStore):
         except OSError:  # the sandbox never ran, or has made the folder unreadable
             return []
 
-    def measure(self, workspace_id: UUID) -> DiskUsage:
-        return disk_usage(self._workspace(workspace_id).root)
+    def measure(self, volume: VolumeId) -> DiskUsage:
+        return disk_usage(self._workspace(volume).root)
 
     def measure_project(self, project_id: UUID) -> ProjectUsage:
         project = self._project(project_id)
         return ProjectUsage(disk_usage(project.root), has_files=any(project.storage.glob("*")))
 
-    def copy(self, source_id: UUID, target_id: UUID, folders: Sequence[Folder], home: Home) -> None:
-        source, target = self._workspace(source_id, home.user), self._workspace(target_id).root
-        if target.exists():  # so an earlier call has finished
-            return
-        if not source.root.is_dir():
+    def copy(self, source: VolumeId, target: VolumeId, folders: Sequence[Folder], home: Home) -> None:
+        def receive(blocks: Iterator[bytes]) -> None:
+            self.receive_copy(target, home, lambda: nullcontext(archives.reader(blocks)))
+
+        if not self.has(target):  # or an earlier call has finished
+            self.send_copy(source, folders, home, receive)
+
+    def has(self, volume: VolumeId) -> bool:
+        return self._workspace(volume).root.exists()
+
+    def send_copy(self, source: VolumeId, folders: Sequence[Folder], home: Home, upload: Upload) -> None:
+        """Do the first half of `copy`, whose second half may be another store's."""
+        original = self._workspace(source, home.user)
+        if not original.root.is_dir():
             raise HostError(f"the original's folder is not in {self._root}, which may not be mounted")
-        names_in_copy = {source.root / name: str(name) for name in folders}
+        names_in_copy = {original.root / name: str(name) for name in folders}
         if "home" in folders:
-            names_in_copy[source.home] = _COPIED_HOME
+            names_in_copy[original.home] = _COPIED_HOME
 
         def add_folders(packer: archives.Packer) -> None:
             for folder, name in names_in_copy.items():
                 if folder.exists():
                     packer.add(folder, name)
 
-        with _incoming_folder(target) as incoming:
-            with archives.packed_blocks(add_folders) as blocks:
-                self._unpack(archives.reader(blocks), incoming)
+        with archives.packed_blocks(add_folders) as blocks:
+            upload(blocks)
+
+    def receive_copy(self, target: VolumeId, home: Home, download: Download) -> None:
+        """Do the second half of `copy`."""
+        root = self._workspace(target).root
+        with _incoming_folder(root) as incoming:
+            with download() as stream:
+                self._unpack(stream, incoming)
             _keep_only_own_home(WorkspaceFolder(incoming, home.user), home)
             sync_disk(incoming)
-            incoming.rename(target)
+            incoming.rename(root)
 
-    def pack(self, workspace_id: UUID, folder: Folder, title: str, upload: Upload) -> None:
-        path = self._workspace(workspace_id).root / folder
+    def pack(self, volume: VolumeId, folder: Folder, title: str, upload: Upload) -> None:
+        path = self._workspace(volume).root / folder
         if not path.exists():
             raise HostError("there are no such files on the host")
         with archives.packed_blocks(lambda packer: packer.add(path, title)) as blocks:
             upload(blocks)
 
-    def read(self, workspace_id: UUID, path: str, max_bytes: int | None, upload: Upload) -> Found:
-        return reading.send_path(self._workspace(workspace_id).notebooks, path, max_bytes, upload)
+    def read(self, volume: VolumeId, path: str, max_bytes: int | None, upload: Upload) -> Found:
+        return reading.send_path(self._workspace(volume).notebooks, path, max_bytes, upload)
 
-    def send(self, workspace_id: UUID, move_id: UUID, upload: Upload) -> str:
-        root = self._workspace(workspace_id).root
+    def send(self, volume: VolumeId, move_id: UUID, upload: Upload) -> str:
+        root = self._workspace(volume).root
         if not root.is_dir():
             raise HostError(f"its folder is not in {self._root}, which may not be mounted")
         for earlier in self._root.glob(f"{root.name}.leaving-*"):
@@ -128,8 +142,8 @@ class LocalVolumeStore(VolumeStore):
             upload(blocks)
         return archives.tree_digest(root)
 
-    def receive(self, workspace_id: UUID, move_id: UUID, digest: str, download: Download) -> None:
-        root = self._workspace(workspace_id).root
+    def receive(self, volume: VolumeId, move_id: UUID, digest: str, download: Download) -> None:
+        root = self._workspace(volume).root
         if _leaving_mark(root, move_id).exists():
             raise HostError(
                 "the two pools are one folder, so their hosts need the same PODBAY_HOST_STORAGE_POOL"
@@ -146,11 +160,11 @@ class LocalVolumeStore(VolumeStore):
                 root.rename(root.with_suffix(f".replaced-{time.time_ns()}"))
             incoming.rename(root)
 
-    def clear(self, workspace_id: UUID, folders: Sequence[Folder]) -> None:
-        self._workspace(workspace_id).clear(folders)
+    def clear(self, volume: VolumeId, folders: Sequence[Folder]) -> None:
+        self._workspace(volume).clear(folders)
 
-    def remove_home(self, workspace_id: UUID, home: Home) -> None:
-        workspace = self._workspace(workspace_id, home.user)
+    def remove_home(self, volume: VolumeId, home: Home) -> None:
+        workspace = self._workspace(volume, home.user)
         if workspace.root.is_dir():
             homes.make_common_home_personal(workspace, home)
             remove_tree(workspace.home)
@@ -158,12 +172,12 @@ class LocalVolumeStore(VolumeStore):
     def purge_project(self, project_id: UUID) -> None:
         remove_tree(self._project(project_id).root)
 
-    def purge(self, workspace_id: UUID) -> None:
-        for path in self._root.glob(f"{workspace_id}*"):
+    def purge(self, volume: VolumeId) -> None:
+        for path in self._root.glob(f"{volume.workspace}*"):
             remove_tree(path)
 
-    def _workspace(self, workspace_id: UUID, user: int = 0) -> WorkspaceFolder:
-        return WorkspaceFolder(self._root / str(workspace_id), user)
+    def _workspace(self, volume: VolumeId, user: int = 0) -> WorkspaceFolder:
+        return WorkspaceFolder(self._root / str(volume.workspace), user)
 
     def _project(self, project_id: UUID) -> ProjectFolder:
         return ProjectFolder(self._root / f"project-{project_id}")

@@ -7,7 +7,7 @@ from functools import partial
 
 from workspaces.agent.errors import HostError, printable
 from workspaces.agent.network.control_plane import ControlPlaneClient
-from workspaces.agent.volumes.base import VolumeStore
+from workspaces.agent.volumes.base import VolumeId, VolumeStore
 from workspaces.protocol import StorageTaskOrder, StorageTaskReport
 from workspaces.wording import size
 
@@ -33,42 +33,42 @@ def run_storage_task(
 def _run(
     order: StorageTaskOrder, volumes: VolumeStore, control_plane: ControlPlaneClient
 ) -> StorageTaskReport:
-    workspace_id = order.workspace_id
+    volume = VolumeId(order.workspace_id, order.project_id)
     match order.kind:
         case "purge":
-            volumes.purge(workspace_id)
+            volumes.purge(volume)
         case "trim":
-            volumes.clear(workspace_id, order.folders)
-            return StorageTaskReport(id=order.id, disk_bytes=volumes.measure(workspace_id).bytes)
+            volumes.clear(volume, order.folders)
+            return StorageTaskReport(id=order.id, disk_bytes=volumes.measure(volume).bytes)
         case "remove_home":
-            volumes.remove_home(workspace_id, order.home)
-            return StorageTaskReport(id=order.id, disk_bytes=volumes.measure(workspace_id).bytes)
+            volumes.remove_home(volume, order.home)
+            return StorageTaskReport(id=order.id, disk_bytes=volumes.measure(volume).bytes)
         case "purge_project":
-            assert order.project_id
             volumes.purge_project(order.project_id)
         case "read":
             upload = partial(control_plane.upload, order.id)
             return StorageTaskReport(
-                id=order.id, found=volumes.read(workspace_id, order.path, order.max_bytes, upload)
+                id=order.id, found=volumes.read(volume, order.path, order.max_bytes, upload)
             )
         case "export":
             assert order.move_id
-            digest = volumes.send(workspace_id, order.move_id, partial(control_plane.upload, order.move_id))
+            digest = volumes.send(volume, order.move_id, partial(control_plane.upload, order.move_id))
             return StorageTaskReport(id=order.id, digest=digest)
         case "import":
             assert order.move_id
             download = partial(control_plane.download, order.move_id)
-            volumes.receive(workspace_id, order.move_id, order.digest, download)
+            volumes.receive(volume, order.move_id, order.digest, download)
             return StorageTaskReport(id=order.id, digest=order.digest)
         case "copy":
             assert order.source_id
-            volumes.copy(order.source_id, workspace_id, order.folders, order.home)
+            source = VolumeId(order.source_id, order.source_project_id or order.project_id)
+            volumes.copy(source, volume, order.folders, order.home)
         case "pack":
 
             def upload_compressed(blocks: Iterator[bytes]) -> None:
                 control_plane.upload(order.id, _limited(_gzipped(blocks), order.max_bytes))
 
-            volumes.pack(workspace_id, order.folders[0], order.title, upload_compressed)
+            volumes.pack(volume, order.folders[0], order.title, upload_compressed)
     return StorageTaskReport(id=order.id)
 
 

@@ -40,6 +40,7 @@ class Document:
 
     data: object = None
     lines: dict[Path, int] = field(default_factory=dict)
+    has_lines: bool = True  # unless Kubernetes has parsed the file, and its author knows only the fields
 
     def line_of(self, path: Path) -> int:
         """Give the line of a value, or if that is missing, of the nearest thing around it."""
@@ -47,7 +48,13 @@ class Document:
 
     def refusal(self, path: Path, problem: str, remedy: str, code: str = "invalid_job") -> Invalid:
         """Make the error for a value, with its line."""
-        return Invalid(code, f"Line {self.line_of(path)}: {problem}", remedy, field=dotted(path) or None)
+        place = f"Line {self.line_of(path)}: " if self.has_lines else f"{dotted(path)}: "
+        detail = problem if not self.has_lines and problem.startswith(dotted(path)) else place + problem
+        return Invalid(code, detail, remedy, field=dotted(path) or None)
+
+    def remark(self, path: Path, text: str) -> str:
+        """Make the warning about a value, with its line."""
+        return f"Line {self.line_of(path)}: {text}" if self.has_lines else text
 
 
 def dotted(path: Path) -> str:

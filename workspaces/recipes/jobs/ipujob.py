@@ -4,18 +4,17 @@ import re
 from dataclasses import dataclass
 
 from workspaces.protocol import SHARED_MEMORY_BYTES, Command
-from workspaces.recipes.jobs import document, schema
+from workspaces.recipes.jobs import document, pod_extras, schema
 from workspaces.recipes.jobs.document import Path
 from workspaces.recipes.jobs.names import NAME_RULE, generated, is_name
-from workspaces.recipes.jobs.plan import Plan, Restarts
+from workspaces.recipes.jobs.plan import Origin, Plan, Restarts
+from workspaces.recipes.jobs.pod_extras import CONTAINER, POD, SCRATCH_FOLDERS
 from workspaces.wording import counted, duration, size
 
 LEAST_CORES = 0.1
 LEAST_MEMORY_BYTES = 128 * 2**20
 MAX_COMMAND_LENGTH = 100_000  # Linux takes no argument that is much longer
 
-POD: Path = ("spec", "workers", "template", "spec")
-CONTAINER: Path = (*POD, "containers", 0)
 _REFERENCE = re.compile(r"\$\$|\$\((?P<name>[^)]*)(?P<end>\)?)")
 # The host sets these from the partition, after the job's own.
 _PARTITION_VARIABLES = (
@@ -42,8 +41,12 @@ class Share:
 class JobFile:
     """An IPUJob file that has been checked. Making one raises `Invalid` if the file cannot be run."""
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, origin: Origin | None = None) -> None:
         self.document = document.load(content)
+        self.document.has_lines = origin is None
+        self.origin = origin
+        if origin is None:
+            schema.refuse_what_needs_a_namespace(self.document)
         self._job = schema.validate(self.document)
         self._spec = self._job.spec
         self._pod = self._spec.workers.template.spec
@@ -52,18 +55,24 @@ class JobFile:
         self.warnings: list[str] = []
         self.ipus = int(self._spec.ipus_per_job_instance)
         self.image = self._container.image
+        self._team = workers if (workers := self._spec.workers_per_job_instance) > 1 else 0
         self.name = self._read_name()
         self._refuse_what_cannot_be()
+        self._extras = pod_extras.read(self.document, self._spec) if origin else None
         self._warn_of_what_is_left_out(self._job, ())
 
     def plan(self, *, image: str, share: Share, longest_seconds: int) -> Plan:
         """Fit the job to its share of a host and to the time limit, and add a warning for each change."""
+        sandboxes = 1 + self._team  # the file's amounts are those of each, and the plan's of them all
+        share = Share(share.cores / sandboxes, share.memory_bytes // sandboxes)
         limits, requests = self._container.resources.limits, self._container.resources.requests
         cores = limits.cpu or max(requests.cpu or 0, share.cores)
         memory = limits.memory or max(requests.memory or 0, share.memory_bytes)
         asked_seconds = (self._spec.active_deadline_seconds, self._pod.active_deadline_seconds)
         seconds = min(filter(None, asked_seconds), default=longest_seconds)
         whose = f"which is the share of its host that goes with {counted(self.ipus, 'IPU')}"
+        if self._team:
+            whose += f", divided among the launcher and {self._team} workers"
         if cores > share.cores:
             self.warnings.append(f"cpu was lowered from {cores:g} to {share.cores:g}, {whose}.")
         if memory > share.memory_bytes:
@@ -82,14 +91,17 @@ class JobFile:
         return Plan(
             instances=self._spec.job_instances,
             ipus=self.ipus,
-            cores=min(max(cores, LEAST_CORES), share.cores),
-            memory_bytes=int(min(max(memory, LEAST_MEMORY_BYTES), share.memory_bytes)),
+            cores=sandboxes * min(max(cores, LEAST_CORES), share.cores),
+            memory_bytes=sandboxes * int(min(max(memory, LEAST_MEMORY_BYTES), share.memory_bytes)),
             time_limit_seconds=min(seconds, longest_seconds),
             image=image,
             command=self._command(),
             has_launcher=self._spec.launcher is not None,
             restarts=Restarts(policy=policy.type, limit=policy.back_off_limit, exit_codes=policy.exit_codes),
             clean_up=self._spec.clean_pod_policy,
+            team=self._team,
+            origin=self.origin,
+            pod_extras=self._extras,
         )
 
     def _read_name(self) -> str:
@@ -104,8 +116,6 @@ class JobFile:
 
     def _refuse_what_cannot_be(self) -> None:
         spec, pod, container = self._spec, self._pod, self._container
-        one_worker = "more than one worker for an instance is not supported yet."
-        use_poprun = "Leave it at 1; poprun can start several processes in the one worker."
         no_privilege = (
             "Podbay does not allow privileged containers.",
             "Remove it: a simulated IPU needs no privilege.",
@@ -114,14 +124,20 @@ class JobFile:
             (
                 spec.workers.replicas > 1,
                 ("spec", "workers", "replicas"),
-                f"replicas: {one_worker}",
-                use_poprun,
+                "replicas must be 1.",
+                "Use jobInstances for independent copies, or workersPerJobInstance with a launcher.",
             ),
             (
-                spec.workers_per_job_instance > 1,
+                self._team and not spec.launcher,
                 ("spec", "workersPerJobInstance"),
-                f"workersPerJobInstance: {one_worker}",
-                use_poprun,
+                "several workers need a launcher.",
+                "Add launcher, with a command that runs poprun.",
+            ),
+            (
+                self._team and self.ipus % self._team,
+                ("spec", "workersPerJobInstance"),
+                f"{self._team} workers cannot share {counted(self.ipus, 'IPU')} equally.",
+                "Choose a power of two, up to ipusPerJobInstance.",
             ),
             (
                 pod.containers[1:],
@@ -153,7 +169,7 @@ class JobFile:
                     "Add it to volumes.",
                 ),
                 (
-                    mount.mount_path.rstrip("/") not in ("/dev/shm", "/tmp"),
+                    not self.origin and mount.mount_path.rstrip("/") not in SCRATCH_FOLDERS,
                     (*path, "mountPath"),
                     "a volume can be mounted only at /dev/shm or /tmp.",
                     "Write scratch to /tmp, results to /outputs, and what the project shares to /storage.",
@@ -167,7 +183,7 @@ class JobFile:
         for name, field in type(part).model_fields.items():
             value, here = getattr(part, name), (*path, field.alias or name)
             if problem := self._left_out(part, name, value, str(here[-1])):
-                self.warnings.append(f"Line {self.document.line_of(here)}: {problem}")
+                self.warnings.append(self.document.remark(here, problem))
             children = enumerate(value) if isinstance(value, list) else [(None, value)]
             for index, child in children:
                 if isinstance(child, schema.Part):
@@ -179,11 +195,20 @@ class JobFile:
         if name in _PRIVILEGES or name == "add":
             what = f"the capability {', '.join(value)[:200]}" if isinstance(value, list) else shown
             return f"{what} was left out, since a simulated IPU does not need it."
-        if name == "size_limit" and isinstance(value, float) and value > SHARED_MEMORY_BYTES:
+        if self.origin and name == "read_only":
+            return ""
+        if (
+            name == "size_limit"
+            and isinstance(value, float)
+            and value > SHARED_MEMORY_BYTES
+            and self._is_scratch(part)
+        ):
             return f"sizeLimit was lowered to {size(SHARED_MEMORY_BYTES)}, the size of every /dev/shm here."
         if part is self._pod and name == "restart_policy" and value != self._spec.restart_policy.type:
             return f"the job's own restartPolicy, {self._spec.restart_policy.type}, overrides this one."
         if part is self._container and name in ("command", "args") and self._spec.launcher:
+            if self._team:
+                return f"the workers only serve the launcher's poprun, in place of their {name}."
             return f"the launcher's command runs in this worker, in place of its {name}."
         if isinstance(value, schema.Profile) and value.type != "RuntimeDefault":
             return f"{shown} has no effect here: every worker has the runtime's default."
@@ -195,11 +220,17 @@ class JobFile:
                 return f"{shown} has no effect with the policy {part.type}."
         return f"{shown} has no effect here." if name in _NO_EFFECT else ""
 
+    def _is_scratch(self, source: schema.Part) -> bool:
+        """Say whether a volume's source gives way to the /dev/shm or /tmp that every worker has."""
+        kept = {each["name"] for each in self._extras.volumes} if self._extras else set()
+        return any(each.empty_dir is source and each.name not in kept for each in self._pod.volumes)
+
     def _command(self) -> Command:
         container, launcher = self._container, self._spec.launcher
         variables: dict[str, str] = {}
         for variable in [*container.env, *(launcher.env if launcher else [])]:
-            variables[variable.name] = self._expand(variable.value, variables)
+            if not variable.value_from:
+                variables[variable.name] = self._expand(variable.value, variables)
         command, args = (launcher.command, []) if launcher else (container.command, container.args)
         return Command(
             command=[self._expand(word, variables) for word in command],
@@ -218,6 +249,10 @@ class JobFile:
         def meaning(found: re.Match[str]) -> str:
             return variables.get(found["name"], found[0]) if found["end"] else found[0].replace("$$", "$")
 
+        looked_up = {each["name"] for each in self._extras.env} if self._extras else set()
+        for name in looked_up.intersection(name for name, _ in _REFERENCE.findall(text)):
+            problem = f"$({name}) cannot be filled in, as only the pod knows its value."
+            raise self.document.refusal(CONTAINER, problem, f"Let a shell do it, with ${name}.")
         self._length += len(text) + sum(len(variables.get(name, "")) for name, _ in _REFERENCE.findall(text))
         if self._length > MAX_COMMAND_LENGTH:
             problem = f"the command and its variables come to over {MAX_COMMAND_LENGTH:,} characters."

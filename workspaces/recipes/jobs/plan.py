@@ -2,10 +2,11 @@
 
 import shlex
 from typing import Literal
+from uuid import UUID
 
 from pydantic import BaseModel
 
-from workspaces.protocol import Command
+from workspaces.protocol import Command, JobPod, JobWorkload, PodExtras
 
 KILLED = 137  # what a worker that was lost or deleted counts as having exited with
 
@@ -24,6 +25,14 @@ class Restarts(BaseModel, frozen=True):
         return self.policy == "Always" or (self.policy == "OnFailure" and exit_code != 0)
 
 
+class Origin(BaseModel, frozen=True):
+    """The IPUJob in Kubernetes that a job stands for."""
+
+    uid: UUID  # which is the job's id too
+    namespace: str
+    storage_pool: str  # of that cluster's hosts
+
+
 class Plan(BaseModel, frozen=True):
     """What each worker of a job runs, and on what."""
 
@@ -38,12 +47,39 @@ class Plan(BaseModel, frozen=True):
     has_launcher: bool = False
     restarts: Restarts = Restarts()
     clean_up: Literal["None", "Workers", "All"] = "None"
+    team: int = 0  # the workers that each instance's launcher has, if they are several
+    origin: Origin | None = None
+    pod_extras: PodExtras | None = None  # with an origin
 
     @property
     def command_line(self) -> str:
         """The command, for people to read. A script of several lines stands below the rest, unquoted."""
         words = [*self.command.command, *self.command.args]
         return " ".join(f"\n{word.rstrip()}" if "\n" in word else shlex.quote(word) for word in words)
+
+    def name_of(self, job: str, instance: int) -> str:
+        """Name the sandbox that runs an instance's command."""
+        if not self.team:
+            return f"{job}-worker-{instance}"
+        return f"{job}-launcher-{instance}" if instance else f"{job}-launcher"
+
+    def workload(self, job: str, instance: int) -> JobWorkload:
+        """Say what a host is to run for one instance."""
+        pods = []
+        if self.origin and self.pod_extras:
+            first = instance * self.team
+            parts = {self.name_of(job, instance): "launcher" if self.has_launcher else "worker"}
+            parts |= {f"{job}-worker-{first + number}": "worker" for number in range(self.team)}
+            common = {
+                "job_name": job,
+                "job_uid": self.origin.uid,
+                "instance": instance,
+                "extras": self.pod_extras,
+            }
+            pods = [
+                JobPod.model_validate({"name": name, "part": part, **common}) for name, part in parts.items()
+            ]
+        return JobWorkload(command=self.command, team=self.team, pods=pods)
 
     @property
     def removes_workers(self) -> bool:

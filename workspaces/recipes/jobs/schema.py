@@ -23,10 +23,14 @@ _CODES = re.compile(r"(\d{1,3})(?:-(\d{1,3}))?", re.ASCII)
 
 _FOLDERS = "Use /storage, which the project shares, /datasets, /outputs or /tmp."
 _SECRETS = "Store it as a secret of the project; every worker has those as variables."
-# Fields that Kubernetes has and Podbay refuses, each with what to do instead.
-_REFUSED = {
-    **dict.fromkeys(("hostPath", "persistentVolumeClaim", "nfs", "configMap", "subPath"), _FOLDERS),
+# Fields that name things of a namespace, which only a job from kubectl has, each with what to do instead.
+ONLY_THROUGH_KUBECTL = {
+    **dict.fromkeys(("persistentVolumeClaim", "configMap", "subPath"), _FOLDERS),
     **dict.fromkeys(("secret", "valueFrom", "envFrom"), _SECRETS),
+}
+# Fields that Kubernetes has and Podbay refuses, likewise.
+REFUSED = {
+    **dict.fromkeys(("hostPath", "nfs"), _FOLDERS),
     "initContainers": "Put their steps at the start of the command.",
     "interactive": "Create a workspace instead, and use its terminal or podbay exec.",
     **dict.fromkeys(("lifecycle", "livenessProbe", "readinessProbe", "startupProbe"), "Remove it."),
@@ -66,9 +70,36 @@ class Metadata(Part):
     annotations: Anything = None
 
 
+class Reference(Part):
+    name: str
+    optional: bool | None = None
+
+
+class KeyReference(Reference):
+    key: str
+
+
+class FieldReference(Part):
+    field_path: str
+    api_version: str | None = None
+
+
+class VariableSource(Part):
+    secret_key_ref: KeyReference | None = None
+    config_map_key_ref: KeyReference | None = None
+    field_ref: FieldReference | None = None
+
+
 class Variable(Part):
     name: str = Field(pattern=r"^[A-Za-z_][\w.-]*$")
     value: str = ""
+    value_from: VariableSource | None = None
+
+
+class Variables(Part):
+    prefix: str | None = None
+    secret_ref: Reference | None = None
+    config_map_ref: Reference | None = None
 
 
 class Amounts(Part):
@@ -111,6 +142,7 @@ class VolumeMount(Part):
     name: str
     mount_path: str
     read_only: bool = False
+    sub_path: str = ""
 
 
 class Container(Part):
@@ -119,6 +151,7 @@ class Container(Part):
     command: list[str] = []
     args: list[str] = []
     env: list[Variable] = []
+    env_from: list[Variables] = []
     working_dir: str = ""
     resources: Resources = Resources()
     security_context: SecurityContext = SecurityContext()
@@ -132,9 +165,37 @@ class EmptyDir(Part):
     size_limit: Quantity | None = None
 
 
+class Claim(Part):
+    claim_name: str
+    read_only: bool | None = None
+
+
+class Item(Part):
+    key: str
+    path: str
+    mode: int | None = None
+
+
+class Files(Part):
+    items: list[Item] | None = None
+    default_mode: int | None = None
+    optional: bool | None = None
+
+
+class ConfigMapFiles(Files):
+    name: str
+
+
+class SecretFiles(Files):
+    secret_name: str
+
+
 class Volume(Part):
     name: str
     empty_dir: EmptyDir = EmptyDir()
+    persistent_volume_claim: Claim | None = None
+    config_map: ConfigMapFiles | None = None
+    secret: SecretFiles | None = None
 
 
 class Pod(Part):
@@ -181,7 +242,7 @@ class Spec(Part):
     job_instances: int = Field(ge=1, le=MAX_INSTANCES)
     ipus_per_job_instance: Literal["1", "2", "4", "8", "16", "32", "64"]
     workers: Workers
-    workers_per_job_instance: int = Field(1, ge=1)
+    workers_per_job_instance: int = Field(1, ge=1, le=64)
     model_replicas_per_worker: int | None = Field(None, ge=1)
     launcher: Launcher | None = None
     restart_policy: RestartPolicy = RestartPolicy()
@@ -194,6 +255,14 @@ class IpuJob(Part):
     kind: Literal["IPUJob"]
     metadata: Metadata
     spec: Spec
+
+
+def refuse_what_needs_a_namespace(document: Document) -> None:
+    """Raise `Invalid` for the first field that only a job from kubectl may have."""
+    for path in document.lines:
+        if path and path[-1] in ONLY_THROUGH_KUBECTL and not {"metadata", "nodeSelector"} & set(path):
+            problem = f"Podbay does not allow {path[-1]}, unless the job comes through kubectl."
+            raise document.refusal(path, problem, ONLY_THROUGH_KUBECTL[str(path[-1])], "refused_field")
 
 
 def validate(document: Document) -> IpuJob:
@@ -216,8 +285,8 @@ def validate(document: Document) -> IpuJob:
 def _explain(document: Document, path: Path, kind: str, message: str, given: object) -> Invalid:
     name, around = str(path[-1]) if path else "", dotted(path[:-1]) or "an IPUJob"
     fields = _fields_at(path[:-1])
-    if kind == "extra_forbidden" and name in _REFUSED:
-        return document.refusal(path, f"Podbay does not allow {name}.", _REFUSED[name], "refused_field")
+    if kind == "extra_forbidden" and name in REFUSED:
+        return document.refusal(path, f"Podbay does not allow {name}.", REFUSED[name], "refused_field")
     if kind == "extra_forbidden":
         remedy = _nearest(name, fields) or f"It takes: {', '.join(fields)}."
         return document.refusal(path, f"{around} has no field {name[:100]}.", remedy, "unknown_field")

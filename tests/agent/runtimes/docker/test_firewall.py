@@ -11,6 +11,7 @@ import pytest
 
 from tests.agent.harness import CHECKOUT
 from tests.support.needs import need
+from workspaces.agent.network.destinations import destinations
 from workspaces.agent.runtimes.docker import firewall
 
 BRIDGE = "podbay-00000000"
@@ -95,9 +96,7 @@ def test_a_containers_published_port_is_judged_by_the_address_that_was_asked_for
     machine.run("iptables -N DOCKER-USER; iptables -A FORWARD -j DOCKER-USER")
     machine.run(f"iptables -t nat -A PREROUTING -d {MACHINE} -p tcp -j DNAT --to 172.20.0.2:40000")
     assert sandbox.probe(MACHINE, 8000) == ""
-    shut = firewall.destinations(protected) if protected else []
-    machine.run(
-        firewall.SCRIPT, BRIDGE=BRIDGE, RULES=firewall.rules(BRIDGE, firewall.destinations(allowed), shut)
-    )
+    shut = destinations(protected) if protected else []
+    machine.run(firewall.SCRIPT, BRIDGE=BRIDGE, RULES=firewall.rules(BRIDGE, destinations(allowed), shut))
     assert sandbox.probe(MACHINE, 3000) == ""
     assert "cannot be reached" in sandbox.probe(MACHINE, 8000)

@@ -12,6 +12,7 @@ from tests.agent.harness import Host, engine, python_for_anyone, require, runnin
 from tests.agent.services import Services, commit
 from workspaces.agent.config import HostConfig
 from workspaces.agent.images.dockerfiles import base_image
+from workspaces.agent.network.destinations import destinations
 from workspaces.agent.runtimes.docker import firewall
 from workspaces.agent.runtimes.docker.engine import Engine
 from workspaces.paths import cache_dir
@@ -182,8 +183,8 @@ def test_an_agent_in_a_container_needs_only_the_engines_socket_and_its_folders(m
 
 
 def test_rules_put_the_control_plane_before_what_is_allowed():
-    allowed = firewall.destinations("10.1.0.0/16") + firewall.destinations("10.2.0.1:8080")
-    rules = firewall.rules("podbay-00000000", allowed, firewall.destinations("redis://:secret@10.1.0.9"))
+    allowed = destinations("10.1.0.0/16") + destinations("10.2.0.1:8080")
+    rules = firewall.rules("podbay-00000000", allowed, destinations("redis://:secret@10.1.0.9"))
     order = [
         "-d 10.1.0.9/32 -p tcp --dport 6379 -j REJECT",
         "-d 10.1.0.0/16 -j RETURN",

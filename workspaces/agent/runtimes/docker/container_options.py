@@ -11,8 +11,7 @@ from docker.types import Mount as DockerMount
 
 from workspaces.agent.config import HostConfig
 from workspaces.agent.runtimes import capacity
-from workspaces.agent.runtimes.base import PROCESS_LIMIT, Mount
-from workspaces.agent.runtimes.docker import writable_root
+from workspaces.agent.runtimes.base import PROCESS_LIMIT, SYSTEM_GROUP, Mount
 from workspaces.agent.runtimes.docker.engine import Engine
 from workspaces.paths import cache_dir
 
@@ -72,7 +71,7 @@ class ContainerOptions:
             **self.confined(mounts),
             **changeable_limits(cores, memory_bytes),
             "read_only": False,
-            "group_add": [str(writable_root.GROUP)],
+            "group_add": [str(SYSTEM_GROUP)],
             "network_mode": network,
             "port_bindings": {JUPYTER_PORT: (_bind_address(self._config.host_address),)},
             "init": False,

@@ -13,6 +13,7 @@ from workspaces.agent.errors import HostError
 from workspaces.agent.host_folder import HostFolder, HostIdentity
 from workspaces.agent.images.debian_mirror import DEFAULT_MIRROR, own_debian_mirror
 from workspaces.agent.network import operator_settings
+from workspaces.agent.network.destinations import destinations
 from workspaces.agent.runtimes.docker import firewall
 from workspaces.agent.runtimes.docker.engine import Engine, label_filter, labels
 from workspaces.agent.runtimes.docker.host_scripts import run_host_script
@@ -93,7 +94,7 @@ class SandboxNetwork:
         for entry in [*self._config.sandbox_allow, *operator_settings.service_urls(), *own_mirrors]:
             shown = entry.rpartition("@")[2]
             try:
-                found = firewall.destinations(entry)
+                found = destinations(entry)
             except ValueError as error:
                 notices.append(f"Sandboxes may be unable to reach {shown}: {error}. Correct the setting.")
                 continue
@@ -104,7 +105,7 @@ class SandboxNetwork:
                 )
         for url in self._protected_urls:
             with suppress(ValueError):  # such as Redis on a Unix socket
-                protected += firewall.destinations(url)
+                protected += destinations(url)
         # A proxy in front of the control plane may serve the operator's Git or index as well.
         protected = [each for each in protected if each not in allowed]
         try:

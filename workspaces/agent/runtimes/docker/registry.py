@@ -1,6 +1,5 @@
 """Custom images: pulled from a registry, and looked into once to learn whether they can work."""
 
-import json
 import re
 import time
 from collections.abc import Iterator
@@ -10,10 +9,10 @@ from typing import Any
 import docker
 from docker.credentials import StoreError
 from docker.errors import APIError, DockerException, NotFound
-from pydantic import ValidationError
 from requests import RequestException
 
 from workspaces.agent.errors import SetupError
+from workspaces.agent.images import inspection
 from workspaces.agent.images.base import CustomImageDetails, Image
 from workspaces.agent.images.cache import Log
 from workspaces.agent.runtimes.base import Mount
@@ -53,25 +52,13 @@ class Registry:
     def _inspect(
         self, api: docker.APIClient, name: str, found: dict[str, Any], toolkit: Path
     ) -> CustomImageDetails:
-        def cannot_work(cause: str) -> SetupError:
-            return SetupError(f"The image {name} cannot work: {cause}. Choose another, or rebuild it.")
-
         if (found["Os"], found["Architecture"]) != ("linux", "amd64"):
-            raise cannot_work(f"it is for {found['Os']} on {found['Architecture']}, and not Linux on x86-64")
-        output = self._run_inspection(api, found["Id"], toolkit)
-        try:
-            facts = json.loads(output.splitlines()[-1])
-            if "problem" in facts:
-                raise cannot_work(str(facts["problem"])[:400])
-            settings = found["Config"] or {}
-            return CustomImageDetails(
-                **facts, entrypoint=settings.get("Entrypoint") or [], command=settings.get("Cmd") or []
-            )
-        except (IndexError, TypeError, ValueError, ValidationError):
-            said = " ".join(output.split())[-200:]
-            raise cannot_work(
-                f"Jupyter does not start in it ({said}). It needs glibc 2.28 or later, which Alpine lacks"
-            ) from None
+            cause = f"it is for {found['Os']} on {found['Architecture']}, and not Linux on x86-64"
+            raise inspection.cannot_work(name, cause)
+        details = inspection.read_details(name, self._run_inspection(api, found["Id"], toolkit))
+        settings = found["Config"] or {}
+        commands = {"entrypoint": settings.get("Entrypoint") or [], "command": settings.get("Cmd") or []}
+        return details.model_copy(update=commands)
 
     def _run_inspection(self, api: docker.APIClient, image_id: str, toolkit: Path) -> str:
         """Look into an image, as confined as a session and with no network: it is a stranger's code."""
@@ -83,7 +70,7 @@ class Registry:
         )
         container = api.create_container(
             image_id,
-            entrypoint=[f"{SandboxPaths.toolkit}/bin/python", "-I", "-m", "podbay_toolkit.inspect_image"],
+            entrypoint=inspection.COMMAND,
             user="{}:{}".format(*self._user),
             working_dir="/",
             host_config=limits,

@@ -18,7 +18,7 @@ from workspaces.agent.errors import HostError, RuntimeUnavailable
 from workspaces.agent.host_folder import HostIdentity
 from workspaces.agent.runtimes import claims, mounts
 from workspaces.agent.runtimes.base import Observation, Runtime, RuntimeTraits, Sandbox, SandboxState
-from workspaces.agent.runtimes.docker import trial, writable_root
+from workspaces.agent.runtimes.docker import team_network, trial, writable_root
 from workspaces.agent.runtimes.docker.container_options import (
     JUPYTER_PORT,
     ContainerOptions,
@@ -55,6 +55,7 @@ class DockerRuntime(Runtime):
             listen_port=JUPYTER_PORT,
             maps_ports=True,
             has_cgroup=True,
+            has_networks=True,
             can_claim=claims.may_mount(),
             roots_folder=_roots_folder(engine),
         )
@@ -68,6 +69,8 @@ class DockerRuntime(Runtime):
             if found is None:
                 self._create(api, sandbox, variables)
             if found is None or found["State"]["Status"] == "created":
+                if sandbox.team:
+                    team_network.join(api, _name(sandbox.id), sandbox.team, self._config.host_dir)
                 if sandbox.image.custom:
                     writable_root.open_folders(api, _name(sandbox.id), sandbox.image.custom.folders)
                 api.start(_name(sandbox.id))
@@ -81,9 +84,8 @@ class DockerRuntime(Runtime):
                 return Observation(SandboxState.ABSENT)
             if found["State"]["Running"]:
                 published = found["NetworkSettings"]["Ports"].get(f"{JUPYTER_PORT}/tcp")
-                return Observation(
-                    SandboxState.RUNNING, port=int(published[0]["HostPort"]) if published else None
-                )
+                port = int(published[0]["HostPort"]) if published else None
+                return Observation(SandboxState.RUNNING, port=port, address=team_network.address_of(found))
             output = b""
             with suppress(APIError):
                 output = api.logs(_name(sandbox_id), tail=40)
@@ -94,6 +96,7 @@ class DockerRuntime(Runtime):
 
     def stop(self, sandbox_id: str, grace_seconds: float) -> None:
         with self._engine.api() as api:
+            found = _inspect(api, sandbox_id)
             with suppress(APIError):  # gone, or on its way out: the look below decides
                 api.stop(_name(sandbox_id), timeout=math.ceil(grace_seconds))
             with suppress(APIError):
@@ -105,6 +108,8 @@ class DockerRuntime(Runtime):
                         f"Docker does not remove {_name(sandbox_id)}. Check the engine's log."
                     )
                 time.sleep(0.05)
+            if found:
+                team_network.remove_if_empty(api, found)
         self._write_meter.forget(sandbox_id)
 
     def sandbox_ids(self, identity: HostIdentity) -> set[str]:
@@ -159,7 +164,11 @@ class DockerRuntime(Runtime):
             hostname="podbay",
             working_dir="/",
             ports=[JUPYTER_PORT],
-            labels={**labels(sandbox.identity), "podbay.sandbox": sandbox.id},
+            labels={
+                **labels(sandbox.identity),
+                "podbay.sandbox": sandbox.id,
+                team_network.LABEL: sandbox.team,
+            },
             host_config=api.create_host_config(**options),
             use_config_proxy=False,
             stop_signal="SIGTERM",  # whatever a custom image says

@@ -9,10 +9,10 @@ from pathlib import Path
 import docker
 from docker.errors import APIError
 
+from workspaces.agent.channel.files import TOP_IS_OPEN
+from workspaces.agent.runtimes.base import SYSTEM_GROUP
 from workspaces.filesystem import DiskUsage, disk_usage, write_atomically
 
-GROUP = 61000  # which may change the system's files; images/base/open_root.sh names it too
-TOP_IS_OPEN = "top-is-open"
 _WRITABLE, _STICKY = 0o775, 0o1775
 
 
@@ -37,7 +37,7 @@ def open_folders(api: docker.APIClient, container: str, folders: list[str]) -> N
     with tarfile.open(fileobj=(content := io.BytesIO()), mode="w") as archive:
         for folder, mode in modes.items():
             entry = tarfile.TarInfo(folder)
-            entry.type, entry.mode, entry.gid = tarfile.DIRTYPE, mode, GROUP
+            entry.type, entry.mode, entry.gid = tarfile.DIRTYPE, mode, SYSTEM_GROUP
             archive.addfile(entry)
     api.put_archive(container, "/", content.getvalue())
 
