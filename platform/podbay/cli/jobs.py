@@ -46,9 +46,9 @@ class Target:
     def find(cls, client: Client, name: str) -> "Target":
         """Find what a name means, with or without kubectl's prefix. A job's name outranks a worker's."""
         name = re.sub(rf"^(ipujobs?|{KIND}|pods?)/", "", name)
-        as_worker = re.fullmatch(r"(.+)-worker-(\d{1,4})", name, re.ASCII)
+        as_worker = re.fullmatch(r"(.+)-(?:launcher|(?:worker|launcher)-(\d{1,4}))", name, re.ASCII)
         if as_worker and not find_by_name(client, "/jobs", "job", JobOut, name):
-            job_name, number = as_worker[1], int(as_worker[2])
+            job_name, number = as_worker[1], int(as_worker[2] or 0)
             if job := find_by_name(client, "/jobs", "job", JobOut, job_name):
                 if number >= job.desired:
                     raise NotFound("worker")

@@ -86,15 +86,20 @@ def migrate(
             metavar="NAME=FILE", help="Unless FILE exists, add that host and write its token there."
         ),
     ] = None,
+    host_token: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=FILE", help="Unless that host was ever added, add it with the token in FILE."
+        ),
+    ] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="First wait until the database answers.")] = False,
     data_dir: DataDir = None,
 ) -> None:
     """Bring a fleet's database up to this release. The first run makes an administrator."""
     from podbay.operations.access import direct_connection
     from podbay.services.boot import setup_django
 
-    hosts = [each.partition("=") for each in add_host or []]
-    if not all(name and file for name, _, file in hosts):
-        raise Invalid("invalid_host", "--add-host takes a name and a file.", "Write it as pod16=/path/token.")
+    hosts, with_tokens = _read_hosts("--add-host", add_host), _read_hosts("--host-token", host_token)
     config = _load_config(data_dir)
     with _explain_file_errors():
         setup_django()
@@ -102,11 +107,16 @@ def migrate(
 
         config.control_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         with direct_connection():
+            if wait:
+                migration.wait_for_database(migrated=False)
             admin = migration.migrate(config.data_dir / "admin-token")
             print("The database is up to date.")
-            for name, _, file in hosts:
-                if migration.add_host_once(name, Path(file)):
+            for name, file in hosts:
+                if migration.add_host_once(name, file):
                     print(f"The token of the host {name} is in {file}.")
+            for name, file in with_tokens:
+                if migration.add_host_with_token(name, file):
+                    print(f"The host {name} was added.")
     if admin and not admin.last_login:
         print(f"To sign in, run podbay sign-in-link. An API token is in {config.data_dir / 'admin-token'}.")
 
@@ -210,3 +220,10 @@ def _explain_file_errors() -> Iterator[None]:
             f"{error.filename or 'A file'} cannot be used: {error.strerror or error}.",
             "Check the path and the room on its disk, and run this as the account that runs Podbay.",
         ) from None
+
+
+def _read_hosts(option: str, values: list[str] | None) -> list[tuple[str, Path]]:
+    pairs = [each.partition("=") for each in values or []]
+    if not all(name and file for name, _, file in pairs):
+        raise Invalid("invalid_host", f"{option} takes a name and a file.", "Write it as pod16=/path/token.")
+    return [(name, Path(file)) for name, _, file in pairs]

@@ -76,13 +76,17 @@ def host(
 
 @app.command(rich_help_panel=PANEL)
 def serve(
-    service: Literal["web", "gateway", "worker", "beat"],
+    service: Literal["web", "gateway", "worker", "beat", "controller"],
     address: Annotated[str, typer.Option(help="Where web or gateway listens.")] = "127.0.0.1",
     port: Annotated[int | None, typer.Option(help="By default 8000 for web, and 8001 for gateway.")] = None,
     ssh_port: Annotated[
         int | None, typer.Option(help="Have the gateway be an SSH jump host there too.")
     ] = None,
     beat: Annotated[bool, typer.Option("--beat", help="Have the worker keep the timetable too.")] = False,
+    release: Annotated[
+        str, typer.Option(help="The Helm release whose IPUJobs the controller serves.")
+    ] = "podbay",
+    wait: Annotated[bool, typer.Option("--wait", help="First wait until podbay migrate has run.")] = False,
 ) -> None:
     """Run one service of a fleet's control plane."""
     from podbay.services import processes
@@ -90,6 +94,8 @@ def serve(
     _check_setting_names()
     open_files.raise_limit()
     open_files.watch()
+    if wait:
+        processes.wait_for_migration()
     match service:
         case "web":
             processes.web(address, port or 8000)
@@ -99,6 +105,8 @@ def serve(
             processes.worker(with_beat=beat)
         case "beat":
             processes.beat()
+        case "controller":
+            processes.controller(release)
 
 
 def _check_setting_names() -> None:

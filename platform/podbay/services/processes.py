@@ -1,7 +1,10 @@
 """The control plane's processes. `podbay serve NAME` runs one, under `podbay up` and in a fleet alike."""
 
 import gc
+import logging
 import os
+import signal
+import sys
 import threading
 import warnings
 
@@ -65,6 +68,24 @@ def worker(*, with_beat: bool) -> None:
     # Workers have nothing to tell each other, and their talk can block recovery after Redis restarts.
     quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
     app.worker_main(["--quiet", "worker", "--pool=threads", "--concurrency=3", "--loglevel=warning", *quiet])
+
+
+def controller(release: str) -> None:
+    """Turn the IPUJobs of a release's namespaces into jobs."""
+    setup_django()
+    from podbay.controller.loop import Controller
+
+    logging.getLogger("httpx2").setLevel(logging.WARNING)  # a line for every request
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # a container's first process has no default
+    Controller(release).run()
+
+
+def wait_for_migration() -> None:
+    """Return once the database answers, and has all of this release's tables."""
+    setup_django()
+    from podbay.operations import migration
+
+    migration.wait_for_database(migrated=True)
 
 
 def beat() -> None:

@@ -30,7 +30,7 @@ class HostOut(Answer):
     usable_cores: int | None = Field(description="What its machine really has.")
     usable_memory_bytes: int | None = Field(description="What its sessions may really have together.")
     storage_pool: str
-    isolation: str = Field(description="docker, docker-unfenced, bubblewrap or none.")
+    isolation: str = Field(description="docker or kubernetes, each perhaps -unfenced; bubblewrap; or none.")
     notices: list[str]
     has_token: bool
     seen_at: datetime | None

@@ -36,7 +36,7 @@ class JobOut(Answer):
     warnings: list[str] = Field(description="What is not done as its file asks.")
     image: str
     command: list[str]
-    ipus: int = Field(description="Of each worker, as are cores and memory. They are simulated.")
+    ipus: int = Field(description="Of each instance, as are cores and memory. They are simulated.")
     cores: float
     memory_bytes: int
     time_limit_seconds: int

@@ -1,0 +1,1 @@
+"""The IPUJob controller, which makes `kubectl` one more way in to Podbay's jobs."""
