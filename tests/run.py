@@ -8,9 +8,7 @@ from pathlib import Path
 
 from workspaces.agent.background import in_background
 from workspaces.agent.config import HostConfig
-from workspaces.agent.images.dockerfiles import sdk_image
 from workspaces.agent.main import image_python
-from workspaces.agent.runtimes.docker.engine import Engine
 
 SIMULATOR = "tests/ipusim"
 TENSORFLOW = f"{SIMULATOR}/tf"
@@ -31,9 +29,11 @@ def main(arguments):
     if full and (not paths or SIMULATOR in (each.rstrip("/") for each in paths)):
         tensorflow = [TENSORFLOW]
 
-    if not arguments:
-        # On a new machine this takes minutes, which the first tests need not wait for.
-        in_background(build_docker_image)
+    on_cluster = None
+    if not paths:
+        # On a new machine its images take minutes, which the other tests need not wait for.
+        its_marks = "cluster" if full else "cluster and not full"
+        on_cluster = in_background(lambda: quiet_pytest(sys.executable, "-m", its_marks, *options))
 
     statuses = []
     if pytorch or not paths:
@@ -42,8 +42,13 @@ def main(arguments):
         statuses.append(pytest(simulator_python("tensorflow"), *options, *tensorflow))
     if ours or not paths:
         # Much of a test's time is spent waiting for a sandbox, so two files run at once.
-        side_by_side = [] if paths else ["--numprocesses=2", "--dist=loadfile"]
-        statuses.append(pytest(sys.executable, *tier, *side_by_side, *options, *ours))
+        marks = "not cluster" if full else "not cluster and not full"
+        selection = tier if paths else ["-m", marks, "--numprocesses=2", "--dist=loadfile"]
+        statuses.append(pytest(sys.executable, *selection, *options, *ours))
+    if on_cluster:
+        print("The tests on Kubernetes:", flush=True)
+        print((done := on_cluster.result()).stdout)
+        statuses.append(done.returncode)
     ran = [status for status in statuses if status != NO_TESTS]
     return max(map(abs, ran), default=NO_TESTS)
 
@@ -52,10 +57,9 @@ def pytest(python, *arguments):
     return subprocess.run([python, "-m", "pytest", *arguments]).returncode
 
 
-def build_docker_image():
-    """A test that needs the image waits for this build. If it failed, that test builds again and says why."""
-    with Engine().api() as api:
-        sdk_image(api, "pytorch", HostConfig().debian_mirror, lambda line: None)
+def quiet_pytest(python, *arguments):
+    command = [python, "-m", "pytest", "-p", "no:cacheprovider", *arguments]
+    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
 def simulator_python(name):

@@ -7,7 +7,7 @@ import signal
 import sys
 import time
 
-from tests.benchmarks import browser, environments, fleet, gateway, lesson, memory, ssh, starts
+from tests.benchmarks import browser, environments, fleet, gateway, kubernetes, lesson, memory, ssh, starts
 from tests.benchmarks.report import HEADER
 from workspaces.agent.runtimes.docker.engine import Engine
 
@@ -19,6 +19,7 @@ GROUPS = {
     "environments": environments.measure,
     "gateway": gateway.measure,
     "ssh": ssh.measure,
+    "kubernetes": kubernetes.measure,
     "memory": memory.measure,
     "fleet": fleet.measure,
 }

@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
+from deploy.images import CHECKOUT
 from tests.agent.control_plane import eventually
 from tests.agent.harness import open_folder
-from tests.deploy.debian_images import CHECKOUT
 from tests.support.installation import Client, free_ports
 from tests.support.needs import need
 from workspaces import paths

@@ -11,11 +11,12 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
+from deploy import stand_ins
+from deploy.images import CHECKOUT, service_image
 from podbay.settings.config import Config
 from tests.agent.control_plane import eventually
 from tests.agent.harness import require
 from tests.deploy.compose import deployment, docker, find_compose
-from tests.deploy.debian_images import CHECKOUT, image_variables
 from tests.ssh.laptop import WAYS, Laptop
 from tests.support.installation import Client
 from tests.support.needs import need
@@ -52,7 +53,11 @@ def test_every_setting_of_the_control_plane_is_passed_on():
 def images():
     require("docker")
     need("the docker command", shutil.which("docker"), "install Docker's client")
-    return image_variables()
+    built = stand_ins.build()
+    return {
+        "PODBAY_IMAGE": service_image(f"{stand_ins.PREFIX}/service", built.python),
+        **{f"PODBAY_{name}_IMAGE": built.services for name in ("POSTGRES", "REDIS", "PROXY")},
+    }
 
 
 @pytest.fixture(scope="module")

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
+from deploy.images import CHECKOUT
 from tests.agent.harness import BUBBLEWRAP
-from tests.deploy.debian_images import CHECKOUT
 from tests.lab.visit import NOTEBOOK, notebook_with
 from tests.ssh.laptop import Laptop
 from tests.support.installation import SessionJupyter, free_ports, running_podbay
