@@ -24,6 +24,7 @@ nav:
       - researchers/projects.md
       - researchers/classes.md
       - researchers/jobs.md
+      - researchers/kubectl.md
       - researchers/api.md
   - The simulator:
       - simulator/simulator.md
@@ -42,6 +43,7 @@ nav:
       - simulator/performance.md
   - For operators:
       - operators/fleet.md
+      - operators/kubernetes.md
       - operators/hosts.md
       - operators/accounts.md
       - operators/images.md
