@@ -52,7 +52,9 @@ def values(built: LocalImages, port: int) -> dict[str, Any]:
         "postgresql": {"image": built.stand_ins.services},
         "redis": {"image": built.stand_ins.services},
         "nodeSelector": {"kubernetes.io/hostname": NODES[0]},
+        "hosts": {"pod16": {"ipus": 16}},
         "pendingSeconds": 20,
+        "settings": {"PODBAY_ALLOWED_IMAGES": "*"},
         "hostSettings": {**operator_settings.sandbox_variables(shared=()), "PODBAY_DEBIAN_MIRROR": mirror},
     }
 

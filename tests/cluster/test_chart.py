@@ -10,13 +10,16 @@ from deploy.cluster import release
 from deploy.cluster.nodes import ClusterError
 from podbay.up.broker import redis_settings
 
-IMAGES = {"images": {"service": "example.org/service:1", "sandboxes": {"pytorch": "example.org/pytorch:1"}}}
+REQUIRED = {
+    "images": {"service": "example.org/service:1", "sandboxes": {"pytorch": "example.org/pytorch:1"}},
+    "hosts": {"rack-a": {"ipus": 4}},
+}
 AGENT, CONTROLLER = (f"--as=system:serviceaccount:podbay:podbay-{each}" for each in ("agent", "controller"))
 
 
 def rendered(cluster, **values):
     text = cluster.helm(
-        "template", "other", str(release.CHART), "--values=-", given=json.dumps(IMAGES | values)
+        "template", "other", str(release.CHART), "--values=-", given=json.dumps(REQUIRED | values)
     )
     return [each for each in yaml.safe_load_all(text) if each]
 
@@ -32,6 +35,7 @@ def test_the_charts_copies_of_podbays_own_definitions_are_up_to_date():
     [
         ({"consoleURL": "https://a.example.org"}, "consoleURL"),
         ({"hosts": {"pod16": {"ipus": 128}}}, "ipus"),
+        ({"hosts": {}}, "hosts"),
         ({"images": {}}, "images"),
         ({"ingress": {"enabled": True}}, "must begin with https://"),
     ],
@@ -39,6 +43,12 @@ def test_the_charts_copies_of_podbays_own_definitions_are_up_to_date():
 def test_wrong_values_are_refused(shared_cluster, values, cause):
     with pytest.raises(ClusterError, match=cause):
         rendered(shared_cluster, **values)
+
+
+@pytest.mark.cluster
+def test_only_the_hosts_that_are_named_get_an_agent(shared_cluster):
+    names = [each["metadata"]["name"] for each in rendered(shared_cluster) if each["kind"] == "StatefulSet"]
+    assert [name for name in names if "host" in name] == ["other-host-rack-a"]
 
 
 @pytest.mark.cluster

@@ -138,7 +138,10 @@ def test_an_upgrade_under_a_running_kernel_keeps_the_secrets_and_the_kernel(clus
 
     old = services()
     try:
-        release.install(cluster, {**cluster.values, "settings": {"PODBAY_LOG_FORMAT": "json"}})
+        release.install(
+            cluster,
+            {**cluster.values, "settings": cluster.values["settings"] | {"PODBAY_LOG_FORMAT": "json"}},
+        )
         eventually(lambda: services().isdisjoint(old), "the old pods to go")
         assert cluster.get(*secret)["data"] == before
         work.assert_kernel_runs_on()

@@ -95,7 +95,7 @@ def test_a_job_uses_its_namespaces_claims_config_maps_and_secrets(cluster):
     }
     cluster.run("create", "-f", "-", given=json.dumps(claim))
     cluster.run(
-        "create", "configmap", "code", "--from-literal=run.sh=echo $(cat /keys/a) $A $OWN > /data/out"
+        "create", "configmap", "code", "--from-literal=run.sh=echo $(cat /keys/a) $CACHE_DIR $OWN > /data/out"
     )
     cluster.run("create", "secret", "generic", "keys", "--from-literal=a=first", "--from-literal=b=second")
     cluster.api("PUT", "/me/secrets/OWN", {"value": "the administrator's own"})
@@ -106,13 +106,15 @@ def test_a_job_uses_its_namespaces_claims_config_maps_and_secrets(cluster):
     ]
     container = {
         "volumeMounts": [{"name": each["name"], "mountPath": f"/{each['name']}"} for each in volumes],
-        "env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "keys", "key": "b"}}}],
+        "env": [{"name": "CACHE_DIR", "valueFrom": {"secretKeyRef": {"name": "keys", "key": "b"}}}],
     }
     try:
         for script in ("bash /code/run.sh", "cat /data/out"):
             name = cluster.create(ipujob(script, container=container, pod={"volumes": volumes}))
             cluster.job_in(name, "Completed")
         assert cluster.run("logs", f"{name}-worker-0") == "first second\n"
+        [pod] = cluster.pods_of(name).values()
+        assert "fsGroup" not in pod["spec"]["securityContext"]  # which would change the claim's files
         assert "all of the project's files" in cluster.refusal("delete", "pvc", "podbay-files")
     finally:
         cluster.api("DELETE", "/me/secrets/OWN")

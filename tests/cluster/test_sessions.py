@@ -38,10 +38,10 @@ def test_a_repositorys_workspace_keeps_its_files_and_packages_and_can_be_browsed
 ):
     api, package = cluster.api, "alpha-1.0-py3-none-any.whl"
     address = repository({"requirements.txt": f"./{package}", package: wheel("alpha")})
-    workspace = api.create(repository=address, machine_type="IPUx2")
+    workspace = api.create(repository=address, machine_type="IPUx4")
     jupyter = api.jupyter(workspace)
     look = "import alpha, os; print(alpha.NAME, os.environ['NUM_AVAILABLE_IPU'], os.getuid())"
-    assert jupyter.run(look) == "alpha 2 61000"
+    assert jupyter.run(look) == "alpha 4 61000"
     assert jupyter.run(
         "import os; print(os.path.exists('/var/run/secrets'), 'PODBAY_LINK' in os.environ)"
     ) == ("False False")
@@ -51,14 +51,16 @@ def test_a_repositorys_workspace_keeps_its_files_and_packages_and_can_be_browsed
     assert api("GET", f"/workspaces/{workspace['id']}/files/notes.txt") == "precious"
 
     fork = api("POST", f"/workspaces/{workspace['id']}/fork", {"project": "lab"})
-    assert api.jupyter(fork).run(f"{look}; print(open('notes.txt').read())") == "alpha 2 61000\nprecious"
+    assert api.jupyter(fork).run(f"{look}; print(open('notes.txt').read())") == "alpha 4 61000\nprecious"
     assert cluster.pod_of(api.session_in(fork, "running"))["metadata"]["namespace"] == "lab"
 
 
 def test_a_cluster_that_does_not_enforce_policies_is_not_called_isolated(shared_cluster):
-    [host] = shared_cluster.api("GET", "/admin/hosts")["items"]
-    assert host["isolation"] == "kubernetes-unfenced"
-    assert any("does not enforce network policies" in notice for notice in host["notices"])
+    def host():
+        return shared_cluster.api("GET", "/admin/hosts")["items"][0]
+
+    eventually(lambda: "does not enforce network policies" in str(host()["notices"]), lambda: host())
+    assert host()["isolation"] == "kubernetes-unfenced"
 
 
 @pytest.mark.full
@@ -70,7 +72,7 @@ def test_ssh_and_a_web_app_are_reached_through_the_gateway(cluster, way, tmp_pat
         assert laptop.run("ssh", f"{workspace['id']}.podbay", script) == "4"
     jupyter = cluster.api.jupyter(workspace)
     jupyter.kernel().run(SERVE)
-    assert jupyter.http.get("podbay-gateway/apps/8050/page.txt").text == "served\n"
+    assert jupyter.http.get("proxy/8050/page.txt").text == "served\n"
 
 
 @pytest.mark.full
@@ -131,6 +133,7 @@ def test_an_image_from_a_registry_runs_and_one_that_cannot_be_pulled_says_why(cl
 def test_a_browser_goes_from_the_create_form_to_a_trained_model(cluster, page):
     page.goto(re.search(r"http\S+", release.in_web(cluster, "podbay", "sign-in-link"))[0])
     page.get_by_role("button", name="Sign in as").click()
+    page.goto(f"{cluster.url}/")
     page.get_by_role("link", name="Port a PyTorch model").click()
     click(page, "Create and start")
     page.wait_for_url(IN_JUPYTER)

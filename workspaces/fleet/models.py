@@ -146,6 +146,11 @@ class Host(models.Model):
         """Whether it runs only their sessions, because a session there can read everybody's files."""
         return self.isolation == "none" and policy.unisolated_sessions == "administrators"
 
+    @property
+    def runs_teams(self) -> bool:
+        """Whether its sandboxes have networks of their own, as a job's several workers need."""
+        return self.isolation not in ("none", "bubblewrap")
+
     def capacity(self, now: datetime) -> HostCapacity:
         """Describe it for the scheduler."""
         state = self.state_at(now)
@@ -158,4 +163,5 @@ class Host(models.Model):
             faulty_ipus=frozenset(self.faulty_ipus),
             unavailable="" if state == "ready" else state,
             only_administrators=self.only_administrators,
+            runs_teams=self.runs_teams,
         )

@@ -9,6 +9,7 @@ OWNER = "podbay/owner"  # an annotation: the account that is to own that project
 ROLE = "podbay/role"  # sandbox, files or probe
 INSTALLATION = "podbay/installation"
 HOST = "podbay/host"
+AGENT = "podbay/agent"
 SANDBOX = "podbay/sandbox"  # until its agent is done with it
 TEAM = "podbay/team"
 

@@ -22,6 +22,7 @@ class Needs:
     pod_size: int = 0  # files must not land on a host too small for the workspace's usual machine
     isolation: bool = False  # its user may run only on a host that keeps users apart
     project: UUID | None = None  # only if it has a reservation, so that all other alike needs are equal
+    team: bool = False  # it is several sandboxes that must reach each other
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class HostCapacity:
     faulty_ipus: frozenset[int] = frozenset()
     unavailable: str = ""  # why it takes no new session, such as "offline"
     only_administrators: bool = False  # since it does not keep users apart
+    runs_teams: bool = True
 
     def could_hold(self, needs: Needs) -> bool:
         """Say whether it has enough for this, when empty and in service."""
@@ -45,6 +47,7 @@ class HostCapacity:
             and needs.memory_bytes <= self.memory_bytes
             and needs.storage_pool in ("", self.storage_pool)
             and not (needs.isolation and self.only_administrators)
+            and (self.runs_teams or not needs.team)
         )
 
     def share_of(self, ipus: int) -> Needs:

@@ -73,6 +73,9 @@ class FleetState:
         self._to_isolate: set[UUID] = set()
         if any(host.only_administrators for host in self.hosts.values()):
             self._to_isolate = set(waiting.filter(user__is_superuser=False).values_list("id", flat=True))
+        self._teams: set[UUID] = set()
+        if len({host.runs_teams for host in self.hosts.values()}) > 1:  # with none, the host says why not
+            self._teams = set(waiting.filter(worker__job__recipe__team__gt=0).values_list("id", flat=True))
 
     def snapshot(self) -> scheduling.Snapshot:
         """Turn the rows into the scheduler's own types."""
@@ -108,7 +111,9 @@ class FleetState:
         return scheduling.Request(
             session_id=row.id,
             user=row.user_id,
-            needs=_needs(row, project, row.pool, row.usual_ipus or 0, row.id in self._to_isolate),
+            needs=_needs(
+                row, project, row.pool, row.usual_ipus or 0, row.id in self._to_isolate, row.id in self._teams
+            ),
             span=span_of(timedelta(seconds=row.time_limit_seconds)),
             created_at=row.created_at,
             rank=row.rank,
@@ -143,9 +148,14 @@ def held_up(queued: SessionQuerySet, silent_hosts: Collection[UUID]) -> SessionQ
 
 
 def _needs(
-    row: Row, project: UUID | None, pool: str = "", usual_ipus: int = 0, isolation: bool = False
+    row: Row,
+    project: UUID | None,
+    pool: str = "",
+    usual_ipus: int = 0,
+    isolation: bool = False,
+    team: bool = False,
 ) -> scheduling.Needs:
     cores = row.cores if RULES[row.kind].books_cores else 0
     # Opening a new workspace's files must not put them on a host too small for its usual machine type.
     pod_size = usual_ipus if row.kind == Kind.FILES and not pool else 0
-    return _shared_needs(row.ipu_count, cores, row.memory_bytes, pool, pod_size, isolation, project)
+    return _shared_needs(row.ipu_count, cores, row.memory_bytes, pool, pod_size, isolation, project, team)

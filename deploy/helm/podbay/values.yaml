@@ -27,12 +27,9 @@ service:
   gateway: {type: ClusterIP}
   ssh: {type: ClusterIP}
 
-# One for each IPU-POD. Its sessions run on the nodes that nodeSelector picks.
-hosts:
-  pod16:
-    ipus: 16
-    nodeSelector: {}
-    tolerations: []
+# One for each IPU-POD, such as `pod16: {ipus: 16, nodeSelector: {}, tolerations: []}`.
+# Its sessions run on the nodes that nodeSelector picks.
+hosts: {}
 
 storage:
   # A class that offers ReadWriteMany, for each project's claim and the control plane's. Blank for the default.

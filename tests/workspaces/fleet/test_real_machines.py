@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.jobs import submit
+from tests.support.team import team_job
 from tests.support.world import GIB, fresh
 from workspaces.errors import Forbidden
 from workspaces.jobs import actions as jobs
@@ -62,6 +64,13 @@ def test_in_a_mixed_fleet_others_wait_for_a_host_that_keeps_users_apart(world):
     assert (first.host.name, second.state) == ("isolated", "queued")
     assert plain.sync().checks == []  # which would run git there for them
     assert world.session(world.admin(), machine_type="IPUx16").host.name == "plain"
+
+
+def test_in_a_mixed_fleet_several_workers_go_to_a_host_with_networks(world):
+    world.host("processes", isolation="bubblewrap"), world.host("containers")
+    both = [submit(team_job(ipusPerJobInstance="16"), actor=world.admin()) for _ in range(2)]
+    hosts = [job.workers.get().session.host for job in both]
+    assert [host and host.name for host in hosts] == ["containers", None]
 
 
 def test_a_host_that_asks_is_told_the_images_that_workspaces_keep_even_in_the_trash(world, client):

@@ -75,6 +75,7 @@ class Observation:
     state: SandboxState
     port: int | None = None  # Jupyter's, on the host, if the runtime maps ports
     address: str = ""  # its own, if it has one that the gateway or its team can reach
+    is_pulling: bool = False  # it still waits for its image, which the runtime itself fetches
     out_of_memory: bool = False
     problem: str = ""  # why an exited sandbox never began
     output: str = ""  # the last that an exited sandbox printed

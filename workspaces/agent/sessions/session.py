@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import nullcontext, suppress
 
+from workspaces.agent.background import in_background
 from workspaces.agent.errors import HostError, RuntimeUnavailable, SetupError, printable
 from workspaces.agent.host import Host
 from workspaces.agent.sessions import endings, team
@@ -22,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 STOP_SECONDS = 18  # more than the sandbox's first process allows for saving and shutting down
 MAX_OUTPUT_NAMES = 50
+LISTING_SECONDS = 60
 
 
 class Session:
@@ -158,7 +160,8 @@ class Session:
 
     def _list_outputs(self) -> None:
         try:
-            outputs = self._host.volumes.collect_outputs(self.state.volume)
+            listing = in_background(lambda: self._host.volumes.collect_outputs(self.state.volume))
+            outputs = listing.result(LISTING_SECONDS)
         except (HostError, OSError) as error:  # the files stay, and the IPUs must not wait for their names
             logger.warning("The outputs of session %s could not be listed: %s", self.id, error)
         else:

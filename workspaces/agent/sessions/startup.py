@@ -212,6 +212,8 @@ class Startup:
             if time.monotonic() >= next_observation:
                 observation, team_addresses = observe(state), team.addresses_once_up(state)
                 next_observation = time.monotonic() + OBSERVE_SECONDS
+                if observation:
+                    self._follow_pull(observation)
             setup = self._read_setup()
             if setup.problem:
                 raise endings.setup_failed(state.log.masked(setup.problem))
@@ -224,6 +226,14 @@ class Startup:
                 return self._endpoint(observation.address or self._host.config.host_address, port)
             self._disk.check()
             self._sleep(self._poll_seconds(time.monotonic() - began))
+
+    def _follow_pull(self, observation: Observation) -> None:
+        """Give an image that the runtime pulls the time that any other has."""
+        if observation.is_pulling:
+            self._enter_step(Step.IMAGE)
+        elif self._step is Step.IMAGE:
+            self._state.send_deadline(time.time() + SETUP_SECONDS)
+            self._enter_step(Step.SANDBOX)
 
     def _jupyter_port(self, observation: Observation) -> int | None:
         """Give the port for the gateway, once Jupyter listens."""

@@ -121,6 +121,9 @@ def session_variables(
     variables |= spec.environment
     if spec.workload.kind == "job":
         variables |= spec.workload.command.environment
+    for referenced in sandbox.job_pod.extras.env if sandbox.job_pod else []:
+        if not referenced["name"].startswith("PODBAY_"):  # Kubernetes gives the pod its value
+            variables.pop(referenced["name"], None)
     # Last, so that nobody's own variable can replace them.
     variables |= ipus.variables
     variables["IPUSIM_STATE_DIR"] = str(simulator_folder(paths))

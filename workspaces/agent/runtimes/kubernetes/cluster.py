@@ -10,7 +10,7 @@ from uuid import UUID
 import httpx2
 from lightkube import ALL_NS, ApiError, Client, ConfigError, KubeConfig
 from lightkube.models.meta_v1 import ObjectMeta
-from lightkube.resources.core_v1 import Namespace, PersistentVolumeClaim, Pod, Secret
+from lightkube.resources.core_v1 import Namespace, Node, PersistentVolumeClaim, Pod, Secret
 from lightkube.resources.networking_v1 import NetworkPolicy
 from lightkube.resources.rbac_authorization_v1 import RoleBinding
 
@@ -23,6 +23,7 @@ FORBIDDEN, NOT_FOUND, CONFLICT = 403, 404, 409
 _REFUSALS = (400, FORBIDDEN, NOT_FOUND, CONFLICT, 422)
 RECHECK_SECONDS = 300  # after which a namespace is found and set up again
 GRANT_SECONDS = 5
+NODES_SECONDS = 5  # for which their states are remembered
 
 T = TypeVar("T")
 
@@ -50,6 +51,7 @@ class Cluster:
                 f"There is no way to Kubernetes ({error}). Run the agent from the chart."
             ) from error
         self._namespaces: dict[UUID | None, tuple[str, float]] = {}
+        self._lost_nodes: tuple[set[str], float] = set(), 0.0
         self._lock = threading.Lock()
 
     @contextmanager
@@ -73,6 +75,25 @@ class Cluster:
         with self.api() as api, ignoring(NOT_FOUND):
             return api.get(Pod, name, namespace=namespace)
         return None
+
+    def lost_nodes(self) -> set[str]:
+        """Name the POD's nodes that have stopped reporting."""
+        names, checked_at = self._lost_nodes
+        if time.monotonic() > checked_at + NODES_SECONDS:
+            names = {
+                node.metadata.name or ""
+                for node in self.nodes()
+                if node.metadata and node.status
+                for each in node.status.conditions or []
+                if (each.type, each.status) == ("Ready", "Unknown")
+            }
+            self._lost_nodes = names, time.monotonic()
+        return names
+
+    def nodes(self) -> list[Node]:
+        """List the POD's nodes."""
+        with self.api() as api:
+            return list(api.list(Node, labels=dict(self.config.node_selector)))
 
     def create(self, kind: Any, namespace: str, manifest: manifests.Manifest) -> None:
         """Create an object, unless one of its name is there."""

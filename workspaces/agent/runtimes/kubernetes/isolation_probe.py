@@ -66,7 +66,7 @@ class IsolationProbe:
         main = manifests.container("probe", config.service_image, command, cores=1, memory_bytes=2**27)
         main["readinessProbe"] = {"tcpSocket": {"port": network.JUPYTER_PORT}, "periodSeconds": 1}
         name = f"{RESERVED_PREFIX}probe-{secrets.token_hex(4)}"
-        manifest = manifests.pod(cluster.host_config, name, "probe", main, more_labels={})
+        manifest = manifests.pod(cluster.host_config, name, "probe", main)
         with socket.create_server(("0.0.0.0", config.link_port + 1)):
             created = cluster.create_pod(cluster.namespace_of(None), manifest)
             try:

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -37,17 +37,18 @@ from workspaces.protocol import kubernetes as labels
 START_SECONDS = 300
 SURELY_ENDED_SECONDS = 45  # after which one that has lost its agent has ended itself, wherever it is
 POLL_SECONDS = 0.2
+_WALKS = ("copy", "clear", "measure", "measure_project", "purge", "purge_project", "remove_home")
 
 
 class KeeperPod:
     """One project's keeper, for this host. Its pod starts at the first call, and again if it is lost."""
 
-    def __init__(self, cluster: Cluster, links: LinkServer, project_id: UUID, host_key: str) -> None:
+    def __init__(self, cluster: Cluster, links: LinkServer, project_id: UUID) -> None:
         self.run_name = ""  # of the pod that may connect
         self._cluster = cluster
         self._links = links
         self._project_id = project_id
-        self._host_key = host_key
+        self._long_calls = threading.Semaphore(WORKERS // 2)  # so that starts and stops find a connection
         self._lifeline: ServerConnection | None = None
         self._is_connected = threading.Event()
         self._idle: queue.Queue[tuple[ServerConnection, threading.Event]] = queue.Queue()
@@ -60,8 +61,9 @@ class KeeperPod:
     ) -> Any:
         """Call a method of the store on the claim. Raises `OSError` if there is no keeper to be had."""
         request = Call(method=method, arguments=to_jsonable_python(arguments)).model_dump_json()
+        is_long = upload or download or method in _WALKS
         try:
-            with self._connection() as connection:
+            with self._long_calls if is_long else nullcontext(), self._connection() as connection:
                 connection.send(request)
                 reply = _follow(connection, upload, download)
         except (ConnectionClosed, ValidationError) as error:
@@ -110,14 +112,16 @@ class KeeperPod:
             self._calls_under_way.pop()
 
     def _take_idle(self) -> tuple[ServerConnection, threading.Event]:
-        while True:
+        limit = time.monotonic() + START_SECONDS
+        while time.monotonic() < limit:
             with self._lock:
-                if not self._is_connected.is_set():
+                if not self._is_connected.is_set() and time.monotonic() < limit:
                     self._start()
             with suppress(queue.Empty):
                 connection, done = self._idle.get(timeout=1)
                 if connection.state is State.OPEN:
                     return connection, done
+        raise OSError(errno.EIO, "The pod that keeps the project's files does not answer")
 
     def _disconnect(self) -> None:
         self.run_name, lifeline, self._lifeline = "", self._lifeline, None
@@ -145,7 +149,8 @@ class KeeperPod:
                 raise OSError(errno.EIO, str(error)) from error
 
     def _replace_pod(self) -> Pod:
-        cluster, name = self._cluster, f"{labels.RESERVED_PREFIX}files-{self._host_key}"
+        cluster = self._cluster
+        name = f"{labels.RESERVED_PREFIX}files-{manifests.agent_key(cluster.host_config)}"
         namespace, began = cluster.namespace_of(self._project_id), time.monotonic()
         while earlier := cluster.pod(namespace, name):
             cluster.delete_pod(earlier, 0 if time.monotonic() > began + SURELY_ENDED_SECONDS else 1)
@@ -157,9 +162,7 @@ class KeeperPod:
         main["volumeMounts"] = [{"name": manifests.CLAIM, "mountPath": str(keeper.ROOT)}]
         if (floor := cluster.host_config.host_free_floor_gib) is not None:
             main["env"] = [{"name": "PODBAY_HOST_FREE_FLOOR_GIB", "value": str(floor)}]
-        manifest = manifests.pod(
-            cluster.host_config, name, "files", main, more_labels={labels.HOST: self._host_key}
-        )
+        manifest = manifests.pod(cluster.host_config, name, "files", main)
         manifest["spec"]["volumes"] = [manifests.claim_volume()]
         self.run_name = f"{self._project_id}.{secrets.token_hex(8)}"
         return linked_pods.create(
@@ -171,6 +174,8 @@ class KeeperPod:
             pod = self._cluster.pod(*place_of(created))
             if pod is None:
                 reason = "was deleted"
+            elif pod_status.is_cut_off(self._cluster, pod):
+                raise RuntimeUnavailable("The pod that keeps the project's files is on a node that is lost")
             elif ended := pod_status.termination(pod):
                 reason = f"failed: {(ended.message or '').strip()[-300:]}"
             else:

@@ -1,5 +1,6 @@
 """What all of Podbay's pods have in common, and the other objects of a project's namespace."""
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +17,27 @@ REQUESTED_CORES = 0.05
 REQUESTED_MEMORY_BYTES = 128 * 2**20
 
 
-def pod(config: HostConfig, name: str, role: str, main: Manifest, *, more_labels: dict[str, str]) -> Manifest:
+def agent_key(config: HostConfig) -> str:
+    """Tell an agent's objects from those of the others, also before it has joined."""
+    assert config.kubernetes
+    return hashlib.sha256(f"{config.host_address}:{config.kubernetes.link_port}".encode()).hexdigest()[:8]
+
+
+def pod(
+    config: HostConfig, name: str, role: str, main: Manifest, more_labels: dict[str, str] | None = None
+) -> Manifest:
     """Describe a pod that runs one container once, with no privilege and no way to Kubernetes' API."""
     assert config.kubernetes
     cluster, uid = config.kubernetes, config.sandbox_uid
     return {
         "metadata": {
             "name": name,
-            "labels": {**more_labels, labels.RELEASE: cluster.release, labels.ROLE: role},
+            "labels": {
+                **(more_labels or {}),
+                labels.RELEASE: cluster.release,
+                labels.AGENT: agent_key(config),
+                labels.ROLE: role,
+            },
         },
         "spec": {
             "containers": [main],

@@ -7,7 +7,7 @@ from workspaces.agent.config import HostConfig
 from workspaces.agent.images.debian_mirror import own_debian_mirror
 from workspaces.agent.network import operator_settings
 from workspaces.agent.network.destinations import LINK_LOCAL, PRIVATE, Destination, destinations
-from workspaces.agent.runtimes.kubernetes.manifests import Manifest
+from workspaces.agent.runtimes.kubernetes.manifests import Manifest, agent_key
 from workspaces.protocol import kubernetes as labels
 
 JUPYTER_PORT = 8888
@@ -25,9 +25,9 @@ def sandbox_policy(config: HostConfig) -> Manifest:
         return [{"namespaceSelector": {"matchLabels": namespace}, "podSelector": {"matchLabels": pods}}]
 
     return {
-        "metadata": {"name": f"{labels.RESERVED_PREFIX}pods"},
+        "metadata": {"name": f"{labels.RESERVED_PREFIX}pods-{agent_key(config)}"},
         "spec": {
-            "podSelector": {"matchLabels": {labels.RELEASE: cluster.release}},
+            "podSelector": {"matchLabels": {labels.AGENT: agent_key(config)}},
             "policyTypes": ["Ingress", "Egress"],
             "ingress": [{"from": service("gateway"), "ports": [{"port": JUPYTER_PORT}]}],
             "egress": [

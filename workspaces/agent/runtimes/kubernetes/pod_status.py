@@ -30,10 +30,17 @@ def is_ready(pod: Pod) -> bool:
     return (ready := _condition(pod, "Ready")) is not None and ready.status == "True"
 
 
-def is_cut_off(pod: Pod) -> bool:
-    """Say whether its node has stopped reporting. Kubernetes then calls it unready, but not its container."""
-    containers = _condition(pod, "ContainersReady")
-    return not has_ended(pod) and containers is not None and containers.status == "True" and not is_ready(pod)
+def is_cut_off(cluster: Cluster, pod: Pod) -> bool:
+    """Say whether it may still run, on a node that has stopped reporting."""
+    node = pod.spec and pod.spec.nodeName
+    return bool(node) and not has_ended(pod) and not is_ready(pod) and node in cluster.lost_nodes()
+
+
+def is_pulling(cluster: Cluster, pod: Pod) -> bool:
+    """Say whether it waits for an image, and has done so for long."""
+    if phase(pod) != "Pending" or age_seconds(pod) < cluster.config.pending_seconds:
+        return False
+    return any(each.reason == "Pulling" for each in _events(cluster, pod))
 
 
 def age_seconds(pod: Pod) -> float:
@@ -65,13 +72,17 @@ def why_stuck(cluster: Cluster, pod: Pod) -> str:
 
 def _obstacle(cluster: Cluster, pod: Pod) -> Event | None:
     """Find the warning that still holds. Kubernetes also calls a pod unready to start while it pulls."""
-    assert pod.metadata
-    with cluster.api() as api:
-        about_it = {"involvedObject.uid": pod.metadata.uid}
-        events = list(api.list(Event, namespace=place_of(pod)[0], fields=about_it))  # type: ignore[arg-type]
+    events = _events(cluster, pod)
     if any(each.reason == "Pulling" for each in events):
         return None
     return next((each for each in events if each.reason in _STUCK_EVENTS), None)
+
+
+def _events(cluster: Cluster, pod: Pod) -> list[Event]:
+    assert pod.metadata
+    with cluster.api() as api:
+        about_it = {"involvedObject.uid": pod.metadata.uid}
+        return list(api.list(Event, namespace=place_of(pod)[0], fields=about_it))  # type: ignore[arg-type]
 
 
 def _containers(pod: Pod) -> list[ContainerStatus]:
@@ -86,4 +97,5 @@ def _condition(pod: Pod, kind: str) -> PodCondition | None:
 def _clause(what: str, message: str | None) -> str:
     # The scheduler goes on to say that evicting other pods would not help.
     cause = " ".join((message or "no reason was given").split()).partition(" preemption:")[0]
+    cause = cause.replace(" no new claims to deallocate,", "")
     return f"{what}: {cause[:600].rstrip('., ')}"

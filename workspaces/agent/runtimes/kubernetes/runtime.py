@@ -4,7 +4,7 @@ import math
 import time
 from dataclasses import replace
 
-from lightkube.resources.core_v1 import Node, Pod
+from lightkube.resources.core_v1 import Pod
 from lightkube.resources.networking_v1 import NetworkPolicy
 from lightkube.types import PatchType
 from lightkube.utils.quantity import parse_quantity
@@ -110,7 +110,9 @@ class KubernetesRuntime(Runtime):
         notices = self._probe.notices()
         self.isolates_network = not notices
         lost = {
-            pod.spec.nodeName for pod in self._pods_of(identity) if pod.spec and pod_status.is_cut_off(pod)
+            pod.spec.nodeName
+            for pod in self._pods_of(identity)
+            if pod.spec and pod_status.is_cut_off(self._cluster, pod)
         }
         return notices + [
             f"The node {name} does not answer, so its sessions keep their IPUs until their deadlines. "
@@ -170,8 +172,10 @@ class KubernetesRuntime(Runtime):
         if reason := pod_status.why_stuck(self._cluster, pod):
             problem = f"Its pod {reason}. Change what that names, or tell the operator."
             return Observation(SandboxState.EXITED, problem=problem)
-        if pod_status.is_cut_off(pod):
+        if pod_status.is_cut_off(self._cluster, pod):
             raise RuntimeUnavailable(f"The node {pod.spec.nodeName} does not answer.")
+        if pod_status.is_pulling(self._cluster, pod):
+            return Observation(SandboxState.RUNNING, is_pulling=True)
         if not pod.status.podIP:
             return Observation(SandboxState.RUNNING)
         return Observation(SandboxState.RUNNING, port=network.JUPYTER_PORT, address=pod.status.podIP)
@@ -186,7 +190,7 @@ class KubernetesRuntime(Runtime):
                 self._leave_to_its_job(pod)
             elif stays and pod_status.phase(pod) != "Pending" and waited < grace_seconds:
                 pass  # it has been told through its channel, and its log goes if it is deleted
-            elif pod_status.is_cut_off(pod) and self._has_surely_ended(sandbox_id):
+            elif pod_status.is_cut_off(self._cluster, pod) and self._has_surely_ended(sandbox_id):
                 self._cluster.delete_pod(pod, 0)
             elif not was_deleted:
                 self._cluster.delete_pod(pod, max(1, math.ceil(grace_seconds - waited)))
@@ -213,8 +217,7 @@ def _sandbox_id(pod: Pod) -> str | None:
 
 def _capacity(cluster: Cluster) -> Capacity:
     """Give what the largest of the POD's nodes has, as no pod can have more."""
-    with cluster.api() as api:
-        nodes = list(api.list(Node, labels=dict(cluster.config.node_selector)))
+    nodes = cluster.nodes()
     offers = [node.status.allocatable for node in nodes if node.status and node.status.allocatable]
     if not offers:
         raise HostError(

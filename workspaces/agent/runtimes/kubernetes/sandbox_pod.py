@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from workspaces.agent.config import HostConfig
 from workspaces.agent.runtimes.base import Mount, Sandbox
@@ -130,7 +131,24 @@ def _give_to_job(pod: Manifest, job_pod: JobPod) -> None:
     main["volumeMounts"] += extras.volume_mounts
     main["env"] += extras.env
     main["envFrom"] = extras.env_from
-    pod["spec"]["volumes"] += extras.volumes
+    volumes = extras.volumes
+    if any("persistentVolumeClaim" in volume for volume in volumes):
+        # Kubernetes would give every file of those claims to this group. Podbay's own claim has it already.
+        del pod["spec"]["securityContext"]["fsGroup"]
+        volumes = _readable_without_group(volumes)
+    pod["spec"]["volumes"] += volumes
+
+
+def _readable_without_group(part: Any) -> Any:
+    """Let anybody in the pod read the files of its Secrets and ConfigMaps, which belong to root."""
+    if isinstance(part, list):
+        return [_readable_without_group(each) for each in part]
+    if isinstance(part, dict):
+        return {
+            key: value | value >> 6 if key in ("mode", "defaultMode") else _readable_without_group(value)
+            for key, value in part.items()
+        }
+    return part
 
 
 def _mount(pod: Manifest, volume: Manifest, *mounts: Mount) -> None:

@@ -4,7 +4,7 @@ An agent cannot mount them, so a keeper pod works on each.
 """
 
 import errno
-import hashlib
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from workspaces import archives
 from workspaces.agent.runtimes.base import Mount
-from workspaces.agent.runtimes.kubernetes import keeper, pod_status
+from workspaces.agent.runtimes.kubernetes import keeper, manifests, pod_status
 from workspaces.agent.runtimes.kubernetes.cluster import Cluster
 from workspaces.agent.runtimes.kubernetes.keeper_pod import KeeperPod
 from workspaces.agent.runtimes.kubernetes.links import Handler, LinkServer
@@ -49,8 +49,7 @@ class ClaimVolumeStore(VolumeStore):
         self._links = links
         self._config = cluster.host_config
         self._layout = LocalVolumeStore(self._config.model_copy(update={"host_storage_dir": keeper.ROOT}))
-        address = f"{self._config.host_address}:{cluster.config.link_port}"
-        self._host_key = hashlib.sha256(address.encode()).hexdigest()[:8]
+        self._copying = threading.Lock()
         self._keepers: dict[UUID, KeeperPod] = {}
         links.route("keepers", self._find_keeper)
 
@@ -107,7 +106,8 @@ class ClaimVolumeStore(VolumeStore):
         if sender is receiver:
             sender.call("copy", source=source, target=target, folders=folders, home=home)
         elif not receiver.call("has", volume=target):
-            sender.call("send_copy", upload=pass_on, source=source, folders=folders, home=home)
+            with self._copying:  # two in opposite directions could each hold what the other waits for
+                sender.call("send_copy", upload=pass_on, source=source, folders=folders, home=home)
 
     def pack(self, volume: VolumeId, folder: Folder, title: str, upload: Upload) -> None:
         self._keeper(volume.project).call("pack", upload, volume=volume, folder=folder, title=title)
@@ -140,15 +140,15 @@ class ClaimVolumeStore(VolumeStore):
         """End the keepers that nothing has needed lately, and remove the pods of those that have ended."""
         for each in list(self._keepers.values()):
             each.dismiss_if_idle(idle_seconds)
-        for pod in self._cluster.pods({labels.ROLE: "files", labels.HOST: self._host_key}):
+        for pod in self._cluster.pods(
+            {labels.ROLE: "files", labels.AGENT: manifests.agent_key(self._config)}
+        ):
             if pod_status.has_ended(pod):
                 self._cluster.delete_pod(pod, 1)
 
     def _keeper(self, project_id: UUID) -> KeeperPod:
         if project_id not in self._keepers:
-            self._keepers.setdefault(
-                project_id, KeeperPod(self._cluster, self._links, project_id, self._host_key)
-            )
+            self._keepers.setdefault(project_id, KeeperPod(self._cluster, self._links, project_id))
         return self._keepers[project_id]
 
     def _find_keeper(self, run_name: str) -> Handler | None:
