@@ -16,6 +16,9 @@ try:
 except ImportError:
     import tomli as tomllib
 
+# Once a test has used gRPC, its handlers for fork would run in every child, and can abort one before exec.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+
 TEMPLATES = {
     path.parent.name: tomllib.loads(path.read_text()) for path in (ROOT / "notebooks").glob("*/template.toml")
 }

@@ -100,7 +100,6 @@ def _inputs(request: Any) -> list[Input]:
 def _values(tensor: Any) -> list[Any]:
     field = CONTENTS.get(tensor.datatype)
     if field is None or any(found.name != field for found, _ in tensor.contents.ListFields()):
-        raise InvalidArgument(
-            f"The input '{tensor.name}' is {tensor.datatype}. Put its data in {field or 'raw_input_contents'}."
-        )
+        place = field or "raw_input_contents"
+        raise InvalidArgument(f"The input '{tensor.name}' is {tensor.datatype}. Put its data in {place}.")
     return list(getattr(tensor.contents, field))
