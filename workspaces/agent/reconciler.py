@@ -1,6 +1,7 @@
 """The reconcile loop: report what is, hear what should be, and close the difference."""
 
 import logging
+import math
 import threading
 from concurrent.futures import Future
 from datetime import UTC, datetime
@@ -18,7 +19,7 @@ from workspaces.agent.housekeeping import Housekeeping
 from workspaces.agent.network.control_plane import ControlPlaneClient
 from workspaces.agent.network.wake_listener import WakeListener
 from workspaces.agent.runtimes.selection import RuntimeParts
-from workspaces.agent.sessions import source_checks
+from workspaces.agent.sessions import results, source_checks
 from workspaces.agent.sessions.records import RecordStore
 from workspaces.agent.sessions.session import Session
 from workspaces.agent.sessions.source_checks import SourceCheck
@@ -96,7 +97,8 @@ class Reconciler:
 
     def _report(self) -> Report:
         # Before the facts, so that a session's faulty IPUs are among them.
-        sessions = [session.state.report() for session in self._sessions.values()]
+        due = self._results_due()
+        sessions = [each.state.report(with_results=each.id in due) for each in self._sessions.values()]
         sessions += [
             SessionReport(id=order.id, phase=Phase.PREPARING if order.wanted == "start" else Phase.UNKNOWN)
             for order in self._held_back
@@ -111,6 +113,11 @@ class Reconciler:
             storage_tasks=[task.result() for task in self._storage_tasks.values() if task.done()],
             wants_pinned_images=self._housekeeping.pruning_is_due and not has_adopted_sessions,
         )
+
+    def _results_due(self) -> list[UUID]:
+        """Choose the sessions whose results have waited longest."""
+        since = {id: session.state.results.unsent_since for id, session in self._sessions.items()}
+        return sorted(since, key=lambda id: since[id] or math.inf)[: results.PER_REPORT]
 
     def _facts(self) -> HostFacts:
         host, traits = self._host, self._host.runtime.traits
@@ -154,6 +161,8 @@ class Reconciler:
                 continue
             if reported.log:
                 session.state.log.mark_delivered(reported.log)
+            if reported.results:
+                session.state.results.mark_delivered(reported.results)
             placed_here_again = reported.place_again and order is not None and order.wanted == "start"
             if reported.phase is Phase.GONE and (order is None or placed_here_again):
                 self._records.remove(reported.id)

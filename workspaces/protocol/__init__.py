@@ -26,6 +26,7 @@ from workspaces.protocol.orders import (
     Author,
     CheckOrder,
     Command,
+    DeploymentWorkload,
     FilesWorkload,
     GitCredential,
     GitKeys,
@@ -56,6 +57,7 @@ from workspaces.protocol.reports import (
     StorageTaskReport,
     Usage,
 )
+from workspaces.protocol.results import Metrics, Provenance, Results
 
 __all__ = [
     "MAX_LISTED",
@@ -71,6 +73,7 @@ __all__ = [
     "CheckOrder",
     "CheckReport",
     "Command",
+    "DeploymentWorkload",
     "EndReason",
     "Endpoint",
     "FilesWorkload",
@@ -85,13 +88,16 @@ __all__ = [
     "ListedFile",
     "Listing",
     "LogChunk",
+    "Metrics",
     "NotebookWorkload",
     "Orders",
     "Partition",
     "Phase",
     "PodExtras",
     "ProjectReading",
+    "Provenance",
     "Report",
+    "Results",
     "Sentence",
     "SessionOrder",
     "SessionReport",

@@ -44,7 +44,7 @@ class Author(Message):
 
 
 class Command(Message):
-    """What a job's worker runs in place of Jupyter. As in Kubernetes, `command` replaces an entry point."""
+    """What a sandbox runs in place of Jupyter. As in Kubernetes, `command` replaces an entry point."""
 
     command: list[str] = []
     args: list[str] = []
@@ -133,7 +133,16 @@ class JobWorkload(Message):
     pods: list[JobPod] = []  # of a job that came through kubectl: the command's, and then the team's
 
 
-Workload = Annotated[NotebookWorkload | FilesWorkload | JobWorkload, Field(discriminator="kind")]
+class DeploymentWorkload(Message):
+    """A server, in Jupyter's place. The session is ready once it listens."""
+
+    kind: Literal["deployment"] = "deployment"
+    command: Command
+
+
+Workload = Annotated[
+    NotebookWorkload | FilesWorkload | JobWorkload | DeploymentWorkload, Field(discriminator="kind")
+]
 
 
 class SessionSpec(Message):
@@ -192,7 +201,7 @@ class StorageTaskOrder(Message):
     `TRANSFER_PATH` with the move's id, and reports the digest of the tree. `import` GETs that stream, unpacks
     it aside, and puts it in place only if the unpacked tree has `digest`. `copy` makes the workspace from
     `folders` of the one called `source_id`, where "home" is one person's. `pack` PUTs one folder, renamed
-    `title`, as a gzipped tar with the task's own id. `read` PUTs the file at `path` in `notebooks` likewise,
+    `title`, as a gzipped tar with the task's own id. `read` PUTs the file at `path` in one folder likewise,
     or a folder's `Listing`. `remove_home` removes one person's home, and `purge_project` a project's folder.
     """
 
@@ -204,6 +213,7 @@ class StorageTaskOrder(Message):
     digest: str = ""
     source_id: UUID | None = None
     source_project_id: UUID | None = None
+    outputs_of: UUID | None = None  # of the source's project; a copy gets its /outputs as notebooks/outputs
     folders: list[Folder] = []
     home: Home = Home()
     title: Slug = "files"

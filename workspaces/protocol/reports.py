@@ -20,6 +20,7 @@ from workspaces.protocol.common import (
     Step,
     Text,
 )
+from workspaces.protocol.results import Results
 
 
 class HostFacts(Message):
@@ -44,7 +45,7 @@ class HostFacts(Message):
 
 
 class Endpoint(Message):
-    """Where the gateway finds Jupyter, whose base URL is `/s/<sandbox>/`."""
+    """Where the gateway finds a deployment's server; or Jupyter, whose base URL is `/s/<sandbox>/`."""
 
     sandbox: str = Field(pattern=r"^[0-9a-f]{32}$")  # random, and never used twice
     address: str = Field(pattern=r"^[A-Za-z0-9.:-]{1,253}$")
@@ -99,7 +100,7 @@ class SessionReport(Message):
     image: Sentence = ""
     image_version: str = Field("", pattern=r"^[\w:.-]{0,100}$")
     newer_image: bool = False  # than `image_version`
-    endpoint: Endpoint | None = None  # with `ready`, unless it runs a command
+    endpoint: Endpoint | None = None  # with `ready`, unless it is a job
     ready_at: AwareDatetime | None = None
     deadline: AwareDatetime | None = None  # as the sandbox itself now has it
     usage: Usage = Usage()
@@ -112,6 +113,7 @@ class SessionReport(Message):
     output_offset: int = Field(0, ge=0, le=MAX_LOG)  # where in the log the set-up ends
     exit_code: int | None = Field(None, ge=0, le=255)
     outputs: list[Sentence] = Field([], max_length=50)  # names at the top of /outputs, once it has ended
+    results: Results | None = None  # whole, whenever they have changed
 
 
 class CheckReport(Message):

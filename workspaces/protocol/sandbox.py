@@ -73,7 +73,7 @@ class StagedSource(Message):
 
 
 class JobCommand(Message):
-    """A job's whole command line, and the folder in which it runs."""
+    """A job's or a deployment's whole command line, and the folder in which it runs."""
 
     command: list[str]
     folder: str
@@ -85,9 +85,9 @@ class SessionAssignment(Message):
     """The session that a sandbox is to serve."""
 
     id: str
-    workload: Literal["notebook", "files", "job"]
-    interface: Interface | None  # unless it is a job
-    job: JobCommand | None
+    workload: Literal["notebook", "files", "job", "deployment"]
+    interface: Interface | None  # of Jupyter
+    job: JobCommand | None  # or what runs in its place
     source: StagedSource
     source_problem: str  # why it could not be staged, which only a "files" session survives
     requirements_file: str
@@ -149,11 +149,12 @@ class SetupProgress(Message):
 
 
 class ServerStatus(Message):
-    """Jupyter's port, once it listens, and when it was last used. Times are Unix seconds."""
+    """The server's port, once it listens, and when Jupyter was last used. Times are Unix seconds."""
 
     port: int | None = Field(None, ge=1, le=65535)
     last_active: FiniteFloat = 0
     sampled_at: FiniteFloat = 0
+    problem: Sentence = ""  # why a deployment's server was given up
 
 
 class JobResult(Message):

@@ -17,7 +17,10 @@ import websocket
 
 from podbay_toolkit import control
 
-MESSAGES = ("setup.json", "server.json", "usage.json", "result.json", "exit.json", "scratch.json")
+MESSAGES = [
+    f"{name}.json"
+    for name in ("setup", "server", "usage", "metrics", "provenance", "result", "exit", "scratch")
+]
 LOG_BLOCK_BYTES = 2**20
 MOST_LOG_BYTES = 8 * 2**20
 EAGER_POLL_SECONDS, POLL_SECONDS = 0.02, 0.2  # before the session is ready, and after

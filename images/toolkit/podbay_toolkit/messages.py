@@ -36,7 +36,7 @@ class StagedSource(TypedDict):
 
 
 class JobCommand(TypedDict):
-    """What a job runs, and where."""
+    """What a job or a deployment runs, and where."""
 
     command: list[str]
     folder: str
@@ -48,7 +48,7 @@ class SessionAssignment(TypedDict, total=False):
     """The session that the sandbox serves. It is empty in a warm sandbox that has none yet."""
 
     id: str
-    workload: Literal["notebook", "files", "job"]
+    workload: Literal["notebook", "files", "job", "deployment"]
     interface: Literal["lab", "notebook"] | None
     job: JobCommand | None
     source: StagedSource

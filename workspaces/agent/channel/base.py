@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from workspaces.filesystem import DiskUsage
-from workspaces.protocol import Usage
+from workspaces.protocol import Results, Usage
 from workspaces.protocol.sandbox import (
     CheckAssignment,
     GitSettings,
@@ -53,7 +53,7 @@ class SandboxChannel(ABC):
 
     @abstractmethod
     def read_server(self, sandbox_id: str) -> ServerStatus:
-        """Say whether Jupyter listens, and when it was last used."""
+        """Say whether the sandbox's server listens, and when it was last used."""
 
     @abstractmethod
     def read_usage(self, sandbox_id: str) -> Usage:
@@ -62,6 +62,10 @@ class SandboxChannel(ABC):
     @abstractmethod
     def read_job_result(self, sandbox_id: str) -> JobResult:
         """Say how a job's command ended."""
+
+    @abstractmethod
+    def read_results(self, sandbox_id: str) -> Results:
+        """Give a job's metrics so far, and what it began with."""
 
     @abstractmethod
     def read_exit(self, sandbox_id: str) -> SandboxExit:

@@ -28,7 +28,7 @@ from workspaces.filesystem import (
     remove_tree,
     write_atomically,
 )
-from workspaces.protocol import Usage
+from workspaces.protocol import Metrics, Provenance, Results, Usage
 from workspaces.protocol.sandbox import (
     USER,
     CheckAssignment,
@@ -148,6 +148,12 @@ class FileChannel(SandboxChannel):
 
     def read_job_result(self, sandbox_id: str) -> JobResult:
         return self._receive(sandbox_id, "result", JobResult)
+
+    def read_results(self, sandbox_id: str) -> Results:
+        return Results(
+            metrics=self._receive(sandbox_id, "metrics", Metrics),
+            provenance=self._receive(sandbox_id, "provenance", Provenance),
+        )
 
     def read_exit(self, sandbox_id: str) -> SandboxExit:
         return self._receive(sandbox_id, "exit", SandboxExit)

@@ -160,7 +160,7 @@ class DiskMonitor:
         return f"{QUOTA_WARNING} of {size(quota)}, and will be stopped {when}. Delete some files."
 
     def _remedy(self) -> str:
-        how = "Delete some" if self._state.is_job else "Open it without IPUs and delete some"
+        how = "Delete some" if self._state.runs_command else "Open it without IPUs and delete some"
         return f"Its files are safe. {how}, or empty the trash."
 
 

@@ -17,6 +17,8 @@ def sandbox_exited(state: SessionState, observation: Observation) -> SessionEnde
     report, sandbox_exit = state.record.report, state.host.channel.read_exit(state.sandbox_id)
     if observation.problem:
         return setup_failed(observation.problem)
+    if problem := state.log.masked(state.host.channel.read_server(state.sandbox_id).problem):
+        return SessionEnded(EndReason.EXITED if report.ready_at else EndReason.SETUP_FAILED, problem)
     if state.is_job and (ended := _command_exited(state, out_of_memory=sandbox_exit.out_of_memory)):
         return ended
     if report.deadline and time.time() >= report.deadline.timestamp():
@@ -35,7 +37,7 @@ def sandbox_exited(state: SessionState, observation: Observation) -> SessionEnde
         return SessionEnded(
             EndReason.SETUP_FAILED, "The sandbox ended before it was ready. See the log, then start again."
         )
-    if state.is_job:
+    if state.runs_command:
         return SessionEnded(EndReason.EXITED, "Its sandbox was killed, or removed from its host.")
     if observation.state is SandboxState.ABSENT:
         cause = "The session's sandbox was removed from its host"
@@ -57,6 +59,8 @@ def time_limit_reached(state: SessionState) -> SessionEnded:
     """End a session at its deadline."""
     if state.is_job:
         return SessionEnded(EndReason.TIME_LIMIT, "It reached the job's time limit.")
+    if state.spec.workload.kind == "deployment":
+        return SessionEnded(EndReason.TIME_LIMIT, "Its lease on its machine ran out.")
     limit = duration(state.record.order.time_limit_seconds)
     return SessionEnded(EndReason.TIME_LIMIT, f"The session reached its time limit of {limit}. {START_AGAIN}")
 

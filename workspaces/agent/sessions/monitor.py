@@ -82,8 +82,10 @@ class SessionMonitor:
 
     def _check(self) -> None:
         state = self._state
-        if state.is_job and state.collect_log():
+        if state.runs_command and state.collect_log():
             state.host.request_sync()
+        if state.is_job:
+            state.collect_results()
         observation = observe(state)
         if observation and not observation.is_running:
             raise endings.sandbox_exited(state, observation)

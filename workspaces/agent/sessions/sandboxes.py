@@ -16,12 +16,26 @@ from workspaces.agent.sessions import sources, variables
 from workspaces.agent.volumes.base import VolumeId
 from workspaces.agent.volumes.public_folders import PublicFolders
 from workspaces.paths import bundled
-from workspaces.protocol import WORKING_FOLDERS, Command, SessionOrder, SessionSpec, Source
+from workspaces.protocol import (
+    WORKING_FOLDERS,
+    Command,
+    DeploymentWorkload,
+    JobWorkload,
+    SessionOrder,
+    SessionSpec,
+    Source,
+)
 from workspaces.protocol.sandbox import GitSettings, JobCommand, SandboxSpec, SessionAssignment, StagedSource
 
 BARE_MEMORY_BYTES = 512 * 2**20
 
-Program = Literal["server", "job", "setup.check"]  # modules of the toolkit
+Program = Literal["server", "job", "deployment", "setup.check"]  # modules of the toolkit
+PROGRAMS: dict[str, Program] = {
+    "notebook": "server",
+    "files": "server",
+    "job": "job",
+    "deployment": "deployment",
+}
 
 
 def new_sandbox_id() -> str:
@@ -181,11 +195,16 @@ def _assignment(
     folders = [*variables.lasting_folders(paths).values(), variables.simulator_folder(paths)]
     if workload.kind == "job":
         folders.append(paths.outputs / "checkpoints")
+    interface, command = None, None
+    if isinstance(workload, JobWorkload | DeploymentWorkload):
+        command = _job_command(workload.command, sandbox)
+    else:
+        interface = workload.interface
     return SessionAssignment(
         id=str(order.id),
         workload=workload.kind,
-        interface=None if workload.kind == "job" else workload.interface,
-        job=_job_command(workload.command, sandbox) if workload.kind == "job" else None,
+        interface=interface,
+        job=command,
         source=source,
         source_problem=source_problem,
         requirements_file=spec.requirements_file,

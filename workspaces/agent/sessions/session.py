@@ -116,7 +116,7 @@ class Session:
         try:
             ipus = team.allocate(state)
             if state.record.report.ready_at is None:
-                with nullcontext() if state.is_job else self._pool.refilling_paused():
+                with nullcontext() if state.runs_command else self._pool.refilling_paused():
                     Startup(state, self._pool, disk, ipus).run()
                 logger.info("Session %s is ready", self.id)
             SessionMonitor(state, disk).run()
@@ -148,9 +148,10 @@ class Session:
         state.set_runtime_answers(True)
         team.release(state)
         state.live_usage |= {"memory_bytes": None}
-        if state.is_job:
+        if state.runs_command:
             state.collect_log()
         if state.is_job and state.record.prepared:
+            state.collect_results()
             self._list_outputs()
         if state.record.prepared:
             disk.measure_what_is_left()

@@ -32,6 +32,7 @@ T = TypeVar("T")
 # The clone and the packages have shorter limits of their own, inside the sandbox, with better messages.
 STEP_SECONDS = {Step.IMAGE: 3600, Step.SANDBOX: 660, Step.CLONE: 660, Step.PACKAGES: 1320, Step.JUPYTER: 180}
 SETUP_SECONDS = sum(STEP_SECONDS.values()) - STEP_SECONDS[Step.IMAGE]
+SERVER_SECONDS = 660  # a deployment's last step, which loads a model
 LAUNCH_ATTEMPTS = 3
 POLL_SECONDS = 0.02
 OBSERVE_SECONDS = 0.5
@@ -141,7 +142,7 @@ class Startup:
             state.update_record(sandbox=warm.sandbox.id, token=warm.token, claimed=True)
 
         # A warm sandbox runs Jupyter, and cannot be given devices.
-        if state.record.prepared or state.is_job or self._ipus.mounts:
+        if state.record.prepared or state.runs_command or self._ipus.mounts:
             return False
         if not self._pool.take(build, public, adopt):
             return False
@@ -171,7 +172,7 @@ class Startup:
         state = self._state
         workers = team.workers_of(state, sandbox, self._team_ipus)
         if not state.record.prepared:
-            program: sandboxes.Program = "job" if state.is_job else "server"
+            program = sandboxes.PROGRAMS[self._spec.workload.kind]
             deadline = time.time() + SETUP_SECONDS
             sandboxes.create_channel(
                 self._host, sandbox, program, deadline=deadline, token=state.record.token
@@ -205,7 +206,7 @@ class Startup:
                 self._sleep(1)
 
     def _wait_for_setup(self) -> Endpoint | None:
-        """Follow the sandbox until it is ready, and return where Jupyter is, unless this is a job."""
+        """Follow the sandbox until it is ready, and return where its server is, unless this is a job."""
         state, began = self._state, time.monotonic()
         observation, team_addresses, next_observation = None, None, began
         while True:
@@ -222,7 +223,7 @@ class Startup:
             if setup.done and state.is_job and team_addresses is not None:
                 state.update_record(team_addresses=team_addresses)
                 return None
-            if setup.done and observation and (port := self._jupyter_port(observation)):
+            if setup.done and observation and (port := self._server_port(observation)):
                 return self._endpoint(observation.address or self._host.config.host_address, port)
             self._disk.check()
             self._sleep(self._poll_seconds(time.monotonic() - began))
@@ -235,8 +236,8 @@ class Startup:
             self._state.send_deadline(time.time() + SETUP_SECONDS)
             self._enter_step(Step.SANDBOX)
 
-    def _jupyter_port(self, observation: Observation) -> int | None:
-        """Give the port for the gateway, once Jupyter listens."""
+    def _server_port(self, observation: Observation) -> int | None:
+        """Give the port for the gateway, once the server listens."""
         own_port = self._host.channel.read_server(self._state.sandbox_id).port
         if own_port and self._host.runtime.traits.maps_ports:
             return observation.port  # not the sandbox's word for it, which could name any port of the host
@@ -277,7 +278,7 @@ class Startup:
         deadline = now + timedelta(seconds=state.record.order.time_limit_seconds)
         state.send_deadline(deadline.timestamp())
         if endpoint:
-            state.log.append("Jupyter is ready\n")
+            state.log.append("The server is ready\n" if state.runs_command else "Jupyter is ready\n")
         state.report_now(
             phase=Phase.READY,
             endpoint=endpoint,
@@ -325,10 +326,12 @@ class Startup:
         if self._report_due is not None and time.monotonic() >= self._report_due:
             self._report_due = None
             self._host.request_sync()
-        limit = STEP_SECONDS[self._step]
+        step, limit = str(self._step), STEP_SECONDS[self._step]
+        if self._step is Step.JUPYTER and self._spec.workload.kind == "deployment":
+            step, limit = "server", SERVER_SECONDS
         if time.time() > self._state.record.step_began + limit:
             raise SessionEnded(
                 EndReason.SETUP_FAILED,
-                f"The {self._step} step took over {duration(limit)}. See the log, then start again.",
+                f"The {step} step took over {duration(limit)}. See the log, then start again.",
             )
         self._state.sleep(seconds)

@@ -9,6 +9,7 @@ from workspaces.agent.errors import printable
 from workspaces.agent.host import Host
 from workspaces.agent.sessions.log import SessionLog
 from workspaces.agent.sessions.records import RecordStore, SessionRecord
+from workspaces.agent.sessions.results import LatestResults
 from workspaces.agent.volumes.base import VolumeId
 from workspaces.filesystem import DISK_FULL_ERRORS
 from workspaces.protocol import EndReason, Phase, SessionReport, SessionSpec
@@ -37,6 +38,7 @@ class SessionState:
         self.record = record
         secrets = record.order.spec.secrets.values() if record.order.spec else ()
         self.log = SessionLog(records.log_file(record.order.id), secrets)
+        self.results = LatestResults()
         self.wake_up = threading.Event()  # cuts `sleep` short
         self.disk_alarm = threading.Event()  # a disk is running out, so its use is to be measured at once
         self.runtime_answers = True  # as it did the last time that it was asked about this session
@@ -75,6 +77,11 @@ class SessionState:
     @property
     def is_job(self) -> bool:
         return self.spec.workload.kind == "job"
+
+    @property
+    def runs_command(self) -> bool:
+        """Whether its sandbox runs something else than Jupyter, whose output belongs in the log."""
+        return self.spec.workload.kind in ("job", "deployment")
 
     @property
     def met_full_disk(self) -> bool:
@@ -132,6 +139,10 @@ class SessionState:
             self.update_record(log_read=offset + len(text))
         return bool(text)
 
+    def collect_results(self) -> None:
+        """Read a job's metrics and provenance, for a later report."""
+        self.results.update(self.host.channel.read_results(self.sandbox_id))
+
     def send_deadline(self, unix_seconds: float) -> None:
         for id in self.sandbox_ids:
             self.host.channel.send_deadline(id, unix_seconds)
@@ -153,16 +164,18 @@ class SessionState:
             end_reason=record.report.end_reason,
         )
 
-    def report(self) -> SessionReport:
+    def report(self, *, with_results: bool) -> SessionReport:
         """Give what the control plane should know now, with the next piece of the log."""
         report = self.record.report
         chunk, more_log_follows = self.log.next_chunk()
         phase = report.phase if self.runtime_answers else Phase.UNKNOWN
-        if more_log_follows:
+        results = self.results.unsent()
+        if more_log_follows or (results and not with_results and phase is Phase.GONE):
             self.host.request_sync()
             if phase is Phase.GONE:  # after which nothing more would be heard
                 phase = Phase.STOPPING
         usage = report.usage.model_copy(update=self.live_usage)
         if phase is Phase.GONE:
             usage = usage.model_copy(update={"disk_bytes": self.volume_bytes})
-        return report.model_copy(update={"phase": phase, "log": chunk, "usage": usage})
+        live = {"phase": phase, "log": chunk, "usage": usage, "results": results if with_results else None}
+        return report.model_copy(update=live)

@@ -115,6 +115,8 @@ def session_variables(
     variables = user_variables(paths, sandbox.image, config) | _thread_counts(sandbox.cores)
     if spec.workload.kind == "job":
         variables |= _job_variables(paths)
+    elif spec.workload.kind == "deployment":
+        variables["PYTHONUNBUFFERED"] = "1"  # so that the log is live
     else:
         variables["TENSORBOARD_PROXY_URL"] = f"/s/{sandbox.id}/proxy/%PORT%/"  # for the %tensorboard magic
     variables |= spec.secrets

@@ -124,10 +124,18 @@ class VolumeStore(ABC):
     # For storage tasks
 
     @abstractmethod
-    def copy(self, source: VolumeId, target: VolumeId, folders: Sequence[Folder], home: Home) -> None:
+    def copy(
+        self,
+        source: VolumeId,
+        target: VolumeId,
+        folders: Sequence[Folder],
+        home: Home,
+        outputs_of: VolumeId | None = None,
+    ) -> None:
         """Make a workspace from folders of another, which may be running. It appears whole or not at all.
 
-        "home" stands for the home of `home.user` alone.
+        "home" stands for the home of `home.user` alone. The /outputs of `outputs_of`, a job's worker in the
+        source's project, take the place of the folder `outputs` among the copy's files.
         """
 
     @abstractmethod
@@ -135,8 +143,10 @@ class VolumeStore(ABC):
         """Send one folder, renamed `title`, as a tar stream. It needs no room on the disk."""
 
     @abstractmethod
-    def read(self, volume: VolumeId, path: str, max_bytes: int | None, upload: Upload) -> Found:
-        """Send one of a workspace's files, or a folder's `Listing` as JSON, and say what was there."""
+    def read(
+        self, volume: VolumeId, folder: Folder, path: str, max_bytes: int | None, upload: Upload
+    ) -> Found:
+        """Send the file at a path below `folder`, or a folder's `Listing` as JSON, and say what was there."""
 
     @abstractmethod
     def send(self, volume: VolumeId, move_id: UUID, upload: Upload) -> str:

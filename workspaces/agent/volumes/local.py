@@ -28,6 +28,7 @@ from workspaces.filesystem import DiskUsage, disk_usage, make_folder, remove_tre
 from workspaces.protocol import Folder, Found, Home
 
 _COPIED_HOME = "own-home"  # where a person's home arrives in a copy, before it is put in its place
+_COPIED_OUTPUTS = "run-outputs"  # likewise
 
 
 class LocalVolumeStore(VolumeStore):
@@ -84,17 +85,31 @@ class LocalVolumeStore(VolumeStore):
         project = self._project(project_id)
         return ProjectUsage(disk_usage(project.root), has_files=any(project.storage.glob("*")))
 
-    def copy(self, source: VolumeId, target: VolumeId, folders: Sequence[Folder], home: Home) -> None:
+    def copy(
+        self,
+        source: VolumeId,
+        target: VolumeId,
+        folders: Sequence[Folder],
+        home: Home,
+        outputs_of: VolumeId | None = None,
+    ) -> None:
         def receive(blocks: Iterator[bytes]) -> None:
             self.receive_copy(target, home, lambda: nullcontext(archives.reader(blocks)))
 
         if not self.has(target):  # or an earlier call has finished
-            self.send_copy(source, folders, home, receive)
+            self.send_copy(source, folders, home, outputs_of, receive)
 
     def has(self, volume: VolumeId) -> bool:
         return self._workspace(volume).root.exists()
 
-    def send_copy(self, source: VolumeId, folders: Sequence[Folder], home: Home, upload: Upload) -> None:
+    def send_copy(
+        self,
+        source: VolumeId,
+        folders: Sequence[Folder],
+        home: Home,
+        outputs_of: VolumeId | None,
+        upload: Upload,
+    ) -> None:
         """Do the first half of `copy`, whose second half may be another store's."""
         original = self._workspace(source, home.user)
         if not original.root.is_dir():
@@ -102,6 +117,8 @@ class LocalVolumeStore(VolumeStore):
         names_in_copy = {original.root / name: str(name) for name in folders}
         if "home" in folders:
             names_in_copy[original.home] = _COPIED_HOME
+        if outputs_of:
+            names_in_copy[self._workspace(outputs_of).outputs] = _COPIED_OUTPUTS
 
         def add_folders(packer: archives.Packer) -> None:
             for folder, name in names_in_copy.items():
@@ -118,6 +135,7 @@ class LocalVolumeStore(VolumeStore):
             with download() as stream:
                 self._unpack(stream, incoming)
             _keep_only_own_home(WorkspaceFolder(incoming, home.user), home)
+            _put_outputs_among_files(WorkspaceFolder(incoming))
             sync_disk(incoming)
             incoming.rename(root)
 
@@ -128,8 +146,10 @@ class LocalVolumeStore(VolumeStore):
         with archives.packed_blocks(lambda packer: packer.add(path, title)) as blocks:
             upload(blocks)
 
-    def read(self, volume: VolumeId, path: str, max_bytes: int | None, upload: Upload) -> Found:
-        return reading.send_path(self._workspace(volume).notebooks, path, max_bytes, upload)
+    def read(
+        self, volume: VolumeId, folder: Folder, path: str, max_bytes: int | None, upload: Upload
+    ) -> Found:
+        return reading.send_path(self._workspace(volume).root / folder, path, max_bytes, upload)
 
     def send(self, volume: VolumeId, move_id: UUID, upload: Upload) -> str:
         root = self._workspace(volume).root
@@ -218,6 +238,13 @@ def _keep_only_own_home(copy: WorkspaceFolder, home: Home) -> None:
     if (own := copy.root / _COPIED_HOME).exists():
         copy.homes.mkdir(mode=0o700, exist_ok=True)
         own.rename(copy.home)
+
+
+def _put_outputs_among_files(copy: WorkspaceFolder) -> None:
+    if (outputs := copy.root / _COPIED_OUTPUTS).exists():
+        remove_tree(copy.notebooks / "outputs")
+        copy.notebooks.mkdir(exist_ok=True)
+        outputs.rename(copy.notebooks / "outputs")
 
 
 @contextmanager

@@ -48,7 +48,7 @@ def _run(
         case "read":
             upload = partial(control_plane.upload, order.id)
             return StorageTaskReport(
-                id=order.id, found=volumes.read(volume, order.path, order.max_bytes, upload)
+                id=order.id, found=volumes.read(volume, order.folders[0], order.path, order.max_bytes, upload)
             )
         case "export":
             assert order.move_id
@@ -62,7 +62,8 @@ def _run(
         case "copy":
             assert order.source_id
             source = VolumeId(order.source_id, order.source_project_id or order.project_id)
-            volumes.copy(source, volume, order.folders, order.home)
+            outputs_of = VolumeId(order.outputs_of, source.project) if order.outputs_of else None
+            volumes.copy(source, volume, order.folders, order.home, outputs_of)
         case "pack":
 
             def upload_compressed(blocks: Iterator[bytes]) -> None:

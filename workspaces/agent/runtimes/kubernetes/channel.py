@@ -22,7 +22,10 @@ from workspaces.filesystem import DiskUsage, read_untrusted, write_atomically
 from workspaces.protocol.common import Count
 from workspaces.protocol.sandbox import SandboxSpec
 
-MESSAGES = {f"{name}.json" for name in ("setup", "server", "usage", "result", "exit", "scratch")}
+MESSAGES = {
+    f"{name}.json"
+    for name in ("setup", "server", "usage", "metrics", "provenance", "result", "exit", "scratch")
+}
 MAX_MESSAGE_BYTES = 2**18
 MAX_LOG_BYTES = 10 * 2**20
 _SENT_LAST = ("session.json", "check.json", "status.json")  # a sandbox acts as soon as it finds these

@@ -92,8 +92,16 @@ class ClaimVolumeStore(VolumeStore):
     def measure_project(self, project_id: UUID) -> ProjectUsage:
         return self._ask(ProjectUsage, project_id, "measure_project", project_id=project_id)
 
-    def copy(self, source: VolumeId, target: VolumeId, folders: Sequence[Folder], home: Home) -> None:
+    def copy(
+        self,
+        source: VolumeId,
+        target: VolumeId,
+        folders: Sequence[Folder],
+        home: Home,
+        outputs_of: VolumeId | None = None,
+    ) -> None:
         sender, receiver = self._keeper(source.project), self._keeper(target.project)
+        what: dict[str, Any] = {"source": source, "folders": folders, "home": home, "outputs_of": outputs_of}
 
         def pass_on(blocks: Iterator[bytes]) -> None:
             receiver.call(
@@ -104,16 +112,18 @@ class ClaimVolumeStore(VolumeStore):
             )
 
         if sender is receiver:
-            sender.call("copy", source=source, target=target, folders=folders, home=home)
+            sender.call("copy", target=target, **what)
         elif not receiver.call("has", volume=target):
             with self._copying:  # two in opposite directions could each hold what the other waits for
-                sender.call("send_copy", upload=pass_on, source=source, folders=folders, home=home)
+                sender.call("send_copy", upload=pass_on, **what)
 
     def pack(self, volume: VolumeId, folder: Folder, title: str, upload: Upload) -> None:
         self._keeper(volume.project).call("pack", upload, volume=volume, folder=folder, title=title)
 
-    def read(self, volume: VolumeId, path: str, max_bytes: int | None, upload: Upload) -> Found:
-        arguments = {"volume": volume, "path": path, "max_bytes": max_bytes}
+    def read(
+        self, volume: VolumeId, folder: Folder, path: str, max_bytes: int | None, upload: Upload
+    ) -> Found:
+        arguments = {"volume": volume, "folder": folder, "path": path, "max_bytes": max_bytes}
         return self._ask(Found, volume.project, "read", upload=upload, **arguments)  # type: ignore[arg-type]
 
     def send(self, volume: VolumeId, move_id: UUID, upload: Upload) -> str:
