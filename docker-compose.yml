@@ -43,6 +43,7 @@ x-control-settings: &control-settings
   PODBAY_GATEWAY_URL:
   PODBAY_WORKSPACE_DOMAIN:
   PODBAY_JUMP_HOST: ${PODBAY_JUMP_HOST:-127.0.0.1:8002}
+  PODBAY_GRPC_ADDRESS: ${PODBAY_GRPC_ADDRESS:-127.0.0.1:8003}
   PODBAY_MAX_CONNECTIONS_PER_USER:
   PODBAY_MAX_CHANGES_PER_DAY:
   PODBAY_SIGNUP:
@@ -207,7 +208,7 @@ services:
 
   gateway:
     <<: *control
-    command: [serve, gateway, --address=0.0.0.0, --ssh-port=8002]
+    command: [serve, gateway, --address=0.0.0.0, --ssh-port=8002, --grpc-port=8003]
     environment:
       <<: *control-settings
       PODBAY_CACHE_DIR: /var/cache/podbay
@@ -239,6 +240,7 @@ services:
       - ${PODBAY_BIND:-127.0.0.1}:${PODBAY_CONSOLE_PORT:-8000}:8000
       - ${PODBAY_BIND:-127.0.0.1}:${PODBAY_GATEWAY_PORT:-8001}:8001
       - ${PODBAY_JUMP_HOST_BIND:-127.0.0.1}:${PODBAY_JUMP_HOST_PORT:-8002}:8002
+      - ${PODBAY_GRPC_BIND:-127.0.0.1}:${PODBAY_GRPC_PORT:-8003}:8003
     volumes:
       - ./deploy/haproxy.cfg:/etc/podbay/haproxy.cfg:ro
     depends_on:

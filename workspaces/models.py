@@ -2,8 +2,9 @@
 
 from workspaces.catalog.models import GalleryEntry, Image, MachineType
 from workspaces.changes.models import Event
+from workspaces.deployments.models import Deployment, Traffic, Version
 from workspaces.fleet.models import Host, Installation
-from workspaces.jobs.models import Job, Status, Worker
+from workspaces.jobs.models import Curve, Job, Status, Worker
 from workspaces.projects.models import Consent, GitKey, Membership, Project, Role, Secret, Variable, Workspace
 from workspaces.quotas.models import Quota
 from workspaces.reservations.models import Maintenance, Reservation
@@ -24,7 +25,9 @@ from workspaces.usage.models import DailyUsage, FleetSample, Total
 __all__ = [
     "Allocation",
     "Consent",
+    "Curve",
     "DailyUsage",
+    "Deployment",
     "Download",
     "Endpoint",
     "Event",
@@ -54,7 +57,9 @@ __all__ = [
     "Status",
     "StorageTask",
     "Total",
+    "Traffic",
     "Variable",
+    "Version",
     "Volume",
     "Worker",
     "Workspace",

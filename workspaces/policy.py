@@ -37,6 +37,8 @@ class Policy(BaseSettings):
     job_limit_seconds: int = Field(24 * 3600, ge=MIN_TIME_LIMIT_SECONDS, lt=2**31)
     job_backoff_seconds: float = Field(2, ge=0)
 
+    deployment_lease_seconds: int = Field(600, ge=2 * MIN_TIME_LIMIT_SECONDS, le=24 * 3600)
+
     quota_ipus: int | None = Field(None, ge=0)
     quota_ipu_hours: float | None = Field(None, ge=0)
     quota_workspaces: int | None = Field(None, ge=0)

@@ -45,9 +45,10 @@ def values(built: LocalImages, port: int) -> dict[str, Any]:
         "consoleUrl": f"http://127.0.0.1:{port}",
         "gatewayUrl": f"http://127.0.0.1:{port + 1}",
         "jumpHost": f"127.0.0.1:{port + 2}",
+        "grpcAddress": f"127.0.0.1:{port + 3}",
         "service": {
             name: {"type": "NodePort", "nodePort": node_port}
-            for name, node_port in zip(("web", "gateway", "ssh"), NODE_PORTS, strict=False)
+            for name, node_port in zip(("web", "gateway", "ssh", "grpc"), NODE_PORTS, strict=True)
         },
         "postgresql": {"image": built.stand_ins.services},
         "redis": {"image": built.stand_ins.services},

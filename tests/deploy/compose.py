@@ -45,6 +45,8 @@ class Deployment:
             **images,
             "PODBAY_CONSOLE_PORT": port,
             "PODBAY_GATEWAY_PORT": port + 1,
+            "PODBAY_GRPC_PORT": port + 3,
+            "PODBAY_GRPC_ADDRESS": f"127.0.0.1:{port + 3}",
             "PODBAY_JUMP_HOST_PORT": port + 2,
             "PODBAY_JUMP_HOST": f"127.0.0.1:{port + 2}",
             "PODBAY_CONSOLE_URL": self.url,

@@ -16,6 +16,7 @@ from podbay.accounts import invitations, tokens
 from podbay.api.root import api
 from podbay.gateway.admission import Caller, decide
 from tests.support.classroom import reserve
+from tests.support.deployments import deploy
 from tests.support.jobs import ipujob, submit
 from tests.support.lock_order import rolled_back
 from tests.support.world import Api, fresh
@@ -45,12 +46,14 @@ EXPECTED = {
     r"/api/v1/trash/\{id\}|/trash/\{uuid:id\}/purge/": OWNER_OR_ADMIN,
     r"(/api/v1)?/reservations/\{.*": OWNER_OR_ADMIN,
     r"/|/launch|/(workspaces|jobs|projects|reservations)/new/": ANY_ACCOUNT,
-    r"/(account|account/secret|jobs|projects|trash|calendar)/": ANY_ACCOUNT,
+    r"/(account|account/secret|jobs|deployments|projects|trash|calendar)/": ANY_ACCOUNT,
     r"/account/(ssh-key|git-key.*)/|/api/v1/(ssh|me/ssh-keys|me/git-key)": ANY_ACCOUNT,
     r"(/api/v1/me|/account)/ssh-keys/\{.*": OWNER_ONLY,
     r"/api/v1/(trash/projects|me/secrets.*|reservations|maintenance|availability)": ANY_ACCOUNT,
     r"(/api/v1)?/(trash/projects|account/secrets)/\{.*": OWNER_ONLY,
     r"/api/v1/(workspaces|jobs|trash(/jobs)?|me|projects|tokens|machine-types|images|templates)": ANY_ACCOUNT,
+    r"/api/v1/deployments": ANY_ACCOUNT,
+    r"(/api/v1)?/deployments/\{.*": OWNER_ONLY,
     r"(/api/v1)?/(workspaces|sessions|jobs|projects|trash|enter|tokens|account/tokens)/\{.*": OWNER_ONLY,
     r"(/api/v1)?/admin/.*|/metrics": ADMIN_ONLY,
     r"/host/v1/.*": HOSTS_ONLY,
@@ -67,8 +70,8 @@ VALID_BODIES = {
 # All that a project's viewer may do beside reading. None changes the project.
 OPEN_TO_VIEWERS = {"fork_workspace"}
 FOR_OWNERS_EYES = {"list_invitations"}
-IN_A_PROJECT = r"(/api/v1)?/(workspaces|sessions|jobs|projects|trash|reservations|enter)/\{.*"
-ONE_PIECE_OF_WORK = r"(/api/v1)?/(workspaces|sessions|jobs|trash|enter)/\{.*"
+IN_A_PROJECT = r"(/api/v1)?/(workspaces|sessions|jobs|deployments|projects|trash|reservations|enter)/\{.*"
+ONE_PIECE_OF_WORK = r"(/api/v1)?/(workspaces|sessions|jobs|deployments|trash|enter)/\{.*"
 FORM = {"name": "x", "path": "x.py", "username": "reader", "role": "owner", "value": "x", "seconds": "1h"}
 
 
@@ -153,6 +156,7 @@ def path_for(world, callers, maker, monkeypatch):
     project_trash.delete(deleted_project, actor=owner)
     workspace, deleted = (world.workspace(maker, project="Shared", time_limit_seconds=60) for _ in range(2))
     job = submit(ipujob(), actor=maker, project="Shared")
+    deployment = deploy(world.workspace(maker, project="Shared", start=False), machine_type="IPUx1")[0]
     world.settle()
     trash.delete(deleted, actor=owner)
     session = workspace.sessions.get()
@@ -161,6 +165,7 @@ def path_for(world, callers, maker, monkeypatch):
         "trash": deleted.id,
         "sessions": session.id,
         "jobs": job.id,
+        "deployments": deployment.id,
         "workers": 0,
         "help": "index.html",
         "projects": project.id,
@@ -293,7 +298,7 @@ def test_a_token_for_one_project_reaches_nothing_else_even_for_an_administrator(
         elif "{" in route:
             assert inside == 404, f"{method} {route}"
 
-    for path in ("/workspaces", "/jobs", "/trash", "/trash/projects", "/reservations"):
+    for path in ("/workspaces", "/jobs", "/deployments", "/trash", "/trash/projects", "/reservations"):
         assert elsewhere("GET", path)["count"] == 0
     [other] = elsewhere("GET", "/projects")["items"]
     assert elsewhere("POST", "/workspaces", {"name": "x", "start": False})["project"] == other["id"]

@@ -22,7 +22,7 @@ from workspaces.filesystem import remove_tree
 PASSWORD = "a long test password"
 
 
-def free_ports(count=3):
+def free_ports(count=4):
     """The first of some free ports, below the range that outgoing connections take theirs from."""
     while True:
         port = 20000 + int.from_bytes(os.urandom(2)) % 10000
@@ -97,7 +97,7 @@ class Client:
         return sum(host["ipus_free"] for host in self("GET", "/admin/hosts")["items"])
 
     def clear(self):
-        for kind in ("workspaces", "jobs"):
+        for kind in ("workspaces", "jobs", "deployments"):
             for each in self("GET", f"/{kind}?limit=500")["items"]:
                 self("DELETE", f"/{kind}/{each['id']}")
 

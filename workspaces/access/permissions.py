@@ -7,8 +7,10 @@ from django.db import transaction
 from workspaces.access import scopes
 from workspaces.access.users import User
 from workspaces.errors import Forbidden, Invalid, NotFound
-from workspaces.models import Job, Membership, Project, Role, Session, Volume
+from workspaces.models import Deployment, Job, Membership, Project, Role, Session, Volume
 from workspaces.projects.models import WORKING_ROLES, ProjectQuerySet
+
+Work = Volume | Job | Deployment
 
 
 def role_in(user: User, project_id: UUID) -> Role | None:
@@ -28,12 +30,12 @@ def may(user: User, project_id: UUID, role: Role) -> bool:
     return role_in(user, project_id) in role.and_above
 
 
-def may_use(role: str | None, user: User, work: Volume | Job) -> bool:
+def may_use(role: str | None, user: User, work: Work) -> bool:
     """Say whether somebody with this role may start, stop and change it."""
     return role in Role.EDITOR.and_above or (role == Role.PARTICIPANT and work.owner_id == user.pk)
 
 
-def may_delete(role: str | None, user: User, work: Volume | Job) -> bool:
+def may_delete(role: str | None, user: User, work: Work) -> bool:
     return role == Role.OWNER or (role in WORKING_ROLES and work.owner_id == user.pk)
 
 
@@ -57,13 +59,13 @@ def require_working_role(user: User, project_id: UUID) -> Role:
     return role
 
 
-def require_use(user: User, work: Volume | Job) -> None:
+def require_use(user: User, work: Work) -> None:
     """Refuse all but the project's editors and owners, and the participant who made it."""
     if not may_use(role_in(user, work.project_id), user, work):
         raise _role_too_low(Role.EDITOR)
 
 
-def require_own(user: User, work: Volume | Job) -> None:
+def require_own(user: User, work: Work) -> None:
     """Refuse all but whoever made it, and the project's owners."""
     if not may_delete(role_in(user, work.project_id), user, work):
         raise _role_too_low(Role.EDITOR if work.owner_id == user.pk else Role.OWNER)

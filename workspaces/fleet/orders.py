@@ -23,6 +23,7 @@ from workspaces.models import (
 from workspaces.policy import policy
 from workspaces.projects import git_keys, secrets, variables
 from workspaces.quotas.disk_shares import disk_shares
+from workspaces.recipes import servers
 from workspaces.recipes.images import image_variables
 from workspaces.reservations.actions import sandboxes_to_warm
 from workspaces.sessions.kinds import RULES, Kind
@@ -144,6 +145,8 @@ def _spec(row: Row) -> protocol.SessionSpec:
 
 
 def _image_alias(session: Session) -> str:
+    if session.kind == Kind.DEPLOYMENT:
+        return session.volume.version.image_alias
     return session.worker.job.plan.image_alias if session.worker else session.workspace.image_alias
 
 
@@ -157,6 +160,12 @@ def _workload(session: Session) -> protocol.Workload:
             assert session.worker
             job = session.worker.job
             return job.plan.workload(job.name, session.worker.number)
+        case Kind.DEPLOYMENT:
+            version = session.volume.version
+            command = servers.command_for(
+                version.server, version.path, version.command, version.deployment.model_name
+            )
+            return protocol.DeploymentWorkload(command=command)
 
 
 def _checks(host: Host) -> list[protocol.CheckOrder]:

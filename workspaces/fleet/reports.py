@@ -11,11 +11,13 @@ from workspaces import protocol
 from workspaces.changes.audit import record
 from workspaces.changes.failures import failure_logged
 from workspaces.changes.locks import locked
+from workspaces.deployments import lifecycle
 from workspaces.fleet import session_reports, storage_results
 from workspaces.jobs import workers
 from workspaces.models import Host, QueueEntry, Session
 from workspaces.protocol import EndReason, Phase
 from workspaces.sessions.ending import end
+from workspaces.sessions.kinds import Kind
 from workspaces.sessions.queue import advance_queue, update_entries
 
 _KEPT_FACTS = {field.name for field in Host._meta.fields} & set(protocol.HostFacts.model_fields)
@@ -28,9 +30,13 @@ def take_report(host: Host, report: protocol.Report) -> None:
     known = session_reports.known_sessions(host)
     reported = [(known[seen.id], seen) for seen in report.sessions if seen.id in known]
     session_reports.take_readings(reported, now)  # first, as a session that has ended takes no more
+    changed = []
     for stored, seen in reported:
         with failure_logged(f"Taking in the report on session {seen.id}"):
-            queue_may_move |= session_reports.take_changes(host, stored, seen)
+            if session_reports.take_changes(host, stored, seen):
+                changed.append(stored)
+    if served := [stored.volume_id for stored in changed if stored.kind == Kind.DEPLOYMENT]:
+        lifecycle.advance(served)
     for check in report.checks:
         queue_may_move |= _take_check(host, check)
     for task in report.storage_tasks:
@@ -38,7 +44,7 @@ def take_report(host: Host, report: protocol.Report) -> None:
             storage_results.finish(host, task)
     if any(seen.phase is Phase.GONE and stored.worker_id for stored, seen in reported):
         workers.advance()
-    if _release_forgotten(host, report) or queue_may_move:
+    if _release_forgotten(host, report) or queue_may_move or changed:
         advance_queue()
 
 

@@ -9,7 +9,7 @@ from django.db.models import F
 from workspaces import plaintext, protocol
 from workspaces.changes.failures import failure_logged
 from workspaces.changes.locks import locked
-from workspaces.jobs import workers
+from workspaces.jobs import results, workers
 from workspaces.models import Allocation, Endpoint, Host, Sample, Session, State, Volume
 from workspaces.protocol import EndReason, Phase, SessionReport
 from workspaces.recipes.repository import MAX_REF_LENGTH
@@ -52,11 +52,14 @@ def known_sessions(host: Host) -> dict[UUID, Stored]:
 
 
 def take_readings(reported: list[tuple[Stored, SessionReport]], now: datetime) -> None:
-    """Store the logs, sizes and samples of a host's sessions, in a few queries for them all."""
+    """Store the logs, metrics, sizes and samples of a host's sessions, in a few queries for them all."""
     logs.append({seen.id: seen.log for stored, seen in reported if seen.log and not stored.purged_at})
     new_sizes, due = {}, []
     for stored, seen in reported:
         usage = seen.usage
+        if seen.results and stored.worker_id:
+            with failure_logged(f"Storing the metrics of session {seen.id}"):
+                results.store(seen, seen.results)
         if usage.disk_bytes is not None and usage.disk_bytes != stored.disk_bytes:
             new_sizes[stored.volume_id] = usage.disk_bytes
         if usage.project and sizes.is_new_reading(
@@ -128,10 +131,11 @@ def _take_ready(session: Session, seen: SessionReport) -> None:
     assert seen.ready_at
     granted = seen.ready_at + session.time_limit  # the host may not yet have heard that it was shortened
     fields: Fields = {"ready_at": seen.ready_at, "deadline": min(seen.deadline or granted, granted)}
-    if session.rules.serves_jupyter and seen.endpoint:
+    if session.rules.endpoint and seen.endpoint:
         address = seen.endpoint.model_dump(exclude={"sandbox"})
-        Endpoint.objects.create(session=session, name=Endpoint.JUPYTER, **address)
-        fields["sandbox"] = seen.endpoint.sandbox
+        Endpoint.objects.create(session=session, name=session.rules.endpoint, **address)
+        if session.rules.serves_jupyter:
+            fields["sandbox"] = seen.endpoint.sandbox
     else:
         workers.note_running(session)
         fields["output_offset"] = seen.output_offset
@@ -143,7 +147,7 @@ def _why_unusable(session: Session, seen: SessionReport) -> str:
     if endpoint and not endpoint.certificate and not plaintext.is_loopback(endpoint.address):
         return "Its host's agent is too old to encrypt its traffic; ask an administrator to upgrade it."
     has_own_address = endpoint and not Session.objects.filter(sandbox=endpoint.sandbox).exists()
-    if not seen.ready_at or (session.rules.serves_jupyter and not has_own_address):
+    if not seen.ready_at or (session.rules.endpoint and not has_own_address):
         return "Its host gave no usable address; tell an administrator."
     return ""
 

@@ -7,6 +7,7 @@ from django.utils import timezone
 from workspaces import protocol
 from workspaces.changes.audit import record
 from workspaces.changes.locks import locked
+from workspaces.deployments import lifecycle
 from workspaces.jobs import workers
 from workspaces.models import Download, Host, StorageTask, Volume
 from workspaces.sessions.ending import begin_stop
@@ -25,6 +26,8 @@ def finish(host: Host, report: protocol.StorageTaskReport) -> None:
         if task := its_task.select_related("move", "volume").first():
             _finish(task, host, report)
     if task and task.kind == StorageTask.Kind.COPY:
+        if task.volume.kind == Volume.Kind.JOB:
+            workers.advance()  # a sweep's workers wait for its snapshot
         advance_queue()
 
 
@@ -74,3 +77,4 @@ def _fail_copy(volume: Volume, problem: str) -> None:
     for session in volume.sessions.live():
         begin_stop(session, protocol.EndReason.SETUP_FAILED, problem)
     workers.fail_without_files(volume, problem)
+    lifecycle.fail_without_files(volume, problem)

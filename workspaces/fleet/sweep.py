@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from workspaces.changes.failures import failure_logged
 from workspaces.changes.locks import locked
+from workspaces.deployments import lifecycle
 from workspaces.jobs import workers
 from workspaces.models import Host, Installation, QueueEntry, Session, State, StorageTask
 from workspaces.policy import PRESUMED_GONE_AFTER, policy
@@ -46,8 +47,10 @@ def sweep() -> None:
     for step in (
         project_trash.purge_expired,
         reservations.release_unclaimed,
+        lifecycle.advance,
         begin_offered,
         plan_queue,
+        lifecycle.renew_leases,  # once all who wait have been promised a start
         totals.roll_up,
         fleet_samples.sample_fleet,
     ):

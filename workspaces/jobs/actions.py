@@ -3,26 +3,28 @@
 from uuid import uuid4
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
-from workspaces.access import consents, permissions
+from workspaces.access import permissions
 from workspaces.access.users import User
 from workspaces.catalog.choices import check_some_host_admits, choose_image, choose_machine_type
 from workspaces.changes.audit import record
 from workspaces.changes.locks import locked
 from workspaces.errors import Conflict, Invalid, NotFound, Refusal
-from workspaces.jobs import workers
+from workspaces.jobs import snapshots, workers
 from workspaces.jobs.models import UNFINISHED
-from workspaces.models import Host, Job, LogChunk, Project, Role, Volume, Worker, Workspace
+from workspaces.models import Curve, Host, Job, LogChunk, Project, Role, Status, Volume, Worker, Workspace
 from workspaces.policy import MIN_TIME_LIMIT_SECONDS, policy
 from workspaces.quotas import allowances, ceilings
 from workspaces.recipes.images import stand_in_note
 from workspaces.recipes.jobs import names, runs
+from workspaces.recipes.jobs.grids import Grid, Parameters, Sweep
 from workspaces.recipes.jobs.ipujob import JobFile, Share
 from workspaces.recipes.jobs.plan import Plan
 from workspaces.recipes.jobs.pod_extras import CONTAINER
 from workspaces.sessions.queue import advance_queue
-from workspaces.storage import copies, trash
+from workspaces.storage import trash
 from workspaces.wording import counted, duration
 
 MAX_UNFINISHED_WORKERS = 2000  # of one person
@@ -43,15 +45,19 @@ def run(
     path: str,
     *,
     actor: User,
-    parameters: dict[str, object] | None = None,
+    parameters: Parameters | None = None,
+    sweep: Sweep | None = None,
     name: str = "",
     machine_type: str = "",
     time_limit_seconds: int | None = None,
 ) -> Job:
-    """Create a job that runs a notebook or a script, on a copy of the workspace as it is now."""
+    """Create a job that runs a notebook or a script, on a copy of the workspace as it is now.
+
+    With a sweep, it has a worker for each combination of values.
+    """
     permissions.require_use(actor, workspace)
-    command = runs.command_for(path, parameters or {})
-    name = name.strip() or names.named_after(path.rpartition("/")[2].rpartition(".")[0])
+    grid = Grid.of(path, parameters or {}, sweep or {})
+    name = name.strip() or _name_after(path)
     if not names.is_name(name):
         raise Invalid("invalid_name", "That cannot be a job's name.", names.NAME_RULE, field="name")
     seconds = policy.job_limit_seconds if time_limit_seconds is None else time_limit_seconds
@@ -64,24 +70,44 @@ def run(
         )
     machine = choose_machine_type(machine_type or workspace.machine_type_id, workspace.storage_pool)
     plan = Plan(
+        instances=grid.size,
         ipus=machine.ipus,
         cores=machine.cores,
         memory_bytes=Host.objects.most_usable().of_memory(machine.memory_bytes),
         time_limit_seconds=seconds,
         image=choose_image(workspace.image_id)[0].name,
         image_alias=workspace.image_alias,
-        command=command,
+        command=runs.command_for(path, grid.fixed),
+        grid=grid,
     )
     with locked(users=[actor.pk], projects=[workspace.project_id]):
         permissions.require_use(actor, workspace)
-        job = _store(name, plan, workspace.project, actor, [])
-        volume = Volume(kind=Volume.Kind.JOB, owner=actor, project=workspace.project, name=name)
-        copies.copy(workspace, volume)
-        if not consents.is_given(workspace, actor.pk):
-            consents.withhold([volume.id], actor)
-        Worker.objects.create(job=job, number=0, volume=volume)
+        return _create_on_copy(workspace, name, plan, actor)
+
+
+def run_again(job: Job, *, actor: User) -> Job:
+    """Create a sweep with another's values, on the very same files, packages and image."""
+    with locked(users=[actor.pk], projects=[job.project_id]):
+        permissions.require_use(actor, job)
+        snapshot = _snapshot_of(job)
+        assert job.plan.grid
+        return _create_on_copy(snapshot, _name_after(job.plan.grid.path), job.plan, actor)
+
+
+def retry(job: Job, *, actor: User) -> None:
+    """Run a sweep's failed runs again, each on a new copy of its snapshot."""
+    with locked(users=[job.owner_id], projects=[job.project_id]):
+        permissions.require_own(actor, job)
+        _snapshot_of(job)
+        permissions.require_working_role(job.owner, job.project_id)
+        failed = list(Worker.objects.filter(job=job, status=Status.FAILED).values_list("number", flat=True))
+        if not failed:
+            raise Conflict("nothing_failed", "No run of the sweep has failed.", "Run it again instead.")
+        _check_unfinished(job.owner, len(failed))
+        for number in failed:
+            workers.add(job, number)
+        record("job.retried", actor=actor, name=job.name, job_id=job.id, runs=len(failed))
         _queue_workers(job)
-    return job
 
 
 def scale(job: Job, instances: int) -> None:
@@ -113,9 +139,10 @@ def delete(job: Job, *, actor: User | None) -> None:
         if actor:
             permissions.require_own(actor, job)
         Job.objects.filter(pk=job.pk).update(deleted_at=timezone.now())
-        trash.discard(Volume.objects.filter(worker__job=job))
+        trash.discard(Volume.objects.filter(Q(worker__job=job) | Q(snapshot_of=job)))
         give_up(job, "The job was deleted.", actor=actor)
         LogChunk.objects.filter(session__worker__job=job).delete()
+        Curve.objects.filter(worker__job=job).delete()
         record("job.deleted", actor=actor, name=job.name, job_id=job.id)
     advance_queue()
 
@@ -124,6 +151,34 @@ def give_up(job: Job, message: str, *, actor: User | None) -> None:
     """End a job's unfinished workers. The caller holds its project's lock, and advances the queue."""
     for worker in Worker.objects.filter(job=job, status__in=UNFINISHED):
         workers.give_up(worker, message, actor=actor)
+
+
+def _name_after(path: str) -> str:
+    return names.named_after(path.rpartition("/")[2].rpartition(".")[0])
+
+
+def _create_on_copy(source: Volume, name: str, plan: Plan, actor: User) -> Job:
+    job = _store(name, plan, source.project, actor, [])
+    copy = snapshots.take(source, job)
+    if plan.grid and plan.grid.sweep:
+        job.snapshot = copy
+        job.save(update_fields=["snapshot"])
+        for number in range(plan.instances):
+            workers.add(job, number)
+    else:
+        Worker.objects.create(job=job, number=0, volume=copy)
+    _queue_workers(job)
+    return job
+
+
+def _snapshot_of(job: Job) -> Volume:
+    if not job.is_sweep:
+        raise Conflict("not_a_sweep", "Only a sweep keeps a snapshot of its files.", "Create the job anew.")
+    if not (snapshot := Volume.objects.kept().filter(snapshot_of=job).first()):
+        raise NotFound("job")
+    if snapshot.copy_problem:
+        raise Conflict("no_files", f"The sweep has no snapshot. {snapshot.copy_problem}", "Create it anew.")
+    return snapshot
 
 
 def _create_from(file: JobFile, project: Project, actor: User) -> Job:

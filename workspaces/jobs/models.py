@@ -14,6 +14,7 @@ from workspaces.projects.models import Project
 from workspaces.recipes.jobs.plan import Plan
 from workspaces.sessions.models import Session
 from workspaces.storage.models import Volume
+from workspaces.wording import counted
 
 
 class Status(models.TextChoices):
@@ -45,6 +46,13 @@ class Job(models.Model):
     name = models.CharField(max_length=63)
     of_participant = models.BooleanField(default=False)  # so others in the project may use the same name
     recipe = models.JSONField()
+    # Of a sweep: the files and packages that each worker gets a copy of. No session runs on it.
+    snapshot = models.OneToOneField(Volume, models.PROTECT, null=True, related_name="snapshot_of")
+    # What its first worker began with.
+    commit = models.CharField(max_length=64, default="")
+    has_changes = models.BooleanField(default=False)  # that were not committed
+    image_version = models.CharField(max_length=100, default="")
+    packages = models.JSONField(default=list)
     through_kubectl = models.BooleanField(default=False, db_index=True)
     warnings = models.JSONField(default=list)
     created_at = models.DateTimeField(default=timezone.now)
@@ -73,6 +81,10 @@ class Job(models.Model):
     @cached_property
     def plan(self) -> Plan:
         return Plan.model_validate(self.recipe)
+
+    @property
+    def is_sweep(self) -> bool:
+        return self.snapshot_id is not None
 
     @property
     def usable_cores(self) -> float:
@@ -115,6 +127,9 @@ class Job(models.Model):
             if self.current == self.desired:
                 return "All instances running"
             return f"{self.current} of {self.desired} running"
+        if self.is_sweep and self.status == Status.FAILED:
+            failed = sum(worker.status == Status.FAILED for worker in self.workers.all())
+            return f"{failed} of {counted(self.desired, 'run')} failed. {self._deciding_worker.last_message}"
         worker = self._deciding_worker
         return worker.last_message if self.desired == 1 else f"{worker.name}: {worker.last_message}"
 
@@ -139,6 +154,8 @@ class Worker(models.Model):
     restarts = models.PositiveIntegerField(default=0)
     exit_code = models.PositiveSmallIntegerField(null=True)
     outputs = models.JSONField(default=list)
+    metrics = models.JSONField(default=dict)  # the last value of each; null if that was not finite
+    bad_metric_lines = models.PositiveBigIntegerField(default=0)
 
     session = models.OneToOneField(Session, models.PROTECT, null=True, related_name="+")  # until it ends
     seconds_used = models.FloatField(default=0)  # by the sessions that have ended
@@ -159,7 +176,30 @@ class Worker(models.Model):
         return self.job.plan.name_of(self.job.name, self.number)
 
     @property
+    def parameters(self) -> dict[str, object]:
+        return grid.parameters(self.number) if (grid := self.job.plan.grid) else {}
+
+    @property
+    def warnings(self) -> list[str]:
+        """Sentences about its set-up and its metrics."""
+        if not self.bad_metric_lines:
+            return self.volume.warnings
+        lines = counted(self.bad_metric_lines, "line")
+        return [*self.volume.warnings, f"Skipped {lines} of metrics.jsonl: each must be one JSON object."]
+
+    @property
     def last_message(self) -> str:
         if session := self.session:
             return session.message or f"{session.get_state_display()} on {session.host}."
         return self.message
+
+
+class Curve(models.Model):
+    """The course of one of a worker's metrics, as pairs of a step and a value."""
+
+    worker = models.ForeignKey(Worker, models.CASCADE, related_name="curves", db_index=False)
+    name = models.CharField(max_length=100)
+    points = models.JSONField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["worker", "name"], name="one_curve_per_name")]

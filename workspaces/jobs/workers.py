@@ -13,7 +13,8 @@ from workspaces.access.users import User
 from workspaces.changes.audit import record
 from workspaces.changes.failures import failure_logged
 from workspaces.changes.locks import locked
-from workspaces.errors import NotFound, OverQuota
+from workspaces.errors import Conflict, NotFound, OverQuota
+from workspaces.jobs import snapshots
 from workspaces.jobs.models import UNFINISHED
 from workspaces.models import Job, Session, Status, StorageTask, Volume, Worker
 from workspaces.policy import policy
@@ -96,15 +97,16 @@ def give_up(worker: Worker, message: str, *, actor: User | None) -> None:
 
 
 def fail_without_files(volume: Volume, problem: str) -> None:
-    """End the worker whose volume could not be copied, or it would run what the repository has instead."""
-    for worker in Worker.objects.filter(volume=volume, status__in=UNFINISHED):
+    """End the workers whose files could not be copied, or they would run what the repository has instead."""
+    for worker in Worker.objects.filter(Q(volume=volume) | Q(job__snapshot=volume), status__in=UNFINISHED):
         _finish(worker, Status.FAILED, problem)
 
 
 def leave_pool(pool: str) -> None:
     """Move or fail the workers that wait to start in a pool whose last host was removed."""
     message = "The last host that had its files was removed."
-    for worker in Worker.objects.filter(status=Status.PENDING, volume__storage_pool=pool):
+    in_pool = Q(volume__storage_pool=pool) | Q(job__snapshot__storage_pool=pool)
+    for worker in Worker.objects.filter(in_pool, status=Status.PENDING):
         if worker.session:
             begin_stop(worker.session, EndReason.HOST_LOST, message)
         elif worker.job.plan.command.fresh:
@@ -131,7 +133,7 @@ def empty_volume(job: Job, number: int) -> Volume:
 
 
 def add(job: Job, number: int) -> None:
-    """Give a job a worker. One that it was scaled down by begins afresh."""
+    """Give a job a worker. One that has run before begins afresh."""
     if earlier := Worker.objects.filter(job=job, number=number).first():
         _replace_volume(earlier)
         fresh = Worker()
@@ -144,7 +146,10 @@ def add(job: Job, number: int) -> None:
             "deleting",
             "ended_at",
             "removed_at",
+            "metrics",
+            "bad_metric_lines",
         )
+        earlier.curves.all().delete()
         _update(earlier, **{name: getattr(fresh, name) for name in fields})
     else:
         Worker.objects.create(job=job, number=number, volume=empty_volume(job, number))
@@ -167,9 +172,12 @@ def _due() -> QuerySet[Worker]:
 def _enqueue(due: QuerySet[Worker], owner_id: int) -> bool:
     """Queue one person's workers, oldest first. One that must wait for quota is not passed."""
     room = QUEUED_PER_PERSON - Session.objects.waiting().filter(user=owner_id, kind=Kind.JOB).count()
-    oldest_first = due.select_related("job__owner", "volume__project").order_by("job__created_at", "number")
+    oldest_first = due.select_related("job__owner", "job__snapshot", "volume__project").order_by(
+        "job__created_at", "number"
+    )
     joined = False
-    for worker in oldest_first[: max(0, room)]:
+    without_files: set[UUID] = set()
+    while room > 0 and (worker := oldest_first.exclude(job__in=without_files).first()):
         job, plan = worker.job, worker.job.plan
         if not job.owner.is_active:
             _finish(worker, Status.FAILED, "Its owner's account was suspended.")
@@ -177,12 +185,19 @@ def _enqueue(due: QuerySet[Worker], owner_id: int) -> bool:
         seconds = max(1, round(plan.time_limit_seconds - worker.seconds_used))
         request = SessionRequest(Kind.JOB, plan.ipus, plan.cores, plan.memory_bytes, seconds)
         try:
+            snapshots.give_to(worker)
             _update(worker, session=join_queue(worker.volume, job.owner, request, worker))
         except OverQuota as refusal:
             message = f"Waiting for quota. {refusal.detail}"
             due.exclude(message=message).update(message=message)
             break
-        joined = True
+        except Conflict as refusal:
+            due.filter(job=job).exclude(message=refusal.detail).update(message=refusal.detail)
+            without_files.add(job.pk)
+        except NotFound:
+            _finish(worker, Status.FAILED, "The sweep's snapshot has been removed.")
+        else:
+            joined, room = True, room - 1
     return joined
 
 
@@ -229,6 +244,8 @@ def _finish(worker: Worker, status: Status, message: str) -> None:
     _update(worker, status=status, message=message, session=None, ended_at=timezone.now())
     if worker.deleting:
         _remove(worker)
+    else:
+        snapshots.trim(worker)
     job = Job.objects.get(pk=worker.job_id)
     if job.has_ended and not job.deleted_at:
         record(f"job.{job.status.lower()}", name=job.name, job_id=job.id)

@@ -7,6 +7,7 @@ from workspaces.access import consents, permissions
 from workspaces.access.users import User
 from workspaces.changes.audit import record
 from workspaces.changes.locks import locked
+from workspaces.deployments import actions as deployments
 from workspaces.errors import Conflict, Invalid
 from workspaces.jobs import actions as jobs
 from workspaces.models import Membership, Project, Role, Session, Volume
@@ -81,6 +82,7 @@ def hand_over(project: Project, user: User, heir: User, *, actor: User) -> None:
     theirs = project.volumes.filter(owner=user)
     consents.withhold(theirs.stored().values_list("pk", flat=True), heir)
     theirs.update(owner=heir)
+    deployments.hand_over(project, user, heir)
     project.secrets.filter(only_for=user).delete()
 
 

@@ -60,6 +60,9 @@ def appoint_owner(project: Project, username: str, *, actor: User) -> None:
         left_behind = project.volumes.exclude(owner__in=project.memberships.values("user"))
         consents.withhold(left_behind.stored().values_list("pk", flat=True), user)
         left_behind.update(owner=user)
+        project.deployments.exclude(owner__in=project.memberships.values("user")).update(
+            owner=user, key_digest=None
+        )
 
 
 def _refuse_orphaning(projects: list[Project], user: User) -> None:

@@ -94,6 +94,7 @@ def _purge_if_among(projects: ProjectQuerySet, project: Project, actor: User | N
             for pool in pools - {""}:
                 storage_tasks.add(StorageTask.Kind.PURGE_PROJECT, any_volume, pool=pool)
         current.jobs.kept().update(deleted_at=current.deleted_at)
+        current.deployments.filter(deleted_at=None).update(deleted_at=current.deleted_at, key_digest=None)
         for rows in (
             current.memberships,
             current.secrets,

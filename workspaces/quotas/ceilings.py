@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from workspaces.access.users import User
 from workspaces.errors import OverQuota
-from workspaces.models import Download, Job, Session, Volume
+from workspaces.models import Deployment, Download, Job, Session, Volume
 from workspaces.policy import policy
 from workspaces.sessions.kinds import Kind
 from workspaces.wording import GIB, counted, size
@@ -18,6 +18,7 @@ from workspaces.wording import GIB, counted, size
 MAX_WORKSPACES = 1000  # unless a quota says otherwise
 MAX_NEW_WORKSPACES_A_DAY = 5000
 MAX_JOBS = 10_000
+MAX_DEPLOYMENTS = 200
 MAX_SESSIONS_A_DAY = 20_000  # each run of a job's worker is one
 MAX_LOG_CHARACTERS = 2 * GIB
 MAX_DOWNLOADS = 8  # being packed at once
@@ -45,6 +46,13 @@ def check_new_job(user: User) -> None:
             f"You have {MAX_JOBS:,} jobs, which is the limit. A deleted one counts until it is a day old."
         )
         raise OverQuota("too_many_jobs", detail, "Delete some.")
+
+
+def check_new_deployment(user: User) -> None:
+    """Refuse one deployment too many."""
+    if Deployment.objects.kept().filter(owner=user).count() >= MAX_DEPLOYMENTS:
+        detail = f"You have {MAX_DEPLOYMENTS} deployments, which is the limit."
+        raise OverQuota("too_many_deployments", detail, "Delete some.")
 
 
 def check_new_session(user: User) -> None:

@@ -44,6 +44,15 @@ def extend(session: Session, seconds: int, *, actor: User) -> Session:
     return session
 
 
+def renew_lease(session: Session) -> None:
+    """Give a leased session as much of a whole lease as takes no promised start from anybody."""
+    with locked(users=[session.user_id], projects=[session.volume.project_id]), placement_locked():
+        session = Session.objects.select_related("host", "user", "volume__project").get(pk=session.pk)
+        if seconds := room_to_extend(session)[0]:
+            update_session(session, time_limit_seconds=session.time_limit_seconds + seconds)
+            notifications.wake_host(str(session.host), session.id)
+
+
 def check_seconds(seconds: int) -> None:
     if seconds < 1:
         raise Invalid(
@@ -69,16 +78,18 @@ def room_to_extend(session: Session) -> tuple[int, str]:
             f"This session may have at most {duration(most_left)} left at a time.",
         ),
         (
-            policy.max_session_seconds - session.time_limit_seconds,
-            f"A session may last at most {duration(policy.max_session_seconds)} in all.",
-        ),
-        (
             _seconds_before_next(session, host, until, most_left, now, has_windows),
             "After that, this machine is reserved, closed or promised to someone waiting."
             if has_windows
             else "Someone waiting has been promised this machine.",
         ),
     ]
+    if not session.rules.is_leased:
+        longest = policy.max_session_seconds
+        bounds.insert(
+            1,
+            (longest - session.time_limit_seconds, f"A session may last at most {duration(longest)} in all."),
+        )
     if (
         quota := allowances.seconds_left(session.user, session.volume.project, session.ipu_count, now)
     ) is not None:

@@ -4,11 +4,14 @@ from dataclasses import dataclass
 
 from django.db import models
 
+JUPYTER, SERVER = "jupyter", "server"
+
 
 class Kind(models.TextChoices):
     NOTEBOOK = "notebook"  # Jupyter, on the machine type that was asked for
     FILES = "files"  # Jupyter without IPUs, to reach the files
     JOB = "job"  # one run of a job's worker
+    DEPLOYMENT = "deployment"  # one start of a deployment's server
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,12 @@ class Rules:
     installs_packages: bool
     can_idle: bool  # so it is stopped when nobody uses it
     is_sampled: bool  # for the plots on a workspace's page
-    serves_jupyter: bool  # or else it runs a command
+    is_leased: bool  # so it is extended for as long as that delays nobody
+    endpoint: str  # the name of the server that the gateway reaches, if there is one
+
+    @property
+    def serves_jupyter(self) -> bool:
+        return self.endpoint == JUPYTER
 
 
 RULES = {
@@ -34,7 +42,8 @@ RULES = {
         installs_packages=True,
         can_idle=True,
         is_sampled=True,
-        serves_jupyter=True,
+        is_leased=False,
+        endpoint=JUPYTER,
     ),
     Kind.FILES: Rules(
         waits_for_a_turn=False,
@@ -45,7 +54,8 @@ RULES = {
         installs_packages=False,
         can_idle=True,
         is_sampled=True,
-        serves_jupyter=True,
+        is_leased=False,
+        endpoint=JUPYTER,
     ),
     Kind.JOB: Rules(
         waits_for_a_turn=True,
@@ -56,6 +66,19 @@ RULES = {
         installs_packages=True,
         can_idle=False,
         is_sampled=False,
-        serves_jupyter=False,
+        is_leased=False,
+        endpoint="",
+    ),
+    Kind.DEPLOYMENT: Rules(
+        waits_for_a_turn=True,
+        must_be_claimed=False,
+        counts_toward_quotas=True,
+        books_cores=True,
+        may_be_shortened=True,
+        installs_packages=True,
+        can_idle=False,  # only the gateways know whether it is, so the control plane decides
+        is_sampled=False,
+        is_leased=True,
+        endpoint=SERVER,
     ),
 }

@@ -11,6 +11,7 @@ from django.utils import timezone
 from workspaces.access import scopes
 from workspaces.access.users import User
 from workspaces.fleet.models import Host
+from workspaces.sessions import kinds
 from workspaces.sessions.kinds import RULES, Kind, Rules
 from workspaces.storage.models import Volume
 from workspaces.wording import counted, overcommit_note, size
@@ -143,7 +144,7 @@ class Session(models.Model):
 
     @property
     def workspace(self) -> "Workspace":
-        """The workspace that it runs. A job's session has none."""
+        """The workspace that it runs. A job's or a deployment's session has none."""
         return self.volume.workspace
 
     @property
@@ -258,7 +259,7 @@ class Allocation(models.Model):
 class Endpoint(models.Model):
     """Where the gateway finds one of a running session's servers."""
 
-    JUPYTER = "jupyter"
+    JUPYTER, SERVER = kinds.JUPYTER, kinds.SERVER
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="endpoints")
     name = models.CharField(max_length=16)

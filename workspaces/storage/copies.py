@@ -1,4 +1,4 @@
-"""A volume made from a workspace: a fork, or the folder of a job that runs one of its files."""
+"""A volume made from another: a fork, a job's copy of a workspace, or a version of a deployment."""
 
 from workspaces.access import consents, permissions
 from workspaces.access.users import User
@@ -6,7 +6,7 @@ from workspaces.changes.audit import record
 from workspaces.changes.locks import locked
 from workspaces.errors import Conflict, NotFound
 from workspaces.models import Role, State, StorageTask, Volume, Workspace
-from workspaces.protocol import WORKING_FOLDERS
+from workspaces.protocol import WORKING_FOLDERS, Folder
 from workspaces.quotas import allowances
 from workspaces.recipes.text import MAX_NAME_LENGTH, read_name
 from workspaces.sessions import actions as sessions
@@ -46,13 +46,16 @@ def name_for_fork(source: Workspace) -> str:
     return source.name[: MAX_NAME_LENGTH - len(_FORK)] + _FORK
 
 
-def copy(source: Workspace, new: Volume) -> None:
-    """Save a new volume as a copy of a workspace, with only its own owner's home folder.
+def copy(
+    source: Volume, new: Volume, *, folders: list[Folder] = WORKING_FOLDERS, outputs_of: Volume | None = None
+) -> None:
+    """Save a volume that has no files as a copy of another, with only its own owner's home folder.
 
-    A host copies the files at once, and no session of the copy starts until it has. The caller holds the
-    locks of the new owner and of both projects.
+    A host copies the files at once, and no session of the copy starts until it has. The /outputs of a job's
+    worker may be added, as the folder `outputs`. The caller holds the locks of the new owner and of both
+    projects.
     """
-    current = Workspace.objects.kept().filter(pk=source.pk).first()
+    current = type(source).objects.kept().filter(pk=source.pk).first()
     if current is None:
         raise NotFound("workspace")
     if current.is_being_moved() or current.awaits_its_copy():
@@ -68,20 +71,23 @@ def copy(source: Workspace, new: Volume) -> None:
         setattr(new, field, getattr(current, field))
     new.of_participant |= current.of_participant and not _is_taken_along(current, new)
     new.copied = bool(new.storage_pool)
+    if outputs_of and outputs_of != current:
+        new.disk_bytes += outputs_of.disk_bytes
     allowances.check_room_for(new.disk_bytes, new.owner, new.project)
-    new.save()
     if new.copied:
         storage_tasks.require_a_host(new.storage_pool)
-        storage_tasks.add(StorageTask.Kind.COPY, new, source=current, folders=WORKING_FOLDERS)
+    new.save()
+    if new.copied:
+        storage_tasks.add(StorageTask.Kind.COPY, new, source=current, folders=folders, outputs_of=outputs_of)
 
 
-def _is_taken_along(source: Workspace, new: Volume) -> bool:
+def _is_taken_along(source: Volume, new: Volume) -> bool:
     """Say whether a participant copies their own work to another project."""
     is_participant = permissions.role_in(new.owner, source.project_id) == Role.PARTICIPANT
     return is_participant and new.owner_id == source.owner_id and new.project_id != source.project_id
 
 
-def _is_only_a_recipe(workspace: Workspace) -> bool:
+def _is_only_a_recipe(workspace: Volume) -> bool:
     """Say whether it is being set up for the first time. Refuse during a later set-up.
 
     A copy made during a set-up would have half a clone, or half a package.

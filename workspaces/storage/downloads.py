@@ -38,10 +38,10 @@ def request(volume: Volume, folder: Folder, title: str, *, actor: User) -> Downl
         return download
 
 
-def request_path(volume: Volume, path: str, max_bytes: int, *, actor: User) -> Download:
-    """Have a host send one of a workspace's files, or list a folder. A larger file is only reported."""
+def request_path(volume: Volume, folder: Folder, path: str, max_bytes: int, *, actor: User) -> Download:
+    """Have a host send one file from below `folder`, or list a folder. A larger file is only reported."""
     remove_unfetched()
-    wanted = {"user": actor, "folder": "notebooks", "path": _read_path(path), "max_bytes": max_bytes}
+    wanted = {"user": actor, "folder": folder, "path": _read_path(path), "max_bytes": max_bytes}
     with locked(users=[actor.pk], projects=[volume.project_id]):
         _require_in_reach(volume)
         if earlier := volume.downloads.filter(is_awaited=False, **wanted).first():

@@ -38,7 +38,8 @@ class VolumeQuerySet(models.QuerySet[V]):
         return self.in_trash().filter(scopes.sees(user), deleted_at__gt=since)
 
     def of_jobs(self) -> Self:
-        return self.filter(kind=Volume.Kind.JOB)
+        """Select those of jobs and of deployments, which no list shows one by one."""
+        return self.exclude(kind=Volume.Kind.WORKSPACE)
 
     def total_bytes(self) -> int:
         return self.aggregate(total=models.Sum("disk_bytes", default=0))["total"]
@@ -47,12 +48,13 @@ class VolumeQuerySet(models.QuerySet[V]):
 class Volume(models.Model):
     """The folder that a session works in: its files, its installed packages, and each member's home.
 
-    A workspace is a volume that people open. A job's worker has one that no list shows.
+    A workspace is a volume that people open. Jobs and deployments have theirs, which no list shows.
     """
 
     class Kind(models.TextChoices):
         WORKSPACE = "workspace"
         JOB = "job"
+        DEPLOYMENT = "deployment"
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)  # also its folder's name on a host
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.WORKSPACE)
@@ -222,6 +224,7 @@ class StorageTask(models.Model):
     storage_pool = models.CharField(max_length=63)
     move = models.ForeignKey(Move, models.PROTECT, null=True, related_name="storage_tasks")
     source = models.ForeignKey(Volume, models.PROTECT, null=True, related_name="copy_tasks")
+    outputs_of = models.ForeignKey(Volume, models.PROTECT, null=True, related_name="+")  # that a copy adds
     folders = models.JSONField(default=list)
     home_of = models.PositiveBigIntegerField(null=True)  # the account whose home is to be removed
     title = models.CharField(max_length=63, default="files")

@@ -83,7 +83,8 @@ def _order(task: StorageTask) -> protocol.StorageTaskOrder:
         digest=task.move.digest if task.move else "",
         source_id=task.source_id,
         source_project_id=task.source.project_id if task.source else None,
-        folders=task.folders,
+        outputs_of=task.outputs_of_id,
+        folders=[read.folder] if read else task.folders,
         home=(task.source or task.volume).home_of(task.home_of or task.volume.owner_id),
         title=task.title,
         path=(read and read.path) or "",
@@ -96,7 +97,7 @@ def _take(task: StorageTask, host: Host) -> bool:
     volume = task.volume
     with locked(projects=[volume.project_id]):
         if task.kind in REMOVALS and not task.move:
-            readers = StorageTask.objects.filter(Q(volume=volume) | Q(source=volume))
+            readers = StorageTask.objects.filter(Q(volume=volume) | Q(source=volume) | Q(outputs_of=volume))
             if readers.exclude(kind__in=REMOVALS).exists() or volume.is_being_moved():
                 return False
         users = volume.sessions.all()

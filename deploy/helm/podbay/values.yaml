@@ -13,6 +13,8 @@ gatewayUrl: http://127.0.0.1:8001
 workspaceDomain: localhost
 # HOST:PORT, if service.ssh is open to people who have no Podbay client.
 jumpHost: ""
+# HOST:PORT, if service.grpc is open to deployments' callers. It is plain HTTP/2, so put TLS in front.
+grpcAddress: ""
 
 ingress:
   enabled: false
@@ -26,6 +28,7 @@ service:
   web: {type: ClusterIP}
   gateway: {type: ClusterIP}
   ssh: {type: ClusterIP}
+  grpc: {type: ClusterIP}
 
 # One for each IPU-POD, such as `pod16: {ipus: 16, nodeSelector: {}, tolerations: []}`.
 # Its sessions run on the nodes that nodeSelector picks.

@@ -99,10 +99,11 @@ class Invitation(models.Model):
 
 
 class GatewayPass(models.Model):
-    """A browser's way into one session: first a one-time ticket, then the cookie it was exchanged for."""
+    """A browser's way into a session or a deployment's pages: a one-time ticket, and then a cookie."""
 
     user = models.ForeignKey(User, models.CASCADE, related_name="+")
-    session = models.ForeignKey("workspaces.Session", models.CASCADE, related_name="+")
+    session = models.ForeignKey("workspaces.Session", models.CASCADE, null=True, related_name="+")
+    deployment = models.ForeignKey("workspaces.Deployment", models.CASCADE, null=True, related_name="+")
     sign_in_digest = models.CharField(max_length=64, db_index=True)  # signing out ends the pass
     ticket_digest = models.CharField(max_length=64, null=True, unique=True)
     cookie_digest = models.CharField(max_length=64, null=True, unique=True)

@@ -44,7 +44,7 @@ def find_by(rows: QuerySet[M], what: str, **lookup: object) -> M:
 def narrowed(
     work: QuerySet[M], user: User, name: str | None, project: str, owner: str, search: str
 ) -> QuerySet[M]:
-    """Apply the filters that the lists of workspaces and of jobs take."""
+    """Apply the filters that the lists of workspaces, jobs and deployments take."""
     if name is not None:
         work = work.filter(name=name)
     if project:

@@ -14,6 +14,7 @@ from podbay.api.auth import PersonalToken
 from podbay.api.routes import (
     account,
     catalog,
+    deployments,
     jobs,
     members,
     projects,
@@ -51,7 +52,19 @@ api = _Api(
     docs=Swagger(settings={"validatorUrl": None}),
 )
 api.add_decorator(unknown_input.refusing, mode="view")
-for _module in (workspaces, sessions, jobs, trash, projects, members, reservations, catalog, account, ssh):
+for _module in (
+    workspaces,
+    sessions,
+    jobs,
+    deployments,
+    trash,
+    projects,
+    members,
+    reservations,
+    catalog,
+    account,
+    ssh,
+):
     api.add_router("", _module.router)
 api.add_router("/admin", admin.router)
 

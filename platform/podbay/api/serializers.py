@@ -13,9 +13,22 @@ from pydantic import AliasGenerator, ConfigDict, WithJsonSchema
 from podbay.accounts import invitations
 from podbay.accounts.models import Invitation, User
 from podbay.administration import listings
-from podbay.api.schemas import accounts, admin, hosts, jobs, projects, reservations, sessions, workspaces
+from podbay.api.schemas import (
+    accounts,
+    admin,
+    deployments,
+    hosts,
+    jobs,
+    projects,
+    reservations,
+    sessions,
+    workspaces,
+)
 from podbay.web import links
+from workspaces.deployments import versions
+from workspaces.deployments.models import DeploymentState
 from workspaces.models import (
+    Deployment,
     Host,
     Job,
     Move,
@@ -24,6 +37,7 @@ from workspaces.models import (
     Session,
     State,
     Status,
+    Version,
     Volume,
     Worker,
     Workspace,
@@ -117,7 +131,7 @@ class DeletedWorkspace(Schema, admin.DeletedWorkspace):
 
     @staticmethod
     def resolve_for_job(volume: Volume) -> bool:
-        return volume.kind == Volume.Kind.JOB
+        return volume.kind != Volume.Kind.WORKSPACE
 
 
 class MoveOut(Schema, admin.MoveOut):
@@ -128,7 +142,7 @@ class MoveOut(Schema, admin.MoveOut):
 
 
 class WorkerOut(Schema, jobs.WorkerOut):
-    model_config = read_from(warnings="volume.warnings", created_at="job.created_at")
+    model_config = read_from(created_at="job.created_at")
 
     status: Status
 
@@ -161,6 +175,62 @@ class JobOut(Schema, jobs.JobOut):
     @staticmethod
     def resolve_console_url(job: Job) -> str:
         return links.job_page(job.id)
+
+    @staticmethod
+    def resolve_sweep(job: Job) -> dict[str, list[object]]:
+        return job.plan.grid.sweep if job.plan.grid else {}
+
+
+class VersionOut(Schema, deployments.VersionOut):
+    model_config = read_from(machine_type="machine_type_id")
+
+
+class DeploymentOut(Schema, deployments.DeploymentOut):
+    model_config = read_from(
+        project="project_id",
+        owner="owner.username",
+        version="current.number",
+        source="current.source",
+        server="current.server",
+        path="current.path",
+        command="current.command",
+        machine_type="current.machine_type_id",
+        idle_seconds="sleeps_after_seconds",
+    )
+
+    state: DeploymentState
+
+    @staticmethod
+    def resolve_next_version(deployment: Deployment) -> int | None:
+        return deployment.next.number if deployment.next else None
+
+    @staticmethod
+    def resolve_url(deployment: Deployment) -> str:
+        return links.deployment_url(deployment.id)
+
+    @staticmethod
+    def resolve_grpc_address(deployment: Deployment) -> str | None:
+        return links.grpc_address(deployment)
+
+    @staticmethod
+    def resolve_page_url(deployment: Deployment) -> str | None:
+        return links.page_url(deployment)
+
+    @staticmethod
+    def resolve_console_url(deployment: Deployment) -> str:
+        return links.deployment_page(deployment.id)
+
+
+class DeploymentWithKey(DeploymentOut, deployments.DeploymentWithKey):
+    pass
+
+
+class DeploymentWithVersions(DeploymentOut, deployments.DeploymentWithVersions):
+    versions: Sequence[VersionOut] = Field(description="Those that it can go back to, the latest first.")
+
+    @staticmethod
+    def resolve_versions(deployment: Deployment) -> list[Version]:
+        return versions.kept(deployment)
 
 
 class ProjectOut(Schema, projects.ProjectOut):

@@ -24,8 +24,13 @@ def files(
 ) -> None:
     """List a folder of a workspace, or print a file. It needs no session."""
     client = Client.signed_in()
-    below = quote(path.removeprefix("/notebooks").strip("/")).replace(".", "%2E")
-    with client.fetch(f"{workspace_path(client, workspace)}/files/{below}") as response:
+    show_path(client, workspace_path(client, workspace), path.removeprefix("/notebooks"), as_json)
+
+
+def show_path(client: Client, owner_path: str, path: str, as_json: bool) -> None:
+    """List a folder, or print a file, of the workspace or the worker at `owner_path` in the API."""
+    below = quote(path.strip("/")).replace(".", "%2E")
+    with client.fetch(f"{owner_path}/files/{below}".rstrip("/")) as response:
         if "json" in response.headers["Content-Type"]:
             _show_folder(FolderOut.model_validate_json(response.read()), as_json)
         elif sys.stdout.isatty():  # which somebody else's file must not drive

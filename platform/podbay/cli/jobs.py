@@ -22,7 +22,7 @@ from podbay.cli.output import AsJson, age, print_json, printable, show, table, t
 from workspaces.errors import Conflict, Invalid, NotFound
 from workspaces.wording import counted, duration, size
 
-app = typer.Typer(no_args_is_help=True, help="Run IPUJob files and unattended notebooks.")
+app = typer.Typer(no_args_is_help=True, help="Run IPUJob files, unattended notebooks and sweeps.")
 
 KIND = "ipujob.graphcore.ai"
 POLL_SECONDS = 0.5
@@ -107,18 +107,24 @@ def run(
     parameters: Annotated[
         list[str] | None, typer.Option("--parameter", "-p", help="As name=value; may be repeated.")
     ] = None,
+    sweep: Annotated[
+        list[str] | None,
+        typer.Option("--sweep", "-s", help="As lr=0.1,0.01; may be repeated. Each combination runs."),
+    ] = None,
     name: Annotated[str | None, typer.Option(help="The job's name.")] = None,
     machine_type: MachineType = None,
     time_limit: TimeLimit = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run a notebook or a script on a copy of a workspace."""
+    """Run a notebook or a script on a copy of a workspace: once, or as a sweep."""
+    from workspaces.recipes.jobs.grids import read_sweep
     from workspaces.recipes.jobs.runs import read_parameters
 
     client = Client.signed_in()
     body = NewRun(
         path=path,
         parameters=read_parameters(parameters or [], path),
+        sweep=read_sweep(sweep or [], path) or None,
         name=name,
         machine_type=machine_type,
         time_limit_seconds=seconds_in(time_limit),
@@ -168,6 +174,7 @@ def describe(name: JobName, as_json: AsJson = False) -> None:
         "Exit code": found.exit_code,
         "Created": f"{timestamp(job.created_at)} by {job.owner}",
         "Image": job.image,
+        "Commit": job.commit + (", with changes" if job.has_changes else ""),
         "Each worker": ", ".join(share),
         "Time limit": duration(job.time_limit_seconds),
         "Restart policy": job.restart_policy,

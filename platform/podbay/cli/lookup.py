@@ -1,16 +1,17 @@
-"""Finds a workspace, a project or a job by the name or id that somebody typed."""
+"""Finds a workspace, a project, a job or a deployment by the name or id that somebody typed."""
 
 from collections.abc import Sequence
 from typing import TypeVar
 from uuid import UUID
 
+from podbay.api.schemas.deployments import DeploymentOut
 from podbay.api.schemas.jobs import JobOut
 from podbay.api.schemas.projects import ProjectOut
 from podbay.api.schemas.workspaces import WorkspaceOut
 from podbay.cli.client import Client
 from workspaces.errors import Conflict, Refusal
 
-Named = TypeVar("Named", WorkspaceOut, ProjectOut, JobOut)
+Named = TypeVar("Named", WorkspaceOut, ProjectOut, JobOut, DeploymentOut)
 
 
 def find_workspace(client: Client, name_or_id: str) -> WorkspaceOut:
@@ -23,6 +24,12 @@ def find_project(client: Client, name_or_id: str) -> ProjectOut:
 
 def find_job(client: Client, name_or_id: str) -> JobOut:
     return _find(client, "job", JobOut, name_or_id, listed_by="podbay job list")
+
+
+def deployment_path(client: Client, name_or_id: str) -> str:
+    """Look a deployment up, and give its path in the API."""
+    found = _find(client, "deployment", DeploymentOut, name_or_id, listed_by="podbay deployment list")
+    return f"/deployments/{found.id}"
 
 
 def workspace_path(client: Client, name_or_id: str) -> str:

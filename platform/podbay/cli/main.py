@@ -25,6 +25,7 @@ def commands(chosen: str | None = None) -> typer.Typer:
         return app
     from podbay.cli import (
         copies,
+        deployments,
         files,
         jobs,
         keys,
@@ -35,6 +36,7 @@ def commands(chosen: str | None = None) -> typer.Typer:
         reservations,
         sessions,
         ssh,
+        sweeps,
         tokens,
         trash,
         variables,
@@ -44,7 +46,8 @@ def commands(chosen: str | None = None) -> typer.Typer:
     for module in (operations, login, workspaces, sessions, ssh, remote, files, copies, trash, reservations):
         app.add_typer(module.app)
     groups = {
-        "job": jobs.app,
+        "job": _joined(jobs.app, sweeps.app),
+        "deployment": deployments.app,
         "project": projects.projects,
         "reservation": reservations.reservations,
         "variable": variables.variables,
@@ -60,6 +63,13 @@ def commands(chosen: str | None = None) -> typer.Typer:
 
         app.add_typer(admin.app, name="admin", rich_help_panel=server.PANEL)
     return app
+
+
+def _joined(first: typer.Typer, more: typer.Typer) -> typer.Typer:
+    group = typer.Typer(no_args_is_help=True, help=first.info.help)
+    group.add_typer(first)
+    group.add_typer(more)
+    return group
 
 
 def _show_version(asked: bool) -> None:

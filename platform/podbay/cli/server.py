@@ -28,9 +28,7 @@ def up(
     ] = None,
     port: Annotated[
         int,
-        typer.Option(
-            min=1, max=65533, help="The console's; the gateway and the SSH jump host take the next two."
-        ),
+        typer.Option(min=1, max=65532, help="The console's; the gateway, SSH and gRPC take the next three."),
     ] = 8000,
     runtime: Runtime = None,
 ) -> None:
@@ -82,6 +80,9 @@ def serve(
     ssh_port: Annotated[
         int | None, typer.Option(help="Have the gateway be an SSH jump host there too.")
     ] = None,
+    grpc_port: Annotated[
+        int | None, typer.Option(help="Have the gateway serve deployments over gRPC there too.")
+    ] = None,
     beat: Annotated[bool, typer.Option("--beat", help="Have the worker keep the timetable too.")] = False,
     release: Annotated[
         str, typer.Option(help="The Helm release whose IPUJobs the controller serves.")
@@ -100,7 +101,7 @@ def serve(
         case "web":
             processes.web(address, port or 8000)
         case "gateway":
-            processes.gateway(address, port or 8001, ssh_port)
+            processes.gateway(address, port or 8001, ssh_port, grpc_port)
         case "worker":
             processes.worker(with_beat=beat)
         case "beat":

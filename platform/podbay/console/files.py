@@ -1,8 +1,9 @@
-"""A workspace's files with no session: its folders, previews and downloads."""
+"""A workspace's files and a worker's outputs, with no session: folders, previews and downloads."""
 
 import posixpath
 from base64 import b64encode
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 from uuid import UUID
@@ -15,12 +16,14 @@ from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from podbay.console import notebooks
+from podbay.console.jobs import find_worker
 from podbay.console.pages import Request, live_page, signed_in
 from podbay.console.tables import Table, chosen_search, chosen_sort
 from podbay.console.workspaces import find_workspace, heading_of
 from podbay.streams import archives, files
 from workspaces.errors import NotFound, Refusal
-from workspaces.protocol import ListedFile, Listing
+from workspaces.models import Volume, Worker, Workspace
+from workspaces.protocol import Folder, ListedFile, Listing
 
 MIB = 2**20
 FILES_A_PAGE = 200
@@ -38,22 +41,67 @@ _COLUMNS: dict[str, Callable[[ListedFile], Any]] = {
 }
 
 
+@dataclass(frozen=True)
+class Tree:
+    """A folder of a volume, and the addresses below which its files are shown and sent."""
+
+    volume: Volume
+    folder: Folder
+    shown_at: str
+    sent_at: str
+
+
+def _of_workspace(workspace: Workspace) -> Tree:
+    page = reverse("workspace", args=[workspace.id])
+    return Tree(workspace, "notebooks", f"{page}files/", f"{page}raw/")
+
+
+def _of_worker(worker: Worker) -> Tree:
+    page = f"{reverse('job', args=[worker.job_id])}workers/{worker.number}/"
+    return Tree(worker.volume, "outputs", f"{page}browse/", f"{page}raw/")
+
+
 @signed_in
 @require_safe
 def browse(request: Request, id: UUID, path: str = "") -> HttpResponseBase:
-    """List a folder, or show a file."""
-    workspace, names = find_workspace(request, id), [name for name in path.split("/") if name]
-    top, path, suffix = reverse("files", args=[id]), "/".join(names), posixpath.splitext(path)[1].lower()
-    raw = f"{reverse('workspace', args=[id])}raw/"
+    """List a folder of a workspace, or show a file."""
+    workspace = find_workspace(request, id)
+    return _show(request, _of_workspace(workspace), path, heading_of(request, workspace))
+
+
+@signed_in
+@require_safe
+def browse_outputs(request: Request, id: UUID, n: int, path: str = "") -> HttpResponseBase:
+    """List a folder of a worker's outputs, or show a file."""
+    worker = find_worker(request, id, n)
+    return _show(request, _of_worker(worker), path, {"worker": worker})
+
+
+@signed_in
+@require_safe
+def download(request: Request, id: UUID, path: str) -> HttpResponseBase:
+    return _send(request, _of_workspace(find_workspace(request, id)), path)
+
+
+@signed_in
+@require_safe
+def download_output(request: Request, id: UUID, n: int, path: str) -> HttpResponseBase:
+    return _send(request, _of_worker(find_worker(request, id, n)), path)
+
+
+def _show(request: Request, tree: Tree, path: str, heading: dict[str, Any]) -> HttpResponseBase:
+    names, top, raw = [name for name in path.split("/") if name], tree.shown_at, tree.sent_at
+    path, suffix = "/".join(names), posixpath.splitext(path)[1].lower()
     context: dict[str, Any] = {
-        **heading_of(request, workspace),
+        **heading,
+        "tree": tree,
         "name": names[-1] if names else "",
         "folders": [(name, top + quote("/".join(names[: n + 1]))) for n, name in enumerate(names[:-1])],
         "here": top + quote(path),
         "download_url": raw + quote(path),
     }
     try:
-        found = files.fetch(workspace, path, request.user, _MOST_SHOWN.get(suffix, MIB))
+        found = files.fetch(tree.volume, tree.folder, path, request.user, _MOST_SHOWN.get(suffix, MIB))
         if found is None:
             return archives.ask_again()
         if isinstance(found, Listing):
@@ -70,16 +118,9 @@ def browse(request: Request, id: UUID, path: str = "") -> HttpResponseBase:
     return render(request, "console/files.html", context)
 
 
-@signed_in
-@require_safe
-def download(request: Request, id: UUID, path: str) -> HttpResponseBase:
-    """Send one file."""
-    found = files.fetch(find_workspace(request, id), path, request.user)
-    if found is None:
-        return archives.ask_again()
-    if isinstance(found, Listing):
-        return redirect(reverse("files", args=[id]) + quote(path))
-    return files.as_attachment(found, path)
+def _send(request: Request, tree: Tree, path: str) -> HttpResponseBase:
+    found = files.answer(tree.volume, tree.folder, path, request.user)
+    return redirect(tree.shown_at + quote(path)) if isinstance(found, Listing) else found
 
 
 def _folder(request: Request, listing: Listing, address: str) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from podbay.console import fields
+from podbay.console import fields, runs
 from podbay.console.fields import code_area, code_field
 from podbay.console.pages import (
     Request,
@@ -28,6 +28,7 @@ from podbay.console.tables import table_of
 from podbay.console.workspaces import find_usable
 from podbay.streams import archives, job_logs
 from podbay.streams.watching import Viewer
+from podbay.web import run_tables
 from workspaces.access import permissions
 from workspaces.jobs import actions as jobs
 from workspaces.jobs import workers
@@ -35,6 +36,7 @@ from workspaces.models import Job, Worker
 from workspaces.policy import policy
 from workspaces.protocol import Folder
 from workspaces.recipes.jobs.document import MAX_BYTES
+from workspaces.recipes.jobs.grids import MAX_RUNS, read_sweep
 from workspaces.recipes.jobs.ipujob import JobFile
 from workspaces.recipes.jobs.runs import read_parameters
 
@@ -53,16 +55,22 @@ class RunForm(forms.Form):
         "a script gets --epochs=10.",
         rows=3,
     )
+    sweep = code_area(
+        "Sweep",
+        f"One parameter a line, as in lr = 0.1, 0.01. Each combination runs, up to {MAX_RUNS}, "
+        "as many at a time as there are IPUs for.",
+        rows=2,
+    )
     machine_type = fields.machine_type_field()
     time_limit_seconds = fields.Duration(label="Time limit", help_text="A shorter one often starts sooner.")
 
 
-def _find(request: Request, id: UUID) -> Job:
+def find_job(request: Request, id: UUID) -> Job:
     return get_object_or_404(Job.objects.visible_to(request.user), pk=id)
 
 
-def _find_worker(request: Request, id: UUID, n: int) -> Worker:
-    return get_object_or_404(_find(request, id).workers, number=n)
+def find_worker(request: Request, id: UUID, n: int) -> Worker:
+    return get_object_or_404(find_job(request, id).workers, number=n)
 
 
 @signed_in
@@ -85,13 +93,14 @@ def index(request: Request) -> HttpResponse:
 @require_safe
 def detail(request: Request, id: UUID) -> HttpResponse:
     """Show a job and its workers."""
-    job = _find(request, id)
+    job = find_job(request, id)
+    role = permissions.role_in(request.user, job.project_id)
     context = {
         "job": job,
         "command": job.plan.command_line,
-        "may_delete": permissions.may_delete(
-            permissions.role_in(request.user, job.project_id), request.user, job
-        ),
+        "may_delete": permissions.may_delete(role, request.user, job),
+        "may_use": permissions.may_use(role, request.user, job),
+        "runs": runs.compare(job, request.GET.get("sort", ""), request.GET.get("metric", "")),
     }
     return live_page(request, "console/job.html", "console/parts/job_status.html", context)
 
@@ -117,9 +126,10 @@ def run(request: Request, id: UUID) -> HttpResponse:
     """Ask for a notebook or a script of a workspace, and run it as a job."""
     workspace = find_usable(request, id)
 
-    def act(parameters: str, **given: Any) -> HttpResponse:
-        values = read_parameters(parameters.splitlines(), given["path"])
-        return redirect("job", jobs.run(workspace, actor=request.user, parameters=values, **given).id)
+    def act(parameters: str, sweep: str, **given: Any) -> HttpResponse:
+        given["parameters"] = read_parameters(parameters.splitlines(), given["path"])
+        given["sweep"] = read_sweep(sweep.splitlines(), given["path"])
+        return redirect("job", jobs.run(workspace, actor=request.user, **given).id)
 
     initial = {
         "path": request.GET.get("path"),
@@ -141,7 +151,7 @@ def run(request: Request, id: UUID) -> HttpResponse:
 @signed_in
 def delete(request: Request, id: UUID) -> HttpResponse:
     """Ask first, and then delete a job."""
-    permissions.require_own(request.user, job := _find(request, id))
+    permissions.require_own(request.user, job := find_job(request, id))
 
     def act() -> HttpResponse:
         jobs.delete(job, actor=request.user)
@@ -166,7 +176,7 @@ def delete(request: Request, id: UUID) -> HttpResponse:
 @require_POST
 def delete_worker(request: Request, id: UUID, n: int) -> HttpResponse:
     """Delete one of a job's workers."""
-    worker = _find_worker(request, id, n)
+    worker = find_worker(request, id, n)
     with refusals_as_messages(request):
         workers.delete(worker, actor=request.user)
     return redirect("job", id)
@@ -174,19 +184,52 @@ def delete_worker(request: Request, id: UUID, n: int) -> HttpResponse:
 
 @signed_in
 @require_safe
-def log(request: Request, id: UUID) -> HttpResponseBase:
-    """Send a job's log, and keep sending it if asked to follow."""
-    job = _find(request, id)
+def log(request: Request, id: UUID, n: int | None = None) -> HttpResponseBase:
+    """Send a job's log or one worker's, and keep sending it if asked to follow."""
+    job = find_job(request, id)
     viewer = Viewer.of(request.user, job)
-    return job_logs.respond(job, list(job.workers.all()), viewer, follow="follow" in request.GET)
+    chosen = list(job.workers.all()) if n is None else [find_worker(request, id, n)]
+    return job_logs.respond(job, chosen, viewer, follow="follow" in request.GET)
 
 
 @signed_in
 @require_safe
 def download(request: Request, id: UUID, n: int, folder: Folder) -> HttpResponseBase:
     """Send a worker's outputs or files as an archive."""
-    worker = _find_worker(request, id, n)
+    worker = find_worker(request, id, n)
     name = worker.name if folder == "outputs" else f"{worker.name}-files"
     with refusals_as_messages(request):
         return archives.archive_of(worker.volume, folder, name, request.user)
     return redirect("job", id)
+
+
+@signed_in
+@require_POST
+def retry(request: Request, id: UUID) -> HttpResponse:
+    """Run a sweep's failed runs again."""
+    job = find_job(request, id)
+    with refusals_as_messages(request):
+        jobs.retry(job, actor=request.user)
+    return redirect("job", id)
+
+
+@signed_in
+@require_POST
+def run_again(request: Request, id: UUID) -> HttpResponse:
+    """Create a sweep like this one, and show that."""
+    job = find_job(request, id)
+    with refusals_as_messages(request):
+        job = jobs.run_again(job, actor=request.user)
+    return redirect("job", job.id)
+
+
+@signed_in
+@require_safe
+def export_runs(request: Request, id: UUID) -> HttpResponse:
+    return run_tables.runs_csv(find_job(request, id), request.GET.get("sort", ""))
+
+
+@signed_in
+@require_safe
+def export_curves(request: Request, id: UUID) -> HttpResponse:
+    return run_tables.curves_csv(find_job(request, id))

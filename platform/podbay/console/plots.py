@@ -1,9 +1,9 @@
-"""The geometry of a session's plots, in a square of 100 that the SVG stretches."""
+"""The geometry of a session's and a deployment's plots, in a square of 100 that the SVG stretches."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from workspaces.models import Session
+from workspaces.models import Session, Traffic
 from workspaces.sessions.samples import Reading, readings
 from workspaces.wording import counted, size
 
@@ -34,6 +34,40 @@ def of(session: Session) -> list[Plot]:
             _plot("Simulated IPUs in use", seen, lambda each: each.ipus_attached, ipus, "{:g}".format)
         )
     return plots
+
+
+def of_traffic(minutes: list[Traffic]) -> list[Plot]:
+    """Make the plots of a deployment's requests and their latency, with a point for each minute."""
+    requests, errors = sum(each.requests for each in minutes), sum(each.errors for each in minutes)
+    mean_seconds = sum(each.seconds for each in minutes) / (requests or 1)
+    slowest = max(each.slowest_seconds for each in minutes)
+
+    def milliseconds(seconds: float) -> str:
+        return f"{1000 * seconds:,.0f} ms"
+
+    def plot(
+        title: str, summary: str, amounts: list[float], least: float, words: Callable[[float], str]
+    ) -> Plot:
+        top, step = max(least, *amounts), 100 / len(amounts)
+        ys = [100 - 100 * amount / top for amount in amounts]
+        points = " ".join(f"{n * step:.1f},{y:.1f} {(n + 1) * step:.1f},{y:.1f}" for n, y in enumerate(ys))
+        return Plot(title, summary, words(top), points)
+
+    per_minute = "{:,.0f} a minute".format
+    return [
+        plot("Requests", f"{requests:,}", [each.requests for each in minutes], 1, per_minute),
+        plot("Errors", f"{errors:,}", [each.errors for each in minutes], 1, per_minute),
+        plot(
+            "Mean latency",
+            milliseconds(mean_seconds),
+            [each.mean_seconds for each in minutes],
+            0.001,
+            milliseconds,
+        ),
+        plot(
+            "Slowest", milliseconds(slowest), [each.slowest_seconds for each in minutes], 0.001, milliseconds
+        ),
+    ]
 
 
 def _plot(

@@ -80,7 +80,11 @@ def empty(request: Request, only_jobs: bool = False) -> HttpResponse:
         return redirect(back)
 
     if only_jobs:
-        title, freed, what = "Remove the files of deleted jobs?", theirs.of_jobs().total_bytes(), "They"
+        title, freed, what = (
+            "Remove the files of deleted jobs and deployments?",
+            theirs.of_jobs().total_bytes(),
+            "They",
+        )
     else:
         workspaces = counted(theirs.filter(kind=Volume.Kind.WORKSPACE).count(), "workspace")
         projects = Project.objects.in_trash_of(request.user)

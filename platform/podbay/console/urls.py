@@ -4,6 +4,8 @@ from django.urls import URLPattern, URLResolver, include, path, re_path
 
 from podbay.console import (
     account,
+    deploying,
+    deployments,
     entering,
     files,
     jobs,
@@ -18,6 +20,7 @@ from podbay.console import (
     workspace_actions,
     workspaces,
 )
+from workspaces.deployments import actions as deployment_actions
 from workspaces.sessions import actions as sessions
 
 _workspace = [
@@ -41,6 +44,7 @@ _workspace = [
     path("upgrade-image/", workspace_actions.upgrade_image, name="upgrade_image"),
     path("delete/", workspace_actions.delete, name="delete"),
     path("run/", jobs.run, name="run_as_job"),
+    path("deploy/", deploying.from_workspace, name="deploy"),
 ]
 _job = [
     path("", jobs.detail, name="job"),
@@ -49,6 +53,26 @@ _job = [
     path("workers/<int:n>/outputs/", jobs.download, {"folder": "outputs"}, name="worker_outputs"),
     path("workers/<int:n>/files/", jobs.download, {"folder": "notebooks"}, name="worker_files"),
     path("workers/<int:n>/delete/", jobs.delete_worker, name="delete_worker"),
+    path("workers/<int:n>/log/", jobs.log, name="worker_log"),
+    path("workers/<int:n>/browse/", files.browse_outputs, name="browse_outputs"),
+    path("workers/<int:n>/browse/<path:path>", files.browse_outputs),
+    path("workers/<int:n>/raw/<path:path>", files.download_output),
+    path("workers/<int:n>/deploy/", deploying.from_run, name="deploy_run"),
+    path("retry/", jobs.retry, name="retry_job"),
+    path("run-again/", jobs.run_again, name="run_job_again"),
+    path("runs.csv", jobs.export_runs, name="export_runs"),
+    path("curves.csv", jobs.export_curves, name="export_curves"),
+]
+_deployment = [
+    path("", deployments.detail, name="deployment"),
+    path("log/", deployments.log, name="deployment_log"),
+    path("open/", deployments.open_pages),
+    path("edit/", deploying.edit, name="edit_deployment"),
+    path("key/", deployments.rotate_key, name="rotate_key"),
+    path("start/", deployments.act, {"how": deployment_actions.start}, name="start_deployment"),
+    path("sleep/", deployments.act, {"how": deployment_actions.put_to_sleep}, name="put_to_sleep"),
+    path("versions/<int:number>/", deployments.act, {"how": deployment_actions.roll_back}, name="roll_back"),
+    path("delete/", deployments.delete, name="delete_deployment"),
 ]
 _git_key = [
     path("", keys.make_git_key, name="make_git_key"),
@@ -96,6 +120,8 @@ urlpatterns = [
     path("jobs/", jobs.index, name="jobs"),
     path("jobs/new/", jobs.create, name="create_job"),
     path("jobs/<uuid:id>/", include(_job)),
+    path("deployments/", deployments.index, name="deployments"),
+    path("deployments/<uuid:id>/", include(_deployment)),
     path("projects/", projects.index, name="projects"),
     path("projects/new/", projects.create, name="create_project"),
     path("projects/<uuid:id>/", include(_project)),

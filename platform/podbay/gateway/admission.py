@@ -1,29 +1,18 @@
-"""Who may reach which sandbox. Decided from the database, and decided again while a connection is open."""
+"""Who may reach which workspace's sandbox, as the database has it."""
 
-import asyncio
-import logging
-import time
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.db import DatabaseError, InterfaceError
 from django.db.models import Q
 
 from podbay.accounts import gateway_tickets, ssh_keys, tokens
 from podbay.accounts.models import User
 from podbay.web import problems
-from podbay.web.database import query
 from workspaces.access import permissions, scopes
 from workspaces.errors import NotFound, Refusal
 from workspaces.models import Endpoint, Membership, Role, Session, State
 from workspaces.sessions.actions import claim
-
-log = logging.getLogger(__name__)
-
-RECHECK_SECONDS = 2
-FORGET_SECONDS = 600
 
 
 class Ended(Refusal):
@@ -113,81 +102,3 @@ def _grant(user: User | None, session: Session | None, roles: dict[tuple[int, UU
     if session.claimed_at is None:
         claim(session)
     return Grant(user, session, jupyter)
-
-
-class Admission:
-    """Remembers recent grants, and closes the connections of those who lose theirs."""
-
-    def __init__(self) -> None:
-        self._granted: dict[Caller, tuple[float, Grant]] = {}
-        self._deciding: dict[Caller, asyncio.Task[Grant]] = {}
-        self._open: dict[Caller, set[asyncio.Task[object]]] = {}
-
-    async def admit(self, caller: Caller) -> Grant:
-        """Give the caller's grant, or raise their refusal."""
-        decided_at, grant = self._granted.get(caller, (0.0, None))
-        if grant and time.monotonic() - decided_at < RECHECK_SECONDS:
-            return grant
-        if caller not in self._deciding:
-            self._deciding[caller] = asyncio.create_task(self._decide(caller))
-            self._deciding[caller].add_done_callback(lambda task: task.cancelled() or task.exception())
-        try:
-            return await asyncio.wait_for(asyncio.shield(self._deciding[caller]), 1 if grant else None)
-        except (TimeoutError, DatabaseError, InterfaceError):
-            if grant is None:
-                raise
-            return grant  # those who are in stay in while the database is away
-
-    @contextmanager
-    def watched(self, caller: Caller) -> Iterator[None]:
-        """Cancel the current task, and so close its connection, if the caller loses their right."""
-        task = asyncio.current_task()
-        assert task is not None
-        tasks = self._open.setdefault(caller, set())
-        tasks.add(task)
-        try:
-            yield
-        finally:
-            tasks.discard(task)
-            if not tasks:
-                del self._open[caller]
-
-    async def keep_watch(self) -> None:
-        """Decide again for all open connections together, for as long as the gateway runs."""
-        while True:
-            await asyncio.sleep(RECHECK_SECONDS)
-            try:
-                await self._recheck()
-            except (DatabaseError, InterfaceError):
-                pass  # those who are in stay in while the database is away
-            except Exception:
-                log.exception("The open connections could not be checked")
-            stale = time.monotonic() - FORGET_SECONDS
-            self._granted = {
-                caller: entry
-                for caller, entry in self._granted.items()
-                if entry[0] > stale or caller in self._open
-            }
-
-    async def _recheck(self) -> None:
-        if self._open:
-            self._apply(await query(decide, list(self._open)))
-
-    async def _decide(self, caller: Caller) -> Grant:
-        try:
-            decisions = await query(decide, [caller])
-        finally:
-            del self._deciding[caller]
-        self._apply(decisions)
-        if isinstance(decision := decisions[caller], Refusal):
-            raise decision
-        return decision
-
-    def _apply(self, decisions: Decisions) -> None:
-        for caller, decision in decisions.items():
-            if isinstance(decision, Grant):
-                self._granted[caller] = time.monotonic(), decision
-            else:
-                self._granted.pop(caller, None)
-                for task in self._open.get(caller, ()):
-                    task.cancel()

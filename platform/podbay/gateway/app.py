@@ -1,4 +1,4 @@
-"""The gateway's one handler: find the sandbox or the app, admit the caller, and relay."""
+"""The gateway's one handler: find the sandbox, the app or the deployment, admit the caller, and relay."""
 
 import re
 from functools import partial
@@ -10,6 +10,7 @@ from aiohttp.typedefs import Handler
 
 from podbay.gateway import apps, browsers, controls, headers, resources, static_files
 from podbay.gateway.admission import Caller, Ended
+from podbay.gateway.deployments import over_http
 from podbay.gateway.relay import relay
 from podbay.gateway.resources import ADMISSION, CLIENT, CONNECTIONS
 from podbay.gateway.ssh import by_token
@@ -22,13 +23,17 @@ _SANDBOX_PATH = re.compile(r"/s/(?P<sandbox>[0-9a-f]{32})(?:/(?P<page>.*))?")
 _OWN_ROUTES = f"{links.GATEWAY_ROUTES}/"
 
 
-def serve(address: str, port: int, ssh_port: int | None) -> None:
-    """Run the gateway, and with an `ssh_port` the jump host, until the process is told to end."""
+def serve(address: str, port: int, ssh_port: int | None, grpc_port: int | None) -> None:
+    """Run the gateway until the process is told to end. With their ports, it serves SSH and gRPC too."""
     app = make_app()
     if ssh_port:
         from podbay.gateway.ssh import jump_host
 
         app.cleanup_ctx.append(partial(jump_host.listen, address, ssh_port))
+    if grpc_port:
+        from podbay.gateway.deployments import over_grpc
+
+        app.cleanup_ctx.append(partial(over_grpc.listen, address, grpc_port))
     web.run_app(
         app,
         host=address,
@@ -63,7 +68,8 @@ async def _healthz(request: web.Request) -> web.Response:
 @web.middleware
 async def _apps_first(request: web.Request, handler: Handler) -> web.StreamResponse:
     """Leave every path of an app's origin to the app, even /healthz."""
-    return await (_handle if links.App.at(request.host) else handler)(request)
+    is_an_apps = links.App.at(request.host) or links.deployment_at(request.host)
+    return await (_handle if is_an_apps else handler)(request)
 
 
 async def _handle(request: web.Request) -> web.StreamResponse:
@@ -89,6 +95,10 @@ async def _route(request: web.Request) -> web.StreamResponse:
         raise Refusal("invalid_request", "The path holds a . or .. segment.", "Write it without.")
     if app := links.App.at(request.host):
         return await apps.handle(request, app)
+    if deployment_id := links.deployment_at(request.host):
+        return await over_http.for_browser(request, deployment_id)
+    if path.startswith(links.DEPLOYMENTS):
+        return await over_http.with_key(request)
     if path == "/":
         raise web.HTTPFound(config().console_url)
     if path.startswith(by_token.PATH):

@@ -21,7 +21,6 @@ from podbay.web.database import query
 from podbay.web.links import App
 from workspaces.errors import Forbidden, NotFound
 
-ENTRANCE = "/.podbay/enter"  # the one path of an app's origin that is not the app's
 APPS_AUTHORIZATION = "X-Podbay-App-Authorization"
 ROUTE = re.compile(r"(?P<purpose>apps|app-sign-in)/(?P<port>[0-9]{1,5})(?:/.*)?")
 
@@ -33,7 +32,7 @@ async def handle(request: web.Request, app: App) -> web.StreamResponse:
     token = headers.token_in(request)
     caller = Caller(app.workspace_id, token, () if token else headers.cookies_in(request))
     in_browser = browsers.is_navigation(request)
-    if request.path == ENTRANCE:
+    if request.path == links.APP_ENTRANCE:
         return await _enter(request, app)
     try:
         if in_browser and headers.has_token_in_address(request):
@@ -65,7 +64,9 @@ async def lead_to_app(request: web.Request, route: re.Match[str], grant: Grant) 
         return browsers.redirect(f"{app.origin}/{page}")
     if not (ticket := await query(gateway_tickets.pass_on, headers.cookies_in(request), grant.session)):
         raise problems.Unauthenticated
-    return browsers.redirect(f"{app.origin}{ENTRANCE}?{urlencode({'ticket': ticket, 'page': page})}")
+    return browsers.redirect(
+        f"{app.origin}{links.APP_ENTRANCE}?{urlencode({'ticket': ticket, 'page': page})}"
+    )
 
 
 async def _to_sign_in(request: web.Request, app: App) -> web.Response:

@@ -12,7 +12,7 @@ from podbay.web.database import query
 from workspaces.errors import Forbidden
 from workspaces.models import Session
 
-COOKIE_SECONDS = 14 * 24 * 3600
+COOKIE_SECONDS = int(gateway_tickets.COOKIE_LIFE.total_seconds())
 
 
 def is_navigation(request: web.Request) -> bool:
@@ -39,9 +39,9 @@ async def enter(request: web.Request, sandbox: str) -> web.Response:
     return await redeem(request, session, "", links.base_path(session))
 
 
-async def redeem(request: web.Request, session: Session, origin: str, base: str) -> web.Response:
+async def redeem(request: web.Request, place: gateway_tickets.Place, origin: str, base: str) -> web.Response:
     """Exchange the request's ticket for a cookie for the paths below `base`, and redirect to its page."""
-    if not (cookie := await query(gateway_tickets.redeem, request.query.get("ticket", ""), session)):
+    if not (cookie := await query(gateway_tickets.redeem, request.query.get("ticket", ""), place)):
         raise problems.Unauthenticated
     response = redirect(origin + base + request.query.get("page", ""))
     secure = config().gateway_url.startswith("https:")
@@ -70,7 +70,7 @@ def check_origin(request: web.Request, own_origin: str) -> None:
     if not allowed:
         raise Forbidden(
             "cross_origin",
-            "The request came from a page outside this workspace.",
+            "The request came from a page outside this workspace or app.",
             "Use a personal token instead.",
         )
 

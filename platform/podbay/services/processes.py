@@ -44,12 +44,12 @@ def _load_and_freeze_code() -> None:
     gc.freeze()  # or each full collection would hold up all requests while it looks through the code
 
 
-def gateway(address: str, port: int, ssh_port: int | None) -> None:
-    """Serve the proxy to people's sandboxes, and with an `ssh_port` the jump host."""
+def gateway(address: str, port: int, ssh_port: int | None, grpc_port: int | None) -> None:
+    """Serve the proxy to people's sandboxes; and with their ports, the jump host and deployments' gRPC."""
     setup_django()
     from podbay.gateway.app import serve
 
-    serve(address, port, ssh_port)
+    serve(address, port, ssh_port, grpc_port)
 
 
 def worker(*, with_beat: bool) -> None:

@@ -7,10 +7,12 @@ from django.core.management import call_command
 from django.utils import timezone
 
 from podbay.accounts import announcements, mail
+from podbay.accounts.gateway_tickets import COOKIE_LIFE
 from podbay.accounts.models import GatewayPass
 from podbay.api.models import IdempotencyKey
 from podbay.hostlink import transfers
 from podbay.settings.config import config
+from workspaces.deployments import traffic
 from workspaces.sessions import samples
 from workspaces.storage import downloads
 from workspaces.usage import retention
@@ -32,6 +34,8 @@ def forget_expired() -> None:
     now = timezone.now()
     IdempotencyKey.objects.filter(created_at__lt=now - KEEP_IDEMPOTENCY_KEYS).delete()
     GatewayPass.objects.filter(session__ended_at__isnull=False).delete()
+    GatewayPass.objects.filter(deployment__isnull=False, created_at__lt=now - COOKIE_LIFE).delete()
+    traffic.remove_old()
     downloads.remove_unfetched()
     transfers.remove_strays()
     samples.remove_old()

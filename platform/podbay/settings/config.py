@@ -44,6 +44,7 @@ class Config(BaseSettings):
     gateway_url: Origin = "http://127.0.0.1:8001"
     workspace_domain: str = Field("localhost", pattern=r"^[a-z0-9.-]+$")
     jump_host: str = Field("", pattern=r"^([A-Za-z0-9][A-Za-z0-9.-]*(:[0-9]{1,5})?)?$")
+    grpc_address: str = Field("", pattern=r"^([A-Za-z0-9][A-Za-z0-9.-]*:[0-9]{1,5})?$")
     allowed_hosts: str = ""
     proxy_count: int = Field(0, ge=0)
 

@@ -130,11 +130,14 @@ class _Run:
         # Another program may have come while the images were built, and would pass for our service.
         check_port(self.port, "console")
         check_port(self.port + 1, "gateway")
-        jump_host = _offer_jump_host(self.port + 2)
+        more_ports = [
+            *_offer_port(self.port + 2, "SSH jump host", "--ssh-port", "PODBAY_JUMP_HOST"),
+            *_offer_port(self.port + 3, "gRPC server", "--grpc-port", "PODBAY_GRPC_ADDRESS"),
+        ]
         podbay = [sys.executable, "-P", "-m", "podbay"]
         self._add("redis", self.broker.command)
         self._add("web", [*podbay, "serve", "web", "--port", str(self.port)])
-        self._add("gateway", [*podbay, "serve", "gateway", "--port", str(self.port + 1), *jump_host])
+        self._add("gateway", [*podbay, "serve", "gateway", "--port", str(self.port + 1), *more_ports])
         # /readyz follows the host, so the host waits for all else that a session needs.
         self._tend_until(
             lambda: self.broker.socket.exists() and _listens(self.port) and _listens(self.port + 1)
@@ -186,15 +189,15 @@ class _Run:
         console.print("Podbay has stopped.")
 
 
-def _offer_jump_host(port: int) -> list[str]:
-    """Give the gateway's options for a jump host. Little needs one, so a taken port is only a warning."""
+def _offer_port(port: int, what: str, option: str, setting: str) -> list[str]:
+    """Give the gateway's option for one more port. Little needs these, so a taken one is only a warning."""
     try:
-        check_port(port, "SSH jump host")
+        check_port(port, what)
     except Conflict as taken:
-        console.print(f"{taken} Until then, only podbay ssh and ssh-config work.", style="yellow")
+        console.print(f"{taken} Until then, Podbay has no {what}.", style="yellow")
         return []
-    os.environ.setdefault("PODBAY_JUMP_HOST", f"{LOOPBACK}:{port}")
-    return ["--ssh-port", str(port)]
+    os.environ.setdefault(setting, f"{LOOPBACK}:{port}")
+    return [option, str(port)]
 
 
 def _open_up(admin_token: Path) -> tuple[str, str | None]:

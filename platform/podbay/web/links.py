@@ -7,13 +7,17 @@ from urllib.parse import quote, urlencode, urlsplit
 from uuid import UUID
 
 from podbay.settings.config import config
-from workspaces.models import Session, State, Workspace
+from workspaces.models import Deployment, Session, State, Workspace
 from workspaces.recipes.templates import all_templates
 from workspaces.sessions.ssh import DOMAIN
 
 GATEWAY_ROUTES = "podbay-gateway"
+APP_ENTRANCE = "/.podbay/enter"  # the one path of an app's origin that is not the app's
+DEPLOYMENTS = "/d/"
+UUID_PATTERN = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
-_APP_HOST = re.compile(r"(?P<port>[0-9]{1,5})[.-](?P<workspace>[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})\.")
+_APP_HOST = re.compile(rf"(?P<port>[0-9]{{1,5}})[.-](?P<workspace>{UUID_PATTERN})\.")
+_DEPLOYMENT_HOST = re.compile(rf"app-({UUID_PATTERN})\.")
 
 
 def workspace_page(workspace_id: UUID) -> str:
@@ -89,6 +93,36 @@ def jump_command(username: str, workspace_id: UUID) -> str:
 
 def job_page(job_id: UUID) -> str:
     return f"{config().console_url}/jobs/{job_id}/"
+
+
+def deployment_page(deployment_id: UUID) -> str:
+    return f"{config().console_url}/deployments/{deployment_id}/"
+
+
+def deployment_url(deployment_id: UUID) -> str:
+    """Give the address that takes a deployment's key."""
+    return f"{config().gateway_url}{DEPLOYMENTS}{deployment_id}/"
+
+
+def deployment_origin(deployment_id: UUID) -> str:
+    """Give the origin of a deployment's own pages, which are behind the console's sign-in."""
+    return _below_workspace_domain(f"app-{deployment_id}")
+
+
+def deployment_at(host: str) -> UUID | None:
+    """Find the deployment whose pages a Host header names, if it does."""
+    if not (found := _DEPLOYMENT_HOST.match(host := host.lower())) or not config().origin_per_workspace:
+        return None
+    return UUID(found[1]) if urlsplit(deployment_origin(UUID(found[1]))).netloc == host else None
+
+
+def page_url(deployment: Deployment) -> str | None:
+    has_pages = deployment.version.server == "command" and config().origin_per_workspace
+    return f"{deployment_origin(deployment.id)}/" if has_pages else None
+
+
+def grpc_address(deployment: Deployment) -> str | None:
+    return (config().grpc_address or None) if deployment.version.server != "command" else None
 
 
 def calendar_page() -> str:

@@ -1,11 +1,13 @@
 """Tables as CSV files, in which no text is a formula."""
 
 import csv
+import re
 from collections.abc import Iterable
 
 from django.http import HttpResponse
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
 
 def csv_response(file_name: str, headings: list[str], rows: Iterable[Iterable[object]]) -> HttpResponse:
@@ -15,7 +17,12 @@ def csv_response(file_name: str, headings: list[str], rows: Iterable[Iterable[ob
         content_type="text/csv; charset=utf-8", headers={"Content-Disposition": disposition}
     )
     writer = csv.writer(response)
-    writer.writerow(headings)
+    writer.writerow(map(_as_text, headings))
     for row in rows:
-        writer.writerow(f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell for cell in map(str, row))
+        writer.writerow(map(_as_text, row))
     return response
+
+
+def _as_text(cell: object) -> str:
+    text = "" if cell is None else str(cell)
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) and not _NEGATIVE_NUMBER.fullmatch(text) else text

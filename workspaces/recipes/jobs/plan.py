@@ -7,6 +7,7 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from workspaces.protocol import Command, JobPod, JobWorkload, PodExtras
+from workspaces.recipes.jobs.grids import Grid
 
 KILLED = 137  # what a worker that was lost or deleted counts as having exited with
 
@@ -43,7 +44,8 @@ class Plan(BaseModel, frozen=True):
     time_limit_seconds: int  # for each worker, its restarts included
     image: str
     image_alias: str = ""  # Graphcore's name, if that was given
-    command: Command
+    command: Command  # of a sweep, without the values that are swept
+    grid: Grid | None = None  # if it runs a workspace's file
     has_launcher: bool = False
     restarts: Restarts = Restarts()
     clean_up: Literal["None", "Workers", "All"] = "None"
@@ -79,7 +81,8 @@ class Plan(BaseModel, frozen=True):
             pods = [
                 JobPod.model_validate({"name": name, "part": part, **common}) for name, part in parts.items()
             ]
-        return JobWorkload(command=self.command, team=self.team, pods=pods)
+        command = self.grid.command(instance) if self.grid else self.command
+        return JobWorkload(command=command, team=self.team, pods=pods)
 
     @property
     def removes_workers(self) -> bool:

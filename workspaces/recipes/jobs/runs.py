@@ -14,7 +14,7 @@ from workspaces.recipes.text import read_path
 
 MAX_PARAMETERS_LENGTH = 20_000
 
-_INTERPRETERS = {".py": "python", ".sh": "bash"}
+INTERPRETERS = {".py": "python", ".sh": "bash"}
 _PYTHON_LITERAL = re.compile(r"True|False|None|[+-]?(\.\d+|\d+\.)([eE][+-]?\d+)?|[\[{].*")
 
 
@@ -27,12 +27,12 @@ def command_for(path: str, parameters: dict[str, object]) -> Command:
     _check(parameters, for_notebook=file.suffix == ".ipynb")
     if file.suffix == ".ipynb":
         words = ["podbay-run-notebook", file.name, json.dumps(parameters)]
-    elif file.suffix in _INTERPRETERS:
+    elif file.suffix in INTERPRETERS:
         options = [
             f"--{name}={value if isinstance(value, str) else json.dumps(value)}"
             for name, value in parameters.items()
         ]
-        words = [_INTERPRETERS[file.suffix], f"./{file.name}", *options]
+        words = [INTERPRETERS[file.suffix], f"./{file.name}", *options]
     else:
         raise Invalid(
             "invalid_path",
@@ -45,19 +45,28 @@ def command_for(path: str, parameters: dict[str, object]) -> Command:
 
 def read_parameters(lines: list[str], path: str) -> dict[str, object]:
     """Read lines of `name=value` as the parameters of the notebook or script at `path`."""
-    parameters: dict[str, object] = {}
+    return {name: read_value(text, path) for name, text in read_assignments(lines).items()}
+
+
+def read_assignments(lines: list[str]) -> dict[str, str]:
+    """Split lines of `name=text`."""
+    parameters: dict[str, str] = {}
     for line in filter(None, (each.strip().lstrip("\ufeff") for each in lines)):
         name, equals, text = (part.strip() for part in line.partition("="))
         if not equals:
             raise _bad(f"“{line[:100]}” gives no value.", "Write each parameter as name=value.")
         if name in parameters:
             raise _bad(f"{name[:100]} is given twice.", "Remove one of them.")
-        # A script reads its own options, and must get 1.10, not 1.1.
-        parameters[name] = _read_value(text) if path.strip().endswith(".ipynb") else text
+        parameters[name] = text
     return parameters
 
 
-def _read_value(text: str) -> object:
+def read_value(text: str, path: str) -> object:
+    """Read a value as it was typed. A script reads its own options, and must get 1.10, not 1.1."""
+    return read_literal(text) if path.strip().endswith(".ipynb") else text
+
+
+def read_literal(text: str) -> object:
     """Read a value as JSON, or as a Python constant, list or dictionary. All else is text."""
     readers: list[Callable[[str], object]] = [json.loads]
     if _PYTHON_LITERAL.fullmatch(text):
@@ -70,7 +79,10 @@ def _read_value(text: str) -> object:
 
 
 def _check(parameters: dict[str, object], *, for_notebook: bool) -> None:
-    text = json.dumps(parameters)
+    try:
+        text = json.dumps(parameters, allow_nan=False)
+    except ValueError:
+        raise _bad("A parameter is NaN or infinite.", "Give it as text.") from None
     if len(text) > MAX_PARAMETERS_LENGTH:
         raise _bad(
             f"The parameters are over {MAX_PARAMETERS_LENGTH:,} characters long.", "Keep them in a file."

@@ -73,6 +73,7 @@ livenessProbe: {exec: {command: [healthy]}, periodSeconds: 60, timeoutSeconds: 5
   "PODBAY_GATEWAY_URL" .Values.gatewayUrl
   "PODBAY_WORKSPACE_DOMAIN" .Values.workspaceDomain
   "PODBAY_JUMP_HOST" .Values.jumpHost
+  "PODBAY_GRPC_ADDRESS" .Values.grpcAddress
   "PODBAY_PROXY_COUNT" (ternary 1 0 .Values.ingress.enabled)
   "PODBAY_DOCTOR_WEB" (printf "http://%s-web:8000" $name)
   "PODBAY_DOCTOR_GATEWAY" (printf "http://%s-gateway:8001" $name)

@@ -1,6 +1,6 @@
 {{- $arguments := dict
   "web" (list "--address=0.0.0.0")
-  "gateway" (list "--address=0.0.0.0" "--ssh-port=8002")
+  "gateway" (list "--address=0.0.0.0" "--ssh-port=8002" "--grpc-port=8003")
   "worker" list
   "beat" list }}
 {{- if .Values.ipuJobs.enabled }}
@@ -51,7 +51,7 @@ spec:
         - {name: data, persistentVolumeClaim: {claimName: {{ $.Release.Name }}-data}}
         - {name: tmp, emptyDir: {}}
 {{- end }}
-{{- range $name, $port := dict "web" 8000 "gateway" 8001 "ssh" 8002 }}
+{{- range $name, $port := dict "web" 8000 "gateway" 8001 "ssh" 8002 "grpc" 8003 }}
 {{- $service := get $.Values.service $name }}
 ---
 apiVersion: v1

@@ -21,7 +21,7 @@ spec:
             matchLabels: {app.kubernetes.io/instance: {{ $.Release.Name }} }
             matchExpressions: [{key: app.kubernetes.io/component, operator: In, values: {{ toJson $callers }} }]
 {{- end }}
-{{- range $component, $ports := dict "web" (list 8000) "gateway" (list 8001 8002) }}
+{{- range $component, $ports := dict "web" (list 8000) "gateway" (list 8001 8002 8003) }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -11,18 +11,22 @@ from podbay.api import idempotency
 from podbay.api.auth import Request, token_of
 from podbay.api.conventions import Pages, answers_with, find, narrowed
 from podbay.api.schemas.jobs import NewRun
+from podbay.api.schemas.workspaces import FolderOut
 from podbay.api.serializers import JobOut, WorkerOut
-from podbay.streams import archives, job_logs
+from podbay.streams import archives, files, job_logs
 from podbay.streams.watching import Viewer
+from podbay.web import run_tables
 from workspaces.errors import Conflict, NotFound
 from workspaces.jobs import actions as jobs
 from workspaces.jobs import workers
 from workspaces.models import Job, Worker, Workspace
+from workspaces.protocol import Listing
 from workspaces.recipes.jobs.ipujob import JobFile
 
 router = Router(tags=["Jobs"])
 
 _TEXT, _ARCHIVE = answers_with("text/plain"), answers_with("application/gzip")
+_CSV, _BYTES_TOO = answers_with("text/csv"), answers_with("application/octet-stream")
 _IPUJOB: dict[str, Any] = {
     **idempotency.DOCUMENTED,
     "requestBody": {"required": True, "content": {"application/yaml": {"schema": {"type": "object"}}}},
@@ -56,7 +60,7 @@ def create_job(request: Request, project: str = "", dry_run: bool = False) -> St
 
 @router.post("/workspaces/{id}/jobs", response={201: JobOut}, openapi_extra=idempotency.DOCUMENTED)
 def run_as_job(request: Request, id: str, body: NewRun) -> Status[Job]:
-    """Run a notebook or a script on a copy of the workspace's files and packages."""
+    """Run a notebook or a script on a copy of the workspace's files and packages: once, or as a sweep."""
     workspace = find(Workspace.objects.visible_to(request.auth), id, "workspace")
     job_id = idempotency.once(request, lambda: jobs.run(workspace, actor=request.auth, **body.given()).id)
     return Status(201, _one(request, job_id))
@@ -83,6 +87,34 @@ def delete_job(request: Request, id: str) -> Status[None]:
     return Status(204, None)
 
 
+@router.post("/jobs/{id}/retry", response=JobOut)
+def retry_sweep(request: Request, id: str) -> Job:
+    """Run a sweep's failed runs again, from the start."""
+    jobs.retry(_one(request, id), actor=request.auth)
+    return _one(request, id)
+
+
+@router.post("/jobs/{id}/rerun", response={201: JobOut}, openapi_extra=idempotency.DOCUMENTED)
+def run_sweep_again(request: Request, id: str) -> Status[Job]:
+    """Create a sweep with this one's values, files, packages and image."""
+    job = _one(request, id)
+    return Status(
+        201, _one(request, idempotency.once(request, lambda: jobs.run_again(job, actor=request.auth).id))
+    )
+
+
+@router.get("/jobs/{id}/runs.csv", openapi_extra=_CSV)
+def export_runs(request: Request, id: str, sort: str = "") -> HttpResponseBase:
+    """Give each worker's swept parameters and last metrics, sorted as the list of workers is."""
+    return run_tables.runs_csv(_one(request, id), sort)
+
+
+@router.get("/jobs/{id}/curves.csv", openapi_extra=_CSV)
+def export_curves(request: Request, id: str) -> HttpResponseBase:
+    """Give up to 250 evenly spaced points of each worker's metrics, and always the last."""
+    return run_tables.curves_csv(_one(request, id))
+
+
 @router.get("/jobs/{id}/logs", openapi_extra=_TEXT)
 def get_job_logs(request: Request, id: str, follow: bool = False) -> HttpResponseBase:
     """Of all its workers and their restarts. With `follow`, it streams until the job has ended."""
@@ -100,8 +132,9 @@ def download_job_outputs(request: Request, id: str) -> HttpResponseBase:
 
 @router.get("/jobs/{id}/workers", response=list[WorkerOut])
 @paginate(Pages)
-def list_workers(request: Request, id: str) -> list[Worker]:
-    return _one(request, id).present_workers
+def list_workers(request: Request, id: str, sort: str = "") -> list[Worker]:
+    """List a job's workers. `sort` is a metric or a swept parameter; after a minus, the largest is first."""
+    return [each for each in run_tables.sorted_runs(_one(request, id), sort) if not each.removed_at]
 
 
 @router.get("/jobs/{id}/workers/{n}", response=WorkerOut)
@@ -134,6 +167,19 @@ def download_worker_outputs(request: Request, id: str, n: int) -> HttpResponseBa
     """
     worker = _numbered(list(_one(request, id).workers.all()), n)
     return archives.archive_of(worker.volume, "outputs", worker.name, request.auth)
+
+
+@router.get("/jobs/{id}/workers/{n}/files", response=FolderOut)
+def list_outputs(request: Request, id: str, n: int) -> HttpResponseBase | Listing:
+    """List the top of a worker's /outputs."""
+    return get_output(request, id, n, "")
+
+
+@router.get("/jobs/{id}/workers/{n}/files/{path:path}", response=FolderOut, openapi_extra=_BYTES_TOO)
+def get_output(request: Request, id: str, n: int, path: str) -> HttpResponseBase | Listing:
+    """Give a file's bytes or a folder's `items`, from a worker's /outputs. A 202 means: ask again."""
+    worker = _numbered(list(_one(request, id).workers.all()), n)
+    return files.answer(worker.volume, "outputs", path, request.auth)
 
 
 @router.get("/jobs/{id}/workers/{n}/archive", openapi_extra=_ARCHIVE)

@@ -169,10 +169,7 @@ def get_file(request: Request, id: str, path: str) -> HttpResponseBase | Listing
 
     A 202 means that a large file is still on its way: ask again.
     """
-    found = files.fetch(_to_change(request, id), path, request.auth)
-    if found is None:
-        return archives.ask_again()
-    return found if isinstance(found, Listing) else files.as_attachment(found, path)
+    return files.answer(_to_change(request, id), "notebooks", path, request.auth)
 
 
 @router.get("/workspaces/{id}/own-secrets", response=ConsentOut)

@@ -78,7 +78,7 @@ class DeletedWorkspace(Answer):
     id: UUID
     name: str
     owner: str
-    for_job: bool = Field(description="It is the folder of a deleted job's worker.")
+    for_job: bool = Field(description="It is the folder of a job's worker, or of a deployment's version.")
     storage_pool: str
     disk_bytes: int
     deleted_at: datetime

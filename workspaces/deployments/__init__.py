@@ -1,0 +1,1 @@
+"""Deployments: servers with a lasting address. Each start of one of their versions is a session."""
