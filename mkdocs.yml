@@ -24,6 +24,9 @@ nav:
       - researchers/projects.md
       - researchers/classes.md
       - researchers/jobs.md
+      - researchers/sweeps.md
+      - researchers/deployments.md
+      - researchers/model-servers.md
       - researchers/kubectl.md
       - researchers/api.md
   - The simulator:

@@ -7,7 +7,18 @@ import signal
 import sys
 import time
 
-from tests.benchmarks import browser, environments, fleet, gateway, kubernetes, lesson, memory, ssh, starts
+from tests.benchmarks import (
+    browser,
+    environments,
+    fleet,
+    gateway,
+    kubernetes,
+    lesson,
+    memory,
+    serving,
+    ssh,
+    starts,
+)
 from tests.benchmarks.report import HEADER
 from workspaces.agent.runtimes.docker.engine import Engine
 
@@ -19,6 +30,7 @@ GROUPS = {
     "environments": environments.measure,
     "gateway": gateway.measure,
     "ssh": ssh.measure,
+    "serving": serving.measure,
     "kubernetes": kubernetes.measure,
     "memory": memory.measure,
     "fleet": fleet.measure,
