@@ -68,7 +68,7 @@ def test_a_cluster_that_does_not_enforce_policies_is_not_called_isolated(shared_
 def test_ssh_and_a_web_app_are_reached_through_the_gateway(cluster, way, tmp_path):
     workspace = cluster.api.create(machine_type="IPUx4", start=False)
     with Laptop(cluster, cluster.api, tmp_path, way) as laptop:
-        script = "echo served > page.txt; echo $NUM_AVAILABLE_IPU"
+        script = "echo served > /notebooks/page.txt; echo $NUM_AVAILABLE_IPU"
         assert laptop.run("ssh", f"{workspace['id']}.podbay", script) == "4"
     jupyter = cluster.api.jupyter(workspace)
     jupyter.kernel().run(SERVE)
@@ -120,10 +120,11 @@ def test_an_image_from_a_registry_runs_and_one_that_cannot_be_pulled_says_why(cl
         for node in NODES:
             folder = f"/etc/containerd/certs.d/{address}"
             cluster.on_node(
-                node, f"""mkdir -p {folder}; echo 'server = "http://{address}"' > {folder}/hosts.toml"""
+                node, f"""mkdir -p {folder}; echo '[host."http://{address}"]' > {folder}/hosts.toml"""
             )
         absent = cluster.api.create("Absent", image=f"{address}/absent:1")
-        assert "cannot pull its image" in cluster.api.session_in(absent, "failed", seconds=400)["message"]
+        message = cluster.api.session_in(absent, "failed", seconds=400)["message"]
+        assert re.search("cannot pull its image.*not found", message)
         assert cluster.api.ipus_free() == 16
         jupyter = cluster.api.jupyter(cluster.api.create("Own", image=f"{address}/own:1"))
         assert jupyter.run("!cat /etc/greeting; whoami").split() == ["mine", "podbay"]

@@ -116,5 +116,5 @@ def _bind(holder: socket.socket, address: str | tuple[str, int], port: int, purp
         raise Conflict(
             "port_taken",
             f"Port {port}, for the {purpose}, {cause}.",
-            "Free it, or choose another with --port N; Podbay takes N, N+1 and N+2.",
+            "Free it, or choose another with --port N; Podbay takes N to N+3.",
         ) from None
