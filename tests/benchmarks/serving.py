@@ -27,7 +27,7 @@ def pictures_a_second(served, protocol):
             for _ in range(BATCHES // CALLERS):
                 tensor = protocol.InferInput("input_0", list(PICTURES.shape), "FP32")
                 tensor.set_data_from_numpy(PICTURES)
-                answer = client.infer("resnet", [tensor], headers=served.headers)
+                answer = client.infer("resnet", [tensor], headers=dict(served.headers))
                 assert answer.as_numpy("output_0").shape == (BATCH, 1000)
 
     with ThreadPoolExecutor(CALLERS) as callers:

@@ -21,14 +21,14 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(json.dumps(facts), **{"Set-Cookie": "mine=1"})
         else:
             time.sleep(float(self.path.partition("?seconds=")[2] or 0))
-            self.answer(Path("version.txt").read_text(), **{"Content-Type": "text/html"})
+            self.answer(Path("version.txt").read_text())
 
     def do_POST(self):
         self.answer(str(len(self.rfile.read(int(self.headers.get("Content-Length", 2**30))))))
 
     def answer(self, text, status=200, **headers):
         self.send_response(status)
-        for name, value in {"Content-Length": len(text), **headers}.items():
+        for name, value in {"Content-Length": len(text), "Content-Type": "text/plain", **headers}.items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(text.encode())

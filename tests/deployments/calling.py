@@ -63,9 +63,9 @@ def infer(served, protocol, rows, *, model="tiny", headers=None):
     tensor = protocol.InferInput("input_0", list(rows.shape), "FP32")
     tensor.set_data_from_numpy(rows)
     with protocol.InferenceServerClient(address) as client:
-        return client.infer(model, [tensor], headers=served.headers if headers is None else headers).as_numpy(
-            "output_0"
-        )
+        return client.infer(
+            model, [tensor], headers=dict(served.headers) if headers is None else headers
+        ).as_numpy("output_0")
 
 
 def check_triton(api):

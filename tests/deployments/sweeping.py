@@ -41,7 +41,7 @@ def check_sweep(api):
         return [each[field] for each in api("GET", path)["workers"]]
 
     def until(field, values):
-        eventually(lambda: runs(field) == values, lambda: api("GET", path)["workers"], seconds=240)
+        eventually(lambda: runs(field) == values, lambda: api("GET", path)["workers"], seconds=120)
 
     until("metrics", [{"step": 1, "loss": 1}, {"step": 1, "loss": 2}, {"step": 1, "loss": 3}, {}])
     jupyter.write("data.txt", "after")

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import time
+from contextlib import suppress
 
 import grpc
 import httpx
@@ -21,6 +22,11 @@ def workspace_with_app(api):
     jupyter.write("app.py", (HERE / "app.py").read_text())
     jupyter.write("version.txt", "one")
     return workspace, jupyter
+
+
+def is_refused(http):
+    with suppress(httpx.TransportError):  # a request that is under way as its key ends is cut off
+        return http.get("").status_code == 401
 
 
 def test_tritons_clients_get_pytorchs_outputs_also_during_an_update(podbay):
@@ -70,7 +76,7 @@ def test_a_command_from_the_client_behind_its_key(podbay):
         podbay.run("deployment", "rollback", "demo")
         eventually(lambda: http.get("").text == "one", "the rollback")
         key = podbay.run("deployment", "rotate-key", "demo").strip()
-        eventually(lambda: http.get("").status_code == 401, "the old key to end")
+        eventually(lambda: is_refused(http), "the old key to end")
         assert http.get("", headers={"Authorization": f"Bearer {key}"}).text == "one"
     assert int(podbay.run("deployment", "traffic", "demo").splitlines()[1].split()[1]) > 0
     assert re.search(r"demo +ready +command +1 ", podbay.run("deployment", "list"))
