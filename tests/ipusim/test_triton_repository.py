@@ -6,9 +6,10 @@ import threading
 
 import pytest
 import torch
-from models import Function
+from models import Function, Regression, batch
 from triton_models import config, export, tensor
 
+import poptorch
 from ipusim.errors import SimulatorError
 from ipusim_serving.device import Device
 from ipusim_serving.triton.model import Input
@@ -118,6 +119,13 @@ def test_batching_is_refused_for_an_output_without_the_batch(tmp_path):
     export(tmp_path / "net", config(gives=()), Function(lambda self, x: x.sum(0)), torch.ones(2, 4))
     with pytest.raises(SimulatorError, match="Write max_batch_size: 0"):
         Repository(tmp_path)
+
+
+def test_a_training_model_is_refused_whatever_its_config_says(net):
+    training = poptorch.trainingModel(Regression())
+    training.compileAndExport(net / "1/executable.popef", *batch(2), export_model=False)
+    with pytest.raises(SimulatorError, match="Export an inferenceModel"):
+        Repository(net.parent)
 
 
 def test_the_event_loop_goes_on_while_a_model_runs():

@@ -293,6 +293,19 @@ def test_a_body_may_have_64_mib_before_and_after_decompression(server):
     assert server.json(INFER, gzip.compress(largest + b" ", 1), {"Content-Encoding": "gzip"})[0] == 413
 
 
+def test_a_connection_serves_chunked_requests_and_outlasts_errors(server):
+    body, answers = json.dumps(request()).encode(), []
+    with server.connect() as abandoned:
+        abandoned.request("POST", INFER, body[:10], {"Content-Length": len(body)})
+    with server.connect() as connection:
+        for path in (INFER, "/v2/models/other/infer", "/nothing", "/v2/health/live", INFER):
+            connection.request("POST", path, iter([body[:10], body[10:]]))
+            response = connection.getresponse()
+            answers.append((response.status, "error" in json.load(response), connection.sock))
+    sock = answers[0][2]
+    assert answers == [(status, status != 200, sock) for status in (200, 404, 404, 405, 200)]
+
+
 def test_waiting_requests_run_as_one_batch(server):
     with ThreadPoolExecutor(3) as pool:
         answers = list(pool.map(lambda ids: count(server, *ids), [[1], [2, 4], [8]]))

@@ -150,7 +150,7 @@ class GrpcCall(Handler):
 async def serve(routes: Routes, port: int) -> None:
     """Answer requests until SIGTERM or SIGINT, and then finish those under way."""
     application = web.Application(routes, log_function=lambda handler: None)
-    server = httpserver.HTTPServer(application, max_body_size=MAX_BODY, chunk_size=2**20)
+    server = httpserver.HTTPServer(application, max_body_size=MAX_BODY)
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

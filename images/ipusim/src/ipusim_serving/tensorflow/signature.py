@@ -46,12 +46,12 @@ class Signature:
         for (name, spec), array in pairs:
             shape = tf.TensorShape([None]).concatenate(spec.shape[1:]) if size else spec.shape
             if not shape.is_compatible_with(array.shape):
-                note = "" if size else " It is not padded, as its samples are not computed one by one."
+                taken = [-1 if one is None else one for one in shape.as_list()]
+                only_batch = len(taken) == array.ndim and shape[1:].is_compatible_with(array.shape[1:])
+                note = " It is not padded, as its samples are not computed one by one." * only_batch
                 raise InvalidArgument(
-                    f"The input '{name}' has the shape {list(array.shape)}, and the model takes "
-                    f"{[-1 if one is None else one for one in shape.as_list()]}."
-                    + note
-                    * spec.shape[1:].is_compatible_with(array.shape[1:])
+                    f"The input '{name}' has the shape {list(array.shape)}, "
+                    f"and the model takes {taken}.{note}"
                 )
         sizes = {name: len(array) for (name, _), array in pairs}
         if len(set(sizes.values())) > 1 or 0 in sizes.values():

@@ -44,9 +44,9 @@ class Model:
         self, config_path: Path, config: ModelConfig, version: int, servable: Servable, device: Device
     ) -> None:
         self.config, self.name, self.version = config, config.name, str(version)
+        self._executable = servable.load()  # first, as no config can mend an export that cannot be served
         self.inputs, self.outputs = tensors.match(config_path, config, servable)
         self.batched = config.max_batch_size > 0
-        self._executable = servable.load()
         self._run: Any = functools.partial(device.run, self._run_once)
         if self.batched:
             size = tensors.batch_size(config_path, servable, self.outputs)
