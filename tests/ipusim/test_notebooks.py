@@ -7,6 +7,7 @@ import nbformat
 import pytest
 import transformers
 from image_fixtures import TEMPLATES
+from model_servers import Server
 from throwaway_image import ROOT
 
 
@@ -83,6 +84,28 @@ def test_pipelining(execute):
     assert [float(size) <= 1e-5 for size in re.findall(r"differ by at most (\S+)", text)] == [True] * 3
     assert "number of pipeline stages (7)" in text
     assert text.count("Out of memory") == 1
+
+
+@pytest.mark.full
+def test_sweep_to_endpoint(execute, image_with, tmp_path):
+    text, folder = execute("sweep-to-endpoint"), tmp_path / "sweep-to-endpoint"
+    assert re.search(r"reads digit-(\d) as \1", text)
+
+    image = image_with(*(folder / "requirements.txt").read_text().split())
+    rates = re.search(r"`lr = (.*?)`", (folder / "sweep_to_endpoint.ipynb").read_text())[1].split(", ")
+    accuracies = []
+    for rate in rates:
+        variables = {"PODBAY_OUTPUTS": rate, "HF_HOME": str(tmp_path / "hf"), "IPUSIM_IPUS": "1"}
+        image.run("python", "finetune.py", f"--lr={rate}", cwd=folder, **variables)
+        metrics = (folder / rate / "metrics.jsonl").read_text().splitlines()
+        accuracies.append(json.loads(metrics[-1])["accuracy"])
+    low, best, high = accuracies
+    assert best > max(0.9, low + 0.1, high + 0.1)
+
+    with Server("triton", folder / rates[1] / "models", image=image) as server:
+        _, answer = server.json("/v2/models/classifier/infer", (folder / "trial/request.json").read_bytes())
+    probabilities = answer["outputs"][0]["data"]
+    assert answer["id"] == f"digit-{probabilities.index(max(probabilities))}"
 
 
 def write_safetensors(path, weights):
