@@ -93,8 +93,11 @@ def configure(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def shared_cluster():
+def shared_cluster(request):
     from tests.support.cluster import running_cluster
 
-    with running_cluster() as cluster:
+    needs_tensorflow = any(
+        "cluster" in each.keywords and "tensorflow" in each.name for each in request.session.items
+    )
+    with running_cluster(["tensorflow"] if needs_tensorflow else []) as cluster:
         yield cluster

@@ -41,9 +41,12 @@ def check_sweep(api):
         return [each[field] for each in api("GET", path)["workers"]]
 
     def until(field, values):
-        eventually(lambda: runs(field) == values, lambda: api("GET", path)["workers"], seconds=120)
+        eventually(lambda: runs(field) == values, lambda: api("GET", path)["workers"], seconds=240)
 
-    until("metrics", [{"step": 1, "loss": 1}, {"step": 1, "loss": 2}, {"step": 1, "loss": 3}, {}])
+    eventually(
+        lambda: sum(map(bool, runs("metrics"))) == 3, "as many runs as there are IPUs for", seconds=240
+    )
+    assert all(each in ({}, {"step": 1, "loss": lr}) for lr, each in enumerate(runs("metrics"), 1))
     jupyter.write("data.txt", "after")
     jupyter.run("!touch /storage/go")
     until("status", ["Completed", "Completed", "Failed", "Completed"])

@@ -116,7 +116,7 @@ class LocalCluster(Cluster):
 
 
 @contextmanager
-def running_cluster():
+def running_cluster(more_images=()):
     """PODBAY_TEST_CLUSTER names one that is up already, and stays."""
     require("docker")
     if name := os.environ.get("PODBAY_TEST_CLUSTER"):
@@ -124,7 +124,9 @@ def running_cluster():
         return
     cluster = LocalCluster(f"podbay-test-{secrets.token_hex(4)}")
     try:
-        done = cluster.script("up", "--port", str(free_ports(5)))
+        done = cluster.script(
+            "up", "--port", str(free_ports(5)), *(f"--image={name}" for name in more_images)
+        )
         assert done.returncode == 0, done.stderr[-5000:]
         yield cluster
     finally:
