@@ -44,7 +44,7 @@ BUBBLEWRAP, PLAIN = f"bubblewrap-{OWN}", f"plain-{OWN}"
 
 
 def require(mode):
-    if mode == "docker":
+    if mode.startswith("docker"):
         problem = Engine().why_unusable()
         need("Docker", not problem, problem)
     if mode.endswith("-root"):
@@ -52,6 +52,12 @@ def require(mode):
     if mode.startswith("bubblewrap"):
         problem = bubblewrap.why_unusable(find_program("bwrap", print), sandbox_user(HostConfig(), print))
         need("user namespaces", not problem, problem)
+
+
+def ordinary_user(mode):
+    """Popen's keywords. In the mode docker-user, they are in the engine's group."""
+    groups = [os.stat(Engine().address.removeprefix("unix://")).st_gid] if mode.startswith("docker") else []
+    return {"user": ORDINARY_UID, "group": ORDINARY_UID, "extra_groups": groups}
 
 
 def open_folder():
@@ -95,7 +101,7 @@ class Host:
             "PODBAY_HOST_TOKEN": TOKEN,
             "PODBAY_HOST_DIR": str(self.folder),
             "PODBAY_CACHE_DIR": str(paths.cache_dir()),
-            "PODBAY_RUNTIME": "docker" if mode == "docker" else "process",
+            "PODBAY_RUNTIME": "docker" if mode.startswith("docker") else "process",
             "PODBAY_SANDBOX_USER_NAMESPACES": str(not mode.startswith("plain")),
             "PODBAY_HOST_LOCAL_REPOSITORIES": "true",
             "PODBAY_HOST_WARM_SANDBOXES": "0",
@@ -109,12 +115,12 @@ class Host:
         folder, variables = python_for_anyone()
         self.variables |= {"PYTHONPATH": variables["PYTHONPATH"]}
         # Root builds, for the shared cache is root's.
-        assert self.call("prepare(HostConfig(), __import__('rich.progress').progress.Progress())").wait() == 0
+        assert self.call("prepare(HostConfig(), print)").wait() == 0
         shutil.rmtree(self.folder)
         os.chown(self.root, ORDINARY_UID, ORDINARY_UID)
         self.variables |= variables | {"HOME": str(self.root), "PATH": os.defpath}
         self.python = [folder / "python"]
-        self.user = {"user": ORDINARY_UID, "group": ORDINARY_UID, "extra_groups": []}
+        self.user = ordinary_user(self.mode)
 
     def call(self, statement, **options):
         imports = "import logging; from workspaces.agent.main import *; from workspaces.agent.config import *"
@@ -189,13 +195,13 @@ class Host:
 
     def sandboxes(self):
         """What really runs, asked of Docker or of Linux and not of the agent."""
-        if self.mode == "docker":
+        if self.mode.startswith("docker"):
             ours = {"label": f"podbay.installation={self.plane.installation}"}
             return {each["Labels"]["podbay.sandbox"] for each in engine().containers(all=True, filters=ours)}
         return set(self._processes())
 
     def first_process(self, sandbox):
-        if self.mode == "docker":
+        if self.mode.startswith("docker"):
             return psutil.Process(engine().inspect_container(f"podbay-{sandbox}")["State"]["Pid"])
         return self._processes()[sandbox]
 

@@ -86,8 +86,8 @@ def _runtime_findings(config: HostConfig) -> list[Finding]:
     memory, processes = size(traits.capacity.memory_bytes), traits.capacity.processes
     findings.append(Finding("ok", f"Sessions may have {memory} and {processes} processes together."))
     if config.host_warm_sandboxes and traits.isolation == "docker" and not traits.can_claim:
-        text = "The agent may not mount, so it keeps no warm sandboxes, and a start takes a few seconds."
-        findings.append(Finding("warning", text, "Run the agent as root for a warm pool."))
+        text = "Under SELinux the agent keeps no warm sandboxes, so a start takes a few seconds."
+        findings.append(Finding("warning", text, "Set PODBAY_HOST_WARM_SANDBOXES=0 to accept that."))
     return findings
 
 

@@ -15,8 +15,7 @@ from tests.agent import crashing
 from tests.agent.control_plane import eventually
 from tests.agent.harness import BUBBLEWRAP, Host, engine
 from tests.agent.services import commit
-from tests.support.needs import need
-from workspaces.agent.runtimes import claims
+from workspaces.agent.runtimes.docker import mount_helper
 from workspaces.protocol import Partition, Source
 
 FULL = pytest.mark.full
@@ -43,7 +42,6 @@ print(json.dumps({
 
 @contextmanager
 def warm_host(mode, *, before_it_runs="pass", **settings):
-    need("the right to mount", mode != "docker" or claims.may_mount(), "run the tests as root")
     host = Host(mode, PODBAY_HOST_WARM_SANDBOXES="1", **settings)
     try:
         host.start_agent(before_it_runs)
@@ -62,7 +60,8 @@ def mounts_on_the_host(host):
 
 
 @pytest.mark.parametrize(
-    "mode", ["docker", *(pytest.param(f"bubblewrap-{who}", marks=FULL) for who in ("root", "user"))]
+    "mode",
+    ["docker", "docker-user", *(pytest.param(f"bubblewrap-{who}", marks=FULL) for who in ("root", "user"))],
 )
 def test_a_claimed_sandbox_equals_a_cold_one_and_serves_one_session(mode):
     spec = {
@@ -97,6 +96,31 @@ def test_a_claimed_sandbox_equals_a_cold_one_and_serves_one_session(mode):
         assert stranger.endpoint.token != claimed.endpoint.token
         assert [each["name"] for each in stranger.jupyter.read("")] == ["@home", "@storage"]
         assert "trace" not in stranger.jupyter.terminal().run("ls / /tmp /dev/shm ~")
+
+
+@FULL
+@pytest.mark.parametrize("mode", ["docker-user"])
+def test_a_mount_helper_ends_with_its_claim_or_its_agent_and_its_loss_costs_only_time(mode):
+    def helpers(sandbox):
+        return engine().containers(all=True, filters={"label": f"{mount_helper.LABEL}=podbay-{sandbox}"})
+
+    with warm_host(mode) as host:
+        first = warm_sandbox(host)
+        session = host.start()
+        assert session.endpoint.sandbox == first
+        assert "root" not in session.jupyter.terminal().run("ps -e -o user")
+        eventually(lambda: not helpers(first), "the helper's removal")
+
+        [second] = eventually(lambda: set(host.facts.warm_sandboxes) - {first}, "a refill")
+        [helper] = helpers(second)
+        engine().kill(helper["Id"])
+        session = host.start()
+        session.jupyter.write("mine.txt", "mine")
+        assert session.endpoint.sandbox != second and (session.files / "mine.txt").exists()
+
+        [third] = eventually(lambda: set(host.facts.warm_sandboxes) - {second}, "a refill")
+        host.kill_agent()
+        eventually(lambda: not helpers(third), "the helper to go with its agent")
 
 
 POINTS = [

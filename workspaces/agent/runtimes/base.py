@@ -164,6 +164,10 @@ class Runtime(ABC):
         """Name the empty folders that a warm sandbox has until it is claimed. Needed with `can_claim`."""
         raise HostError("This runtime keeps no warm sandboxes")
 
+    def prepare_claim(self, sandbox: Sandbox) -> None:
+        """Do now whatever a later `claim` of this running sandbox would otherwise wait for."""
+        return
+
     def claim(self, sandbox: Sandbox) -> None:
         """Give a running sandbox that nobody has used the volumes and limits of `sandbox`.
 

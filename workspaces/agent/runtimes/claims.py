@@ -1,5 +1,6 @@
 """Gives a warm sandbox, which is already running, the volumes of the session that claims it."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ from workspaces.agent.volumes.base import SessionVolumes
 from workspaces.agent.volumes.folders import ProjectFolder, WorkspaceFolder
 
 MS_NOSUID, MS_NODEV = 2, 4
+MOUNTED = b"mounted\n"
 _CAP_SYS_ADMIN = 21
 
 
@@ -33,17 +35,26 @@ def mount_volumes(first_pid: int, sandbox: Sandbox, flags: int = 0) -> None:
 
     No user's code may have run there, as it could move the targets.
     """
-    assert sandbox.volumes
-    mounts = [
-        (each.source, each.target, "rw" if each.writable else "ro") for each in volume_mounts(sandbox.volumes)
-    ]
-    command = [sys.executable, "-I", "-S", live_mount.__file__, str(first_pid), sandbox.name, str(flags)]
-    done = subprocess.run(
-        [*command, *(str(word) for mount in mounts for word in mount)],
-        capture_output=True,
-        text=True,
-        errors="replace",
+    command, request = (
+        [sys.executable, "-I", "-S", live_mount.__file__],
+        mount_request(first_pid, sandbox, flags),
     )
-    if done.returncode:
-        cause = done.stderr.strip().rpartition("\n")[2]
+    check_answer(
+        subprocess.run(command, input=request, stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout
+    )
+
+
+def mount_request(first_pid: int, sandbox: Sandbox, flags: int = 0) -> bytes:
+    """Write what `live_mount` reads."""
+    assert sandbox.volumes
+    words: list[object] = [first_pid, sandbox.name, flags]
+    for mount in volume_mounts(sandbox.volumes):
+        words += [mount.source, mount.target, "rw" if mount.writable else "ro"]
+    return os.fsencode("\0".join(map(str, words)))
+
+
+def check_answer(printed: bytes) -> None:
+    """Raise `HostError` unless `live_mount` has said that it is done."""
+    if not printed.endswith(MOUNTED):
+        cause = printed.decode(errors="replace").strip().rpartition("\n")[2] or "no answer"
         raise HostError(f"Folders cannot be mounted into a running sandbox ({cause})")

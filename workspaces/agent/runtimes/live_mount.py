@@ -1,6 +1,7 @@
 """Mounts folders of the host inside a running sandbox.
 
-Usage: python -I -S live_mount.py PID NAME FLAGS [SOURCE TARGET rw|ro]...
+It reads `PID NAME FLAGS [SOURCE TARGET rw|ro]...` from standard input, with a NUL between words, and prints
+`mounted`. So it can be started before the folders are known.
 
 The mounts exist only in the sandbox's own namespace, and end with it. Nothing is mounted on the host, so
 nothing can be left behind there. This is a process of its own since one with threads cannot change namespace.
@@ -29,12 +30,12 @@ def check_call(result: int) -> int:
 
 
 def main(
-    pid: str, name: str, flags: int, sources: list[bytes], targets: list[bytes], modes: list[bytes]
+    pid: int, name: bytes, flags: int, sources: list[bytes], targets: list[bytes], modes: list[bytes]
 ) -> None:
     """Mount each source at its target, in the namespace of `pid` if that is the sandbox `name`."""
     process = os.open(f"/proc/{pid}", os.O_RDONLY)
     # An agent in a container may know the number as another process's, or as none.
-    if not os.read(os.open("cmdline", os.O_RDONLY, dir_fd=process), 4096).endswith(os.fsencode(f"{name}\0")):
+    if not os.read(os.open("cmdline", os.O_RDONLY, dir_fd=process), 4096).endswith(name + b"\0"):
         sys.exit(f"process {pid} is not the sandbox's first")
     namespace = os.open("ns/mnt", os.O_RDONLY, dir_fd=process)
     if os.path.samestat(os.fstat(namespace), os.stat("/proc/self/ns/mnt")):
@@ -57,5 +58,7 @@ def main(
 
 
 if __name__ == "__main__":
-    words = [os.fsencode(word) for word in sys.argv[4:]]
-    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), words[::3], words[1::3], words[2::3])
+    if request := sys.stdin.buffer.read():  # there is none if the agent has gone
+        pid, name, flags, *words = request.split(b"\0")
+        main(int(pid), name, int(flags), words[::3], words[1::3], words[2::3])
+        print("mounted", flush=True)

@@ -182,6 +182,7 @@ class WarmPool:
                 logger.warning("%s, so there is no warm pool and every session starts cold.", error)
                 self._can_claim = False
                 return
+        host.runtime.prepare_claim(sandbox)
         self._claiming_works = warm.is_claimable = True
         self._wait_for(sandbox.id, lambda: host.channel.read_server(sandbox.id).port is not None)
         warm.has_jupyter = True

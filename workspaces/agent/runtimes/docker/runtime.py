@@ -18,13 +18,14 @@ from workspaces.agent.errors import HostError, RuntimeUnavailable
 from workspaces.agent.host_folder import HostIdentity
 from workspaces.agent.runtimes import claims, mounts
 from workspaces.agent.runtimes.base import Observation, Runtime, RuntimeTraits, Sandbox, SandboxState
-from workspaces.agent.runtimes.docker import team_network, trial, writable_root
+from workspaces.agent.runtimes.docker import mount_helper, team_network, trial, writable_root
 from workspaces.agent.runtimes.docker.container_options import (
     JUPYTER_PORT,
     ContainerOptions,
     changeable_limits,
 )
 from workspaces.agent.runtimes.docker.engine import Engine, label_filter, labels
+from workspaces.agent.runtimes.docker.mount_helper import MountHelper
 from workspaces.agent.runtimes.docker.network import SandboxNetwork
 from workspaces.agent.runtimes.docker.parent_cgroup import ParentCgroup
 from workspaces.agent.runtimes.write_meter import WriteMeter, Writes
@@ -47,6 +48,8 @@ class DockerRuntime(Runtime):
         self._options = ContainerOptions(config, engine)
         self._parent_cgroup = ParentCgroup(config, self._options)
         self._write_meter = WriteMeter()
+        self._may_mount = claims.may_mount()
+        self._mount_helpers: dict[str, MountHelper] = {}
         self.isolates_network = True
         self.traits = RuntimeTraits(
             isolation="docker",
@@ -56,7 +59,7 @@ class DockerRuntime(Runtime):
             maps_ports=True,
             has_cgroup=True,
             has_networks=True,
-            can_claim=claims.may_mount(),
+            can_claim=not engine.uses_selinux,
             roots_folder=_roots_folder(engine),
         )
 
@@ -97,6 +100,10 @@ class DockerRuntime(Runtime):
     def stop(self, sandbox_id: str, grace_seconds: float) -> None:
         with self._engine.api() as api:
             found = _inspect(api, sandbox_id)
+            if helper := self._mount_helpers.pop(sandbox_id, None):
+                helper.close()
+            if not self._may_mount:
+                mount_helper.remove_all(api, _name(sandbox_id))
             with suppress(APIError):  # gone, or on its way out: the look below decides
                 api.stop(_name(sandbox_id), timeout=math.ceil(grace_seconds))
             with suppress(APIError):
@@ -142,14 +149,30 @@ class DockerRuntime(Runtime):
     def placeholder_volumes(self, sandbox_id: str) -> SessionVolumes:
         return claims.placeholder_volumes(self._channel.folder(sandbox_id))
 
+    def prepare_claim(self, sandbox: Sandbox) -> None:
+        if not self._may_mount:
+            self._mount_helpers[sandbox.id] = self._start_mount_helper(sandbox)
+
     def claim(self, sandbox: Sandbox) -> None:
-        if self._engine.uses_selinux:
+        if not self.traits.can_claim:
             raise HostError("Under SELinux the engine labels folders only as it creates a container")
+        mounting = in_background(lambda: self._mount_volumes(sandbox))
         with self._engine.api() as api:
-            pid = api.inspect_container(_name(sandbox.id))["State"]["Pid"]
-            mounting = in_background(lambda: claims.mount_volumes(pid, sandbox))
             api.update_container(_name(sandbox.id), **changeable_limits(sandbox.cores, sandbox.memory_bytes))
         mounting.result()
+
+    def _mount_volumes(self, sandbox: Sandbox) -> None:
+        if self._may_mount:
+            with self._engine.api() as api:
+                claims.mount_volumes(api.inspect_container(_name(sandbox.id))["State"]["Pid"], sandbox)
+        else:
+            helper = self._mount_helpers.pop(sandbox.id, None) or self._start_mount_helper(sandbox)
+            helper.mount_volumes(sandbox)
+
+    def _start_mount_helper(self, sandbox: Sandbox) -> MountHelper:
+        folders = [self._config.storage_dir, self._channel.folder(sandbox.id).root]
+        with self._engine.api() as api:
+            return MountHelper(api, _name(sandbox.id), sandbox.image.reference, folders)
 
     def _create(self, api: docker.APIClient, sandbox: Sandbox, variables: dict[str, str]) -> None:
         network = self._network.ensure(sandbox.identity)
