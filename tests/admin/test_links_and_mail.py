@@ -63,7 +63,7 @@ def test_a_link_replaces_a_forgotten_password_but_an_ordinary_sign_in_does_not(w
 
 
 def test_whoever_runs_podbay_up_is_asked_nothing(world, monkeypatch):
-    monkeypatch.setattr(config(), "up_isolation", "docker")
+    monkeypatch.setattr(config(), "under_up", True)
     owner, second = (management.create(name, is_admin=True, actor=None) for name in ("owner", "second"))
     assert "No workspaces yet" in click(link_for(owner))[1]
     assert "Choose a password" in click(link_for(second))[1]

@@ -44,7 +44,7 @@ def test_the_proxys_tag_follows_its_branch_from_one_debian_release_to_the_next()
 
 def test_every_setting_of_the_control_plane_is_passed_on():
     named = set(re.findall(r"^ +PODBAY_(\w+):", (CHECKOUT / "docker-compose.yml").read_text(), re.MULTILINE))
-    generated = {"data_dir", "secret_key", "database_url", "redis_url", "host_redis_url", "up_isolation"}
+    generated = {"data_dir", "secret_key", "database_url", "redis_url", "host_redis_url", "under_up"}
     wanted = {name.upper() for name in {*Config.model_fields, *Policy.model_fields} - generated}
     assert not wanted - named, "add these to x-control-settings in docker-compose.yml"
 

@@ -10,10 +10,13 @@ import httpx
 import psutil
 import pytest
 import redis
+from filelock import FileLock
 
 from tests.agent.control_plane import eventually
-from tests.agent.harness import PLAIN
-from tests.support.installation import Installation, free_ports, running_podbay
+from tests.agent.harness import PLAIN, open_folder
+from tests.support.installation import Client, Console, Installation, free_ports, running_podbay
+from workspaces.agent.images.cache import DONE, builds_dir
+from workspaces.agent.images.environments import image_folder, toolkit_folder
 from workspaces.filesystem import remove_tree
 
 NAME = "my test/2 [red]实验"
@@ -67,6 +70,40 @@ def test_of_two_that_start_together_on_one_port_one_says_that_it_is_taken():
         for each in rivals:
             each.stop()
             remove_tree(each.root)
+
+
+def test_the_console_is_open_during_the_builds_and_a_workspace_waits_for_them():
+    podbay = Installation(PLAIN, PODBAY_CACHE_DIR=str(cache := open_folder()))
+    (cache / "builds").mkdir()
+    toolkit, image = toolkit_folder(print), image_folder("pytorch", print)
+    for name in [image.name, *(image / DONE).read_text().split(), *(toolkit / DONE).read_text().split()]:
+        (cache / "builds" / name).symlink_to(builds_dir() / name)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            with FileLock(cache / "builds" / f"{toolkit.name}.lock"):  # as if that build took long
+                start = pool.submit(podbay.start)
+                eventually(lambda: (podbay.root / "up.log").exists() and "/link/" in podbay.output, "a link")
+                api = Client(podbay.url, (podbay.data / "admin-token").read_text().strip())
+                workspace = api.create(machine_type="IPUx1")
+                with Console(podbay.url) as console:
+                    assert "Waiting for another build of toolkit" in console.submit(podbay.sign_in_link)
+                assert api.session_in(workspace, "queued") and not start.done()
+            start.result()
+        assert api.jupyter(workspace).run("print(6 * 7)") == "42"
+        assert not (podbay.data / "control/preparation.json").exists()
+    finally:
+        podbay.stop()
+        remove_tree(podbay.root)
+        remove_tree(cache)
+
+
+def test_a_build_that_cannot_be_made_ends_the_run_and_its_services(podbay):
+    port, folder = free_ports(), open_folder()
+    arguments = ("up", "--data-dir", folder, "--port", str(port), "--runtime", "process")
+    assert "PODBAY_DEFAULT_IMAGE is wrong" in refusal(podbay, *arguments, PODBAY_DEFAULT_IMAGE="absent")
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", port))
+    remove_tree(folder)
 
 
 def test_the_hosts_redis_user_cannot_reach_the_control_planes_tasks(podbay):

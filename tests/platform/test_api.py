@@ -176,7 +176,8 @@ def test_a_token_is_stored_hashed_and_can_be_revoked(api):
     ],
 )
 def test_local_sources_are_for_administrators_of_podbay_up(world, monkeypatch, isolation, is_admin, statuses):
-    monkeypatch.setattr(config(), "up_isolation", isolation)
+    monkeypatch.setattr(config(), "under_up", bool(isolation))
+    world.host("local", isolation=isolation or "none")
     api = world.api(world.admin() if is_admin else world.user())
     for repository, status in zip(["/srv/project", "http://127.0.0.1:9/r"], statuses, strict=True):
         api("POST", "/workspaces", {"name": "x", "repository": repository}, expect=status)

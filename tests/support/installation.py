@@ -7,14 +7,14 @@ import socket
 import sqlite3
 import subprocess
 import sys
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from types import SimpleNamespace
 
 import httpx
 import psutil
 
 from tests.agent.control_plane import eventually
-from tests.agent.harness import ORDINARY_UID, Host, open_folder, python_for_anyone, require
+from tests.agent.harness import ORDINARY_UID, Host, open_folder, ordinary_user, python_for_anyone, require
 from tests.agent.jupyter import Jupyter
 from workspaces import paths
 from workspaces.filesystem import remove_tree
@@ -147,10 +147,10 @@ class Installation:
         os.chown(self.root, ORDINARY_UID, ORDINARY_UID)
         self.variables |= variables | {"HOME": str(self.root), "PATH": os.defpath}
         self.command = [folder / "python", "-P", "-m", "podbay"]
-        self.user = {"user": ORDINARY_UID, "group": ORDINARY_UID, "extra_groups": []}
+        self.user = ordinary_user(self.mode)
 
     def arguments(self):
-        runtime = "docker" if self.mode == "docker" else "process"
+        runtime = "docker" if self.mode.startswith("docker") else "process"
         return [*self.command, "up", "--data-dir", self.data, "--port", str(self.port), "--runtime", runtime]
 
     def start(self):
@@ -189,12 +189,12 @@ class Installation:
     def service(self, name):
         """The running process of redis, web, gateway, worker or host, if there is one."""
         for child in psutil.Process(self.process.pid).children():
-            try:
-                command = child.cmdline()
-            except psutil.Error:
-                continue
-            if name in command[3:6] or (name == "redis" and command and "redis-server" in command[0]):
-                return child
+            with suppress(psutil.Error):
+                is_named = (
+                    child.name() in (f"podbay-{name}", f"{name}-server") or name in child.cmdline()[4:5]
+                )
+                if is_named and child.status() != psutil.STATUS_ZOMBIE:
+                    return child
         return None
 
     def recorded(self, column):

@@ -1,15 +1,15 @@
 """What the `podbay` command calls."""
 
 import logging
-import re
 import signal
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
+from workspaces.agent.background import in_background
 from workspaces.agent.config import HostConfig, Isolation
 from workspaces.agent.doctor import diagnose
 from workspaces.agent.errors import Finding, HostError, SetupError
@@ -22,14 +22,14 @@ from workspaces.agent.sessions.records import RecordStore
 from workspaces.agent.sessions.session import STOP_SECONDS
 from workspaces.protocol import Phase
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
-
 __all__ = ["Finding", "diagnose", "image_python", "prepare", "remove_sandboxes", "run"]
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
+Watch = Callable[
+    [str, str | None], None
+]  # takes a build's title with each line of its log, and then with None
 
 
 def run(config: HostConfig) -> None:
@@ -49,19 +49,23 @@ def run(config: HostConfig) -> None:
         Reconciler(config, parts).run()
 
 
-def prepare(config: HostConfig, progress: "Progress") -> Isolation:
-    """Build the toolkit and the default image, and return the isolation. What is cached shows no bar."""
+def prepare(config: HostConfig, watch: Watch) -> tuple[Isolation, list[Finding]]:
+    """Choose the runtime, and build the toolkit and the default image side by side."""
+
+    def watched(title: str, build: Callable[[Log], T]) -> T:
+        result = build(partial(watch, title))
+        watch(title, None)
+        return result
+
     HostFolder(config.host_dir).create()
-    parts, findings = _with_bar(progress, "The sandboxes' runtime", partial(_runtime_parts, config))
-    for finding in findings:
-        progress.console.print(str(finding), style="yellow", markup=False)
-    image = config.default_image
-    _with_bar(progress, "Jupyter", parts.images.toolkit)
+    parts, findings = watched("The sandboxes' runtime", partial(_runtime_parts, config))
+    toolkit = in_background(lambda: watched("Jupyter", parts.images.toolkit))
     try:
-        _with_bar(progress, f"The {image} image", partial(parts.images.build, image))
+        watched(f"The {config.default_image} image", partial(parts.images.build, config.default_image))
     except SetupError as error:
         raise HostError(f"PODBAY_DEFAULT_IMAGE is wrong. {error}") from error
-    return parts.runtime.traits.isolation
+    toolkit.result()
+    return parts.runtime.traits.isolation, findings
 
 
 def remove_sandboxes(config: HostConfig) -> None:
@@ -94,23 +98,3 @@ def _runtime_parts(config: HostConfig, log: Log) -> tuple[RuntimeParts, list[Fin
     records = RecordStore(HostFolder(config.host_dir)).all()
     live = [record for record in records if record.report.phase is not Phase.GONE]
     return choose_runtime(config, log, in_use=live[0].isolation if live else None)
-
-
-def _with_bar(progress: "Progress", title: str, build: Callable[[Log], T]) -> T:
-    from rich.markup import escape
-
-    task = None
-
-    def show(line: str) -> None:
-        nonlocal task
-        task = progress.add_task(title, total=None) if task is None else task
-        if counted := re.match(r"(?:\[|Step )(\d+)/(\d+)(?:\] | : )(.*)", line):
-            # One short of the total, as work follows the last count.
-            progress.update(task, completed=int(counted[1]), total=int(counted[2]) + 1)
-            line = counted[3]
-        progress.update(task, description=f"{title}: {escape(line[:40]):40}")
-
-    result = build(show)
-    if task is not None:
-        progress.update(task, description=title, total=1, completed=1)
-    return result

@@ -7,12 +7,12 @@ from django.http import HttpRequest
 
 from podbay.accounts import invitations
 from podbay.accounts.models import User
-from podbay.settings.config import config
+from podbay.settings.config import UP_HOST, config
 from workspaces.access.permissions import personal_project
 from workspaces.changes.audit import record
 from workspaces.changes.locks import installation_locked
 from workspaces.errors import Refusal
-from workspaces.models import Project
+from workspaces.models import Host, Project
 from workspaces.recipes.repository import Reach
 
 FIRST_ADMIN = "admin"
@@ -54,5 +54,7 @@ def oldest_admin() -> User | None:
 
 def reach_of(user: User) -> Reach:
     """Say which sources on the server itself this person may name."""
-    isolation = config().up_isolation if user.is_admin else ""
-    return Reach(folders=bool(isolation), loopback=isolation in ("bubblewrap", "none"))
+    if not (config().under_up and user.is_admin):
+        return Reach(folders=False, loopback=False)
+    on_this_network = Host.objects.in_fleet().filter(name=UP_HOST, isolation__in=("bubblewrap", "none"))
+    return Reach(folders=True, loopback=on_this_network.exists())

@@ -93,5 +93,5 @@ def _holder(user_id: int, token: str) -> User | None:
 
 def _needs_password(user: User) -> bool:
     """Whoever runs `podbay up` needs none, as each run prints them a new link."""
-    runs_podbay_up = bool(config().up_isolation) and user == people.oldest_admin()
+    runs_podbay_up = config().under_up and user == people.oldest_admin()
     return not user.has_usable_password() and not runs_podbay_up

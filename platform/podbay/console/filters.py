@@ -8,6 +8,7 @@ from django.templatetags.static import static
 from django.utils import timezone
 from django.utils.html import format_html
 
+from podbay.services import preparation
 from workspaces import wording
 
 register = template.Library()
@@ -66,6 +67,12 @@ def column(context: template.Context, key: str, title: str, classes: str = "") -
     query.pop("page", None)
     order = {key: "ascending", f"-{key}": "descending"}.get(sort)
     return {"key": key, "title": title, "classes": classes, "order": order, "query": query.urlencode()}
+
+
+@register.inclusion_tag("console/parts/preparation.html")
+def first_builds() -> dict[str, Any]:
+    """Show the builds that `podbay up` makes before its first session, if any are under way."""
+    return {"builds": preparation.builds()}
 
 
 @register.simple_tag(takes_context=True)

@@ -11,6 +11,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from podbay.settings import url_checks
 from workspaces import paths
 
+UP_HOST = "local"  # the name of the one host of `podbay up`
+
 
 def _origin(url: str) -> str:
     parts = urlsplit(url)
@@ -65,7 +67,7 @@ class Config(BaseSettings):
     oidc_name: str = "single sign-on"
 
     # Set by `podbay up` for its own services; not for operators.
-    up_isolation: Literal["", "docker", "bubblewrap", "none"] = ""
+    under_up: bool = False
 
     @model_validator(mode="after")
     def _keep_workspaces_off_the_console_host(self) -> Self:

@@ -13,7 +13,7 @@ from workspaces.policy import Policy
 PREFIX = "PODBAY_"
 _OF_THE_TESTS = "TEST_"
 # Podbay sets these for its own services, or inside a sandbox. They are not for operators.
-INTERNAL = {"UP_ISOLATION", "CONTROL", "GIT_SETTINGS", "NOTEBOOKS", "OUTPUTS", "SANDBOX", "STORAGE"}
+INTERNAL = {"UNDER_UP", "CONTROL", "GIT_SETTINGS", "NOTEBOOKS", "OUTPUTS", "SANDBOX", "STORAGE"}
 FIELDS = {
     name.upper(): field
     for settings in (Config, Policy, HostConfig)

@@ -1,48 +1,42 @@
 """Keeps child processes running, and takes them along when it goes."""
 
-import ctypes
 import os
-import signal
-import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from multiprocessing.process import BaseProcess
 from pathlib import Path
+
+from podbay.up import children
 
 STEADY_SECONDS = 10
 LONGEST_PAUSE_SECONDS = 15
 STOP_SECONDS = 8
 MAX_LOG_BYTES = 20 * 2**20
 
-_PR_SET_PDEATHSIG = 1
-_libc = ctypes.CDLL(None)
-
 
 @dataclass
 class Service:
     name: str
-    command: list[str]
+    serve: Callable[[], object]
     log: Path
-    variables: dict[str, str]
-    process: subprocess.Popen[bytes] | None = None
+    process: BaseProcess | None = None
     started_at: float = 0
     restart_at: float | None = None
     pause: float = field(default=0, repr=False)
 
     def start(self) -> None:
         """Start the process, with its output in its log."""
-        with self.log.open("ab") as log:
-            self.process = subprocess.Popen(
-                self.command,
-                env=self.variables,
-                cwd="/",
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,  # Ctrl-C must reach only us, for sessions stop before services do
-                preexec_fn=lambda: _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
-            )
+        self.process = children.fork(self.name, self._run)
         self.started_at, self.restart_at = time.monotonic(), None
+
+    def _run(self) -> None:
+        os.setsid()  # Ctrl-C must reach only the supervisor, for sessions stop before services do
+        os.chdir("/")
+        with open(os.devnull) as nothing, self.log.open("ab") as log:
+            for descriptor, file in enumerate((nothing, log, log)):
+                os.dup2(file.fileno(), descriptor)
+        self.serve()
 
     def trim_log(self) -> None:
         """Move a long log aside, and begin it again."""
@@ -68,7 +62,7 @@ class Supervisor:
             if (
                 service.restart_at is None
                 and service.process
-                and (status := service.process.poll()) is not None
+                and (status := service.process.exitcode) is not None
             ):
                 steady = now - service.started_at > STEADY_SECONDS
                 service.pause = 0 if steady else min(2 * service.pause + 0.5, LONGEST_PAUSE_SECONDS)
@@ -86,9 +80,8 @@ class Supervisor:
         for process in processes:
             process.terminate()
         give_up = time.monotonic() + STOP_SECONDS
+        while any(process.is_alive() for process in processes) and time.monotonic() < give_up:
+            time.sleep(0.02)
         for process in processes:
-            try:
-                process.wait(max(0, give_up - time.monotonic()))
-            except subprocess.TimeoutExpired:
-                process.kill()
-                process.wait()
+            process.kill()
+            process.join()
