@@ -129,4 +129,4 @@ def test_a_failed_pip_is_a_warning_and_the_events_tell_the_story(api):
 
 def test_the_timetable_runs_and_keeps_no_file(podbay):
     eventually(lambda: podbay.recorded("swept_at"), "the first sweep")
-    assert not list(Path(podbay.service("worker").cwd()).glob("celerybeat*"))
+    assert not list(Path(podbay.service("web").cwd()).glob("celerybeat*"))

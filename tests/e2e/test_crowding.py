@@ -53,7 +53,7 @@ def log_of(podbay, service):
 
 
 def test_every_service_raises_its_limit_on_open_files(podbay):
-    for name in ("redis", "web", "gateway", "worker", "host"):
+    for name in ("redis", "web", "gateway", "host"):
         soft, hard = podbay.service(name).rlimit(psutil.RLIMIT_NOFILE)
         assert soft >= min(hard, open_files.ENOUGH) > 1024, name
 

@@ -1,10 +1,12 @@
 """`podbay up` as an operator meets it, and the client on top of it."""
 
 import json
+import re
 import signal
 import socket
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
 import psutil
@@ -107,9 +109,9 @@ def test_a_build_that_cannot_be_made_ends_the_run_and_its_services(podbay):
 
 
 def test_the_hosts_redis_user_cannot_reach_the_control_planes_tasks(podbay):
-    variables = podbay.service("host").environ()
-    assert not variables["PODBAY_REDIS_URL"]
-    client = redis.Redis.from_url(variables["PODBAY_HOST_REDIS_URL"])
+    folder = Path(podbay.service("redis").cwd())
+    password = re.search(r"user host on >(\w+)", (folder / "redis.conf").read_text())[1]
+    client = redis.Redis.from_url(f"unix://host:{password}@{folder}/redis.sock")
     assert client.llen("hosts:host.other") == 0
     for forbidden in (["LPUSH", "control:celery", "x"], ["PUBLISH", "podbay:sessions", "x"], ["FLUSHALL"]):
         with pytest.raises(redis.exceptions.NoPermissionError):
@@ -152,7 +154,7 @@ def test_a_service_that_dies_is_restarted_and_the_kernel_lives_on(podbay):
     jupyter = podbay.api.jupyter(workspace)
     kernel = jupyter.kernel()
     kernel.run("answer = 42")
-    killed = {name: podbay.service(name) for name in ("redis", "web", "gateway", "worker", "host")}
+    killed = {name: podbay.service(name) for name in ("redis", "web", "gateway", "host")}
     for process in killed.values():
         process.kill()
     for name, process in killed.items():

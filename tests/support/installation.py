@@ -187,12 +187,10 @@ class Installation:
         return "\n".join([self.output, *(log.read_text()[-3000:] for log in self.data.glob("logs/*.log"))])
 
     def service(self, name):
-        """The running process of redis, web, gateway, worker or host, if there is one."""
+        """The running process of redis, web, gateway or host, if there is one."""
         for child in psutil.Process(self.process.pid).children():
             with suppress(psutil.Error):
-                is_named = (
-                    child.name() in (f"podbay-{name}", f"{name}-server") or name in child.cmdline()[4:5]
-                )
+                is_named = child.name() in (f"podbay-{name}", f"{name}-server")
                 if is_named and child.status() != psutil.STATUS_ZOMBIE:
                     return child
         return None

@@ -34,7 +34,7 @@ def up(
 ) -> None:
     """Run everything on this machine, until Ctrl-C.
 
-    It runs Redis, the web server, the gateway, a worker and one host, and restarts any that dies.
+    It runs Redis, the web server with a worker in it, the gateway and one host, and restarts any that dies.
 
     Each run prints a new sign-in link for the administrator. Ctrl-C or SIGTERM stops the sessions too.
     """

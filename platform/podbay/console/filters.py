@@ -78,6 +78,8 @@ def first_builds() -> dict[str, Any]:
 @register.simple_tag(takes_context=True)
 def section(context: template.Context) -> str:
     """Name the part of the console that this page is in, for the navigation."""
+    if "deployment" in context:  # a new one's page is the answer to a job's or a workspace's form
+        return "deployments"
     first = context["request"].path.split("/")[1] if "request" in context else ""
     return {"": "workspaces", "launch": "workspaces", "reservations": "calendar", "accounts": "account"}.get(
         first, first

@@ -141,7 +141,7 @@ def run(request: Request, id: UUID) -> HttpResponse:
         RunForm(posted(request), initial=initial),
         act,
         title="Run as job",
-        intro=f"It runs on a copy of {workspace.name} as it is saved now, and frees its IPUs when it ends. "
+        intro=f"It runs on a copy of “{workspace.name}” as it is saved now, and frees its IPUs when it ends. "
         "The executed notebook, and whatever it writes to /outputs, is kept with the job.",
         button="Run",
         back=reverse("workspace", args=[id]),

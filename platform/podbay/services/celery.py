@@ -3,10 +3,13 @@
 from celery import Celery, signals
 from django.conf import settings
 
+from podbay.settings.config import config
 from workspaces import heartbeat, wake
 from workspaces.fleet.sweep import SWEEP_SECONDS
 
-EVERY = {"workspaces.sweep": SWEEP_SECONDS, "podbay.send_mail": 3, "podbay.forget_expired": 3600}
+EVERY = {"workspaces.sweep": SWEEP_SECONDS, "podbay.forget_expired": 3600}
+if config().email_url:
+    EVERY["podbay.send_mail"] = 3
 
 app = Celery(
     "podbay", broker=settings.CELERY_BROKER_URL, include=["workspaces.tasks", "podbay.services.tasks"]

@@ -12,7 +12,7 @@ _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_mess
 _CREDENTIALS = [
     re.compile(pattern)
     for pattern in (
-        r"\b(pb[th]_)[\w-]{16,}",
+        r"\b(pb[dht]_)[\w-]{16,}",
         r"(://[^\s/:@]*:)[^\s/\"]+(?=@)",
         r"(/accounts/(?:link/\d+|password/reset/key|confirm-email)/)[\w:%-]+",
         r"([?&](?:token|ticket|code|password)=)[\w.~%-]+",

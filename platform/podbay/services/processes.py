@@ -7,13 +7,23 @@ import signal
 import sys
 import threading
 import warnings
+from collections.abc import Callable
 
 from podbay.services import database_reserve
 from podbay.services.boot import setup_django
 
+_WORKER_OPTIONS = {
+    "pool_cls": "threads",
+    "concurrency": 3,
+    # Workers have nothing to tell each other, and their talk can block recovery after Redis restarts.
+    "without_mingle": True,
+    "without_gossip": True,
+    "without_heartbeat": True,
+}
 
-def web(address: str, port: int) -> None:
-    """Serve the console, the API and the hosts' routes."""
+
+def web(address: str, port: int, *, with_worker: bool = False) -> None:
+    """Serve the console, the API and the hosts' routes. `with_worker` adds the periodic tasks, in threads."""
     import uvicorn
 
     setup_django()
@@ -22,6 +32,8 @@ def web(address: str, port: int) -> None:
     if connection.vendor == "sqlite":
         database_reserve.keep(connection.settings_dict["NAME"])
     _load_and_freeze_code()
+    if with_worker:
+        _start_worker_threads()
     uvicorn.run(
         "podbay.web.asgi:application",
         host=address,
@@ -60,14 +72,40 @@ def worker(*, with_beat: bool) -> None:
 
     warnings.filterwarnings("ignore", "You're running the worker with superuser")  # it accepts JSON only
 
-    if with_beat:  # a thread, where Celery's own --beat would cost a process
-        from celery.beat import Service
+    if with_beat:
+        _start_beat_thread()
+    celery_worker = app.Worker(quiet=True, loglevel="warning", **_WORKER_OPTIONS)
+    celery_worker.start()
+    sys.exit(celery_worker.exitcode)
 
-        timetable = Service(app, scheduler_cls=app.conf.beat_scheduler)
-        threading.Thread(target=timetable.start, daemon=True).start()
-    # Workers have nothing to tell each other, and their talk can block recovery after Redis restarts.
-    quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
-    app.worker_main(["--quiet", "worker", "--pool=threads", "--concurrency=3", "--loglevel=warning", *quiet])
+
+def _start_worker_threads() -> None:
+    os.environ["CELERY_SKIP_CHECKS"] = "true"
+    from podbay.services.celery import app
+
+    _start_beat_thread()
+    _start_vital_thread(app.WorkController(**_WORKER_OPTIONS).start)
+
+
+def _start_beat_thread() -> None:
+    """Keep the timetable in a thread, where Celery's own --beat would cost a process."""
+    from celery.beat import Service
+
+    from podbay.services.celery import app
+
+    _start_vital_thread(Service(app, scheduler_cls=app.conf.beat_scheduler).start)
+
+
+def _start_vital_thread(work: Callable[[], object]) -> None:
+    """Should the work ever end, so does the process, which is then restarted."""
+
+    def run() -> None:
+        try:
+            work()
+        finally:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=run, daemon=True).start()
 
 
 def controller(release: str) -> None:

@@ -1,10 +1,10 @@
 """Start the services, prepare the host meanwhile, keep them running, and stop them in order."""
 
 import gc
+import importlib
 import os
 import signal
 import socket
-import sys
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -22,11 +22,12 @@ from podbay.up.children import Errand
 from podbay.up.folder import LOOPBACK, DataFolder, check_port, reserved_port
 from podbay.up.supervisor import Service, Supervisor
 from workspaces.agent.config import HostConfig, Isolation
-from workspaces.agent.errors import Finding
+from workspaces.agent.errors import Finding, HostError
 from workspaces.agent.images.programs import find_program
 from workspaces.errors import Conflict
 from workspaces.policy import Policy
 
+_SHARED_MODULES = ["cryptography.x509", "podbay.streams.session_events", "podbay.web.problems", "uvloop"]
 _REPLACED = ["PODBAY_HOST_DIR", "PODBAY_REDIS_URL", "PODBAY_HOST_REDIS_URL"]
 _NOT_FOR_HOSTS = [
     "PODBAY_DATABASE_URL",
@@ -112,14 +113,13 @@ class _Run:
         # Another program may have come meanwhile, and would pass for our service.
         check_port(self.port, "console")
         check_port(self.port + 1, "gateway")
-        self._add_program("redis", self.broker.command)
-        self._add_service("web", partial(processes.web, LOOPBACK, self.port))
-        self._add_service(
+        self._add("redis", partial(os.execv, self.broker.command[0], self.broker.command))
+        self._tend_until(self.broker.socket.exists)
+        self._add("web", partial(processes.web, LOOPBACK, self.port, with_worker=True))
+        self._add(
             "gateway", partial(processes.gateway, LOOPBACK, self.port + 1, self.ssh_port, self.grpc_port)
         )
-        self._tend_until(
-            lambda: self.broker.socket.exists() and _listens(self.port) and _listens(self.port + 1)
-        )
+        self._tend_until(lambda: _listens(self.port) and _listens(self.port + 1))
 
     def _show_progress(self, done: Callable[[], bool]) -> None:
         with terminal.Bars() as bars:
@@ -128,18 +128,12 @@ class _Run:
                 bars.show(preparation.builds())
 
     def _start_host(self, token: str) -> None:
-        """Start the host, and the worker that would otherwise miss it. Return once a session can start."""
-        command = [sys.executable, "-P", "-m", "podbay", "host"]
-        self._add_program("host", command, PODBAY_HOST_TOKEN=token, **dict.fromkeys(_NOT_FOR_HOSTS, ""))
-        self._add_service("worker", partial(processes.worker, with_beat=True))
+        """Start the host, and return once a session can start."""
+        self._add("host", partial(_run_host, self.host_config.model_copy(update={"host_token": token})))
         self._tend_until(lambda: _is_ready(self.port))
         preparation.clear()
 
-    def _add_program(self, name: str, command: list[str], **variables: str) -> None:
-        run = partial(os.execve, command[0], command, {**os.environ, **variables})
-        self.supervisor.add(Service(name, run, self.folder.logs / f"{name}.log"))
-
-    def _add_service(self, name: str, serve: Callable[[], None]) -> None:
+    def _add(self, name: str, serve: Callable[[], None]) -> None:
         def run() -> None:
             open_files.watch()
             serve()
@@ -178,10 +172,25 @@ def _prepare_host(config: HostConfig) -> tuple[Isolation, list[Finding]]:
     return prepare(config, preparation.Recorder().watch)
 
 
+def _run_host(config: HostConfig) -> None:
+    from workspaces.agent.main import run
+
+    for name in _NOT_FOR_HOSTS:  # or the programs that it runs would inherit them
+        os.environ.pop(name, None)
+    try:
+        run(config)
+    except HostError as error:
+        raise SystemExit(f"Error: {error}") from None
+
+
 def _load_shared_code() -> None:
-    """Load what the web server, the gateway and the worker all need, so that it is in memory once."""
+    """Load what the services all need, so that it is in memory once."""
+    gc.disable()  # a collection leaves gaps in pages, and a child that filled one would copy the page
     setup_django()
-    gc.freeze()  # a collection writes to each object that it looks at, which would copy its page
+    for module in _SHARED_MODULES:
+        importlib.import_module(module)
+    gc.freeze()  # a collection also writes to each object that it looks at
+    gc.enable()
 
 
 def _offer_port(port: int, what: str, setting: str) -> int | None:
