@@ -97,9 +97,9 @@ def toolkit_folder(log: Log) -> Path:
         for manifest in definition.glob("labextension/*/package.json"):
             copy_source(manifest.parent, prefix / "share/jupyter/labextensions" / manifest.parent.name)
         own_code = [site_packages / "podbay_toolkit", site_packages / "workspaces"]
-        run_logged(
-            [prefix / "bin/python", "-I", "-m", "compileall", "-q", *own_code], log, what="The toolkit"
-        )
+        python: list[str | Path] = [prefix / "bin/python", "-I", "-m"]
+        run_logged([*python, "compileall", "-q", *own_code], log, what="The toolkit")
+        run_logged([*python, "podbay_toolkit.server.export_formats"], log, what="The toolkit")
 
     version = fingerprint(environment.name, definition, _ARCHIVES)
     return built_folder("toolkit", version, build, log, [environment])

@@ -1,11 +1,12 @@
 """Podbay's jupyter_server extension: tells the agent of readiness and activity, and stops in good order."""
 
 import asyncio
-import importlib
 import signal
 from typing import Any
 
+from jsonschema import validators
 from jupyter_server.serverapp import ServerApp
+from jupyterlab_server import settings_utils
 from tornado.ioloop import PeriodicCallback
 from tornado.web import RequestHandler
 
@@ -39,6 +40,7 @@ def _load_jupyter_server_extension(server: ServerApp) -> None:
     base = server.base_url.rstrip("/")
     server.web_app.add_handlers(".*$", [(base + path, handler) for path, handler in ROUTES.items()])
     save_settings_atomically()
+    _trust_settings_schemas()
     _count_edits(server, activity)
     _count_typing_in_terminals(activity)
 
@@ -72,15 +74,25 @@ def _load_jupyter_server_extension(server: ServerApp) -> None:
         server.io_loop.add_callback(sample)
 
     server.io_loop.add_callback(begin)
-    if not control.session():  # an unused sandbox has time for what Lab's first page would wait for
-        importlib.import_module("nbconvert.exporters")
 
 
 def _configure_page(handler: RequestHandler, page_config: dict[str, Any]) -> dict[str, Any]:
     left_out = installed_extensions.left_out()
     extensions = [each for each in page_config["federated_extensions"] if each["name"] not in left_out]
-    noted = {"federated_extensions": extensions, "podbayExtensions": installed_extensions.usable()}
+    modules = (control.path("toolkit") / installed_extensions.FOLDER / "podbay/static").glob("*.js")
+    noted = {
+        "federated_extensions": extensions,
+        "podbayExtensions": installed_extensions.usable(),
+        "podbayModules": [each.name for each in modules if each.name != "container.js"],
+    }
     return use_gateway_copy(handler, page_config | noted)
+
+
+def _trust_settings_schemas() -> None:
+    """Keep Lab from checking each plugin's schema at every page. Settings are still checked against them."""
+    trusting = validators.extend(settings_utils.Validator)
+    trusting.check_schema = lambda schema: None
+    settings_utils.Validator = trusting
 
 
 def _count_edits(server: ServerApp, activity: Activity) -> None:

@@ -10,6 +10,7 @@ from tornado import web
 from tornado.websocket import WebSocketHandler
 
 from podbay_toolkit import control
+from podbay_toolkit.server import export_formats
 from podbay_toolkit.server.apps import AppHandler
 from podbay_toolkit.server.commands import CommandSocket
 from podbay_toolkit.server.copies import CopyHandler
@@ -36,6 +37,14 @@ class StatusHandler(APIHandler):
     @web.authenticated
     def get(self) -> None:
         self.finish(self.settings["podbay_tabs"].status())
+
+
+class ExportFormatsHandler(APIHandler):
+    """Stands in for Jupyter's own list, which takes far longer."""
+
+    @web.authenticated
+    def get(self) -> None:
+        self.finish(export_formats.LISTING.read_text())
 
 
 class ActivityHandler(APIHandler):
@@ -73,6 +82,7 @@ class TabSocket(WebSocketMixin, WebSocketHandler, JupyterHandler):
 
 ROUTES = {
     "/?": HomeHandler,
+    "/api/nbconvert": ExportFormatsHandler,
     "/podbay/apps/([0-9]{1,5})/.*": AppHandler,
     "/podbay/status": StatusHandler,
     "/podbay/activity": ActivityHandler,

@@ -8,6 +8,13 @@
   Object.assign(styles, { rel: "stylesheet", href: new URL("podbay.css", folder) });
   document.head.append(styles);
 
+  // All at once. Otherwise each is found only when its importer has come, and Jupyter waits for the last.
+  const { podbayModules } = JSON.parse(document.getElementById("jupyter-config-data").textContent);
+  for (const name of podbayModules) {
+    const link = document.createElement("link");
+    document.head.append(Object.assign(link, { rel: "modulepreload", href: new URL(name, folder) }));
+  }
+
   (window._JUPYTERLAB ??= {}).podbay = {
     init(sharedScope) {
       scope = sharedScope;
