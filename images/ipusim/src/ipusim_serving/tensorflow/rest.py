@@ -14,6 +14,7 @@ from ipusim_serving.errors import InvalidArgument, Unimplemented
 from ipusim_serving.tensorflow import rpc
 from ipusim_serving.tensorflow.signature import Signature
 
+MAX_RANK = 32  # NumPy's
 MODEL = "/v1/models/([^/:]+)(?:/versions/([^/:]+))?"
 
 
@@ -115,7 +116,7 @@ def _rows_of(columns: dict[str, Any]) -> list[Any]:
 
 
 def _as_bytes(name: str, value: Any, depth: int = 0) -> Any:
-    if isinstance(value, list) and depth < np.MAXDIMS:
+    if isinstance(value, list) and depth < MAX_RANK:
         return [_as_bytes(name, one, depth + 1) for one in value]
     try:
         if _is_b64(value):
