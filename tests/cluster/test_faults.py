@@ -115,7 +115,10 @@ def test_a_lost_node_keeps_its_ipus_only_until_it_is_known_to_be_gone(cluster):
     try:
         cluster.kubectl("wait", "--for=condition=Ready=Unknown", "--timeout=180s", "node", NODES[1])
         work.api("POST", f"/workspaces/{work.workspace['id']}/stop")
-        assert work.api("GET", f"/workspaces/{work.workspace['id']}/files/notes.txt") == "precious"
+        path = f"/workspaces/{work.workspace['id']}/files/notes.txt"
+        while (answer := work.api.http.get(path)).status_code == 202:  # its keeper was on that node too
+            assert work.api.ipus_free() < 16
+        assert answer.text == "precious"
         assert work.api.session_in(work.workspace, "stopping") and work.api.ipus_free() < 16
         cluster.kubectl("delete", "node", NODES[1])
         work.api.session_in(work.workspace, "stopped", seconds=300)

@@ -54,6 +54,7 @@ class KeeperPod:
         self._idle: queue.Queue[tuple[ServerConnection, threading.Event]] = queue.Queue()
         self._calls_under_way: list[None] = []
         self._last_used = time.monotonic()
+        self._lost_at: float | None = None
         self._lock = threading.Lock()
 
     def call(
@@ -83,11 +84,12 @@ class KeeperPod:
         """Serve one of the pod's connections, until it is closed."""
         assert connection.request
         if connection.request.headers.get("Purpose") == "lifeline":
-            self._lifeline = connection
+            self._lifeline, self._lost_at = connection, None
             self._is_connected.set()
             with suppress(ConnectionClosed):
                 connection.recv()
             if self._lifeline is connection:
+                self._lost_at = time.monotonic()
                 self._is_connected.clear()
         elif self._idle.qsize() < 2 * WORKERS:
             connection.ping_timeout = None  # a long transfer may leave a ping unread
@@ -151,9 +153,9 @@ class KeeperPod:
     def _replace_pod(self) -> Pod:
         cluster = self._cluster
         name = f"{labels.RESERVED_PREFIX}files-{manifests.agent_key(cluster.host_config)}"
-        namespace, began = cluster.namespace_of(self._project_id), time.monotonic()
+        namespace, lost_at = cluster.namespace_of(self._project_id), self._lost_at or time.monotonic()
         while earlier := cluster.pod(namespace, name):
-            cluster.delete_pod(earlier, 0 if time.monotonic() > began + SURELY_ENDED_SECONDS else 1)
+            cluster.delete_pod(earlier, 0 if time.monotonic() > lost_at + SURELY_ENDED_SECONDS else 1)
             time.sleep(POLL_SECONDS)
         command = ["/opt/venv/bin/python", "-m", keeper.__name__]
         main = manifests.container(
