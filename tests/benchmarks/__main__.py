@@ -24,6 +24,7 @@ from workspaces.agent.runtimes.docker.engine import Engine
 
 GROUPS = {
     "starts": starts.alone,
+    "training": starts.training,
     "browser": browser.measure,
     "crowd": starts.crowd,
     "lesson": lesson.measure,
@@ -50,7 +51,7 @@ def main():
         parser.error("--runs must be 1 or more")
     if set(chosen) - WITHOUT_DOCKER:
         if os.geteuid() != 0:
-            parser.error("a warm pool on Docker needs a root agent, so run this as root")
+            parser.error("it runs Podbay both as root and as an ordinary user, so run it as root")
         if problem := Engine().why_unusable():
             parser.error(f"Docker cannot be used: {problem}")
 

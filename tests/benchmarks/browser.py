@@ -77,7 +77,7 @@ def measure(runs):
                 in_page[side].append(seconds[side][-1] - to_page[side][-1])
                 leave(side, page, workspaces[side])
     return [
-        Row("Click on Start → notebook ready", "s", seconds[podbay], seconds[peer], at_most=0.5),
+        Row("Click on Start → notebook ready", "s", seconds[podbay], seconds[peer], at_most=0.35),
         Row("… until Lab's page arrives", "s", to_page[podbay], to_page[peer]),
         Row("… and from then on", "s", in_page[podbay], in_page[peer]),
     ]

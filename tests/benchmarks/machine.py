@@ -39,6 +39,10 @@ def summed_pss(processes):
     return total / MB
 
 
+def processor_seconds(processes):
+    return sum(sum(process.cpu_times()[:4]) for process in processes)
+
+
 def timed(action, *arguments):
     began = time.perf_counter()
     action(*arguments)

@@ -10,11 +10,13 @@ import docker
 import psutil
 
 from tests.agent.control_plane import eventually
+from tests.agent.harness import ORDINARY_UID
 from tests.agent.services import commit
 from tests.benchmarks.machine import wait_until_quiet
 from tests.lab.visit import NOTEBOOK, notebook_with
 from tests.support.installation import SessionJupyter, running_podbay
 from workspaces.agent.config import HostConfig
+from workspaces.filesystem import chown_tree
 
 DEFAULT_POOL = HostConfig.model_fields["host_warm_sandboxes"].default
 
@@ -26,6 +28,8 @@ class Podbay:
         self.numbers = count()
         modules = {f"model/layer_{number}.py": f"WIDTH = {number}\n" * 200 for number in range(20)}
         commit(self.repository, {NOTEBOOK: notebook_with("1 + 1"), **modules})
+        if installation.user:
+            chown_tree(self.repository, (ORDINARY_UID, ORDINARY_UID))
 
     def prepare(self):
         """Nothing is made ahead: a workspace's first start also creates it and clones."""
@@ -82,8 +86,8 @@ class Podbay:
 
 
 @contextmanager
-def podbay_up(pool=DEFAULT_POOL, command=None, **settings):
-    manager = running_podbay("docker", command=command, PODBAY_HOST_WARM_SANDBOXES=str(pool), **settings)
+def podbay_up(pool=DEFAULT_POOL, command=None, mode="docker", **settings):
+    manager = running_podbay(mode, command=command, PODBAY_HOST_WARM_SANDBOXES=str(pool), **settings)
     installation = manager.__enter__()
     try:
         yield Podbay(installation, pool)

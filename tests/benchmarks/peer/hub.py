@@ -61,7 +61,7 @@ def settings(name, root, port, bridge_address, image, token):
                 "HOME": "/home/user",
                 "USER": "user",
                 "JUPYTER_RUNTIME_DIR": "/tmp/jupyter",
-                "PATH": f"{PYTHON_PREFIX}/bin:{os.defpath}:{programs}",  # Lab's Git panel needs git
+                "PATH": f"{PYTHON_PREFIX}/bin:{os.defpath}",
             },
             "extra_create_kwargs": {"user": f"{UID}:{UID}"},
             "cpu_limit": 2,  # an IPUx1's
