@@ -8,11 +8,12 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 from podbay.services import database_reserve
 from podbay.services.boot import setup_django
 
-_WORKER_OPTIONS = {
+_WORKER_OPTIONS: dict[str, Any] = {
     "pool_cls": "threads",
     "concurrency": 3,
     # Workers have nothing to tell each other, and their talk can block recovery after Redis restarts.

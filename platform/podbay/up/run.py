@@ -20,6 +20,7 @@ from podbay.up import terminal
 from podbay.up.broker import Broker, private_broker
 from podbay.up.children import Errand
 from podbay.up.folder import LOOPBACK, DataFolder, check_port, reserved_port
+from podbay.up.recorder import Recorder
 from podbay.up.supervisor import Service, Supervisor
 from workspaces.agent.config import HostConfig, Isolation
 from workspaces.agent.errors import Finding, HostError
@@ -169,7 +170,7 @@ def _prepare_host(config: HostConfig) -> tuple[Isolation, list[Finding]]:
     from workspaces.agent.main import prepare  # here, so that its memory goes with the errand
 
     os.nice(5)  # the console comes first
-    return prepare(config, preparation.Recorder().watch)
+    return prepare(config, Recorder().watch)
 
 
 def _run_host(config: HostConfig) -> None:
