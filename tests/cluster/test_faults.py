@@ -157,10 +157,12 @@ def test_uninstalling_deletes_nobodys_files(cluster):
     cluster.job_in(job, "Completed")
     work.api.stop(work.workspace)
     values = cluster.values
-    cluster.helm("uninstall", "podbay", "-n", "podbay", "--wait")
-    with pytest.raises((httpx.TransportError, ClusterError)):
-        work.api("GET", "/me")
-    release.install(cluster, values)
+    try:
+        cluster.helm("uninstall", "podbay", "-n", "podbay", "--wait", "--cascade=foreground")
+        with pytest.raises((httpx.TransportError, ClusterError)):
+            work.api("GET", "/me")
+    finally:
+        release.install(cluster, values)
     work.assert_starts_again_with_its_file()
     assert work.api("GET", f"/jobs?name={job}")["items"][0]["workers"][0]["outputs"] == ["result"]
     assert cluster.status(job)["launcherStatus"] == "Completed"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal
 
 from django.utils import timezone
 
@@ -56,7 +57,7 @@ def change(
     *,
     actor: User,
     name: str | None = None,
-    idle_seconds: int | None = None,
+    idle_seconds: int | Literal["longest"] | None = None,
 ) -> None:
     """Rename a deployment, or set its idle time; and with a source or a new way to serve, update it."""
     with _changing(deployment, actor) as current:
@@ -64,7 +65,9 @@ def change(
             _update(current, name=read_name(name))
             Volume.objects.filter(version__deployment=current).update(name=current.name)
         if idle_seconds is not None:
-            _update(current, idle_seconds=_read_idle_time(idle_seconds))
+            _update(
+                current, idle_seconds=None if idle_seconds == "longest" else _read_idle_time(idle_seconds)
+            )
         if source or serving:
             source = source or _usual_source(current.next or current.version, serving, actor)
             _switch_to(current, versions.add(current, source, serving, actor=actor))
@@ -80,7 +83,7 @@ def roll_back(deployment: Deployment, *, actor: User, number: int | None = None)
         elif current.next:
             wanted = current.current
         else:
-            earlier = (each for each in versions.kept(current) if each.number < current.version.number)
+            earlier = (each for each in versions.by_last_use(current) if each.number < current.version.number)
             wanted = next((each for each in earlier if each.has_served), None)
         if wanted is None:
             remedy = "Choose one that the deployment lists, or update it."

@@ -135,12 +135,20 @@ def kept(deployment: Deployment) -> list[Version]:
     return list(deployment.versions.filter(volume__deleted_at=None).select_related("volume", "session"))
 
 
+def by_last_use(deployment: Deployment) -> list[Version]:
+    """List the kept versions, the one that served last first. After a rollback, that is not by number."""
+    return sorted(
+        kept(deployment),
+        key=lambda each: (each.has_served, each.replaced_at or each.created_at),
+        reverse=True,
+    )
+
+
 def discard_old(deployment: Deployment) -> None:
     """Put in the trash the files of all but the latest versions. Those that never served go first."""
     spare = [
         each
-        for each in kept(deployment)
+        for each in by_last_use(deployment)
         if each not in (deployment.current, deployment.next) and not each.session
     ]
-    spare.sort(key=lambda each: not each.has_served)
     trash.discard(Volume.objects.filter(version__in=spare[KEPT_VERSIONS:]))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 HEAD_BYTES = 800_000
 TAIL_BYTES = 100_000
+LAST_LINES_BYTES = 4000
 SET_UP_BYTES = 50_000  # that may come before the head without shortening it
 
 
@@ -33,6 +34,12 @@ class Log:
         """Write a line of Podbay's own."""
         self._end_line()
         self._write(f"{line}\n".encode(errors="replace"))
+
+    def show_last_lines(self) -> None:
+        """Write a little of the end that is held back, as when the command has crashed and will run again."""
+        if self._tail:
+            self.say("[The last lines were:]")
+            self._write(self._tail[-LAST_LINES_BYTES:].partition(b"\n")[2])
 
     def close(self) -> None:
         """Write the end that was held back."""

@@ -14,7 +14,7 @@ from workspaces.errors import Forbidden
 # All that a token for one project may call. These routes find only that project's things.
 _WITHIN_A_PROJECT = re.compile(
     r"GET /api/v1/(me|ssh|projects|machine-types|images|templates|availability|maintenance)"
-    r"|\w+ /api/v1/((workspaces|sessions|jobs|trash|reservations)(/.*)?|projects/.+)",
+    r"|\w+ /api/v1/((workspaces|sessions|jobs|deployments|trash|reservations)(/.*)?|projects/.+)",
     re.DOTALL,
 )
 

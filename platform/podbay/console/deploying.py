@@ -73,12 +73,19 @@ def edit(request: Request, id: UUID) -> HttpResponse:
     """Ask for a deployment's name and idle time."""
     permissions.require_use(request.user, deployment := find_deployment(request, id))
 
-    def act(**given: Any) -> HttpResponse:
-        deployments.change(deployment, None, {}, actor=request.user, **given)
+    def act(name: str, idle_seconds: int | None) -> HttpResponse:
+        deployments.change(
+            deployment,
+            None,
+            {},
+            actor=request.user,
+            name=name,
+            idle_seconds="longest" if idle_seconds is None else idle_seconds,
+        )
         return redirect("deployment", id)
 
     form = SettingsForm(
-        posted(request), initial={"name": deployment.name, "idle_seconds": deployment.sleeps_after_seconds}
+        posted(request), initial={"name": deployment.name, "idle_seconds": deployment.idle_seconds}
     )
     intro = (
         "To serve something else, choose Deploy on a workspace or a run, and there choose this deployment."

@@ -23,11 +23,14 @@ async def keep_serving(session: SessionAssignment, door: FrontDoor, log: Log) ->
         async with ServerProcess(session, log) as server:
             door.lead_to(await server.address())
             control.publish("server", {"port": door.port})
+            moving = asyncio.create_task(server.move_to_own_port(door.lead_to))
             await server.wait()
+            moving.cancel()
             door.hold_callers()
         crashes.append(time.monotonic())
         if len(crashes) == MAX_CRASHES and crashes[-1] - crashes[0] < CRASH_SECONDS:
             raise CannotServe(f"The server crashed {MAX_CRASHES} times in a row. It {server.last_words()}")
+        log.show_last_lines()
         log.say(f"The server {server.ending()}, and is started again.")
 
 

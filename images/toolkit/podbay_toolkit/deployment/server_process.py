@@ -8,6 +8,7 @@ import socket
 import subprocess
 import textwrap
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Self
@@ -70,17 +71,18 @@ class ServerProcess:
         asyncio.get_running_loop().remove_reader(self._output)
 
     async def address(self) -> Address:
-        """Wait until it listens: on $PORT, or else on any port that answers HTTP."""
+        """Wait until it answers HTTP: on $PORT, or while it has not opened that, on any port."""
         give_up = time.monotonic() + LISTEN_SECONDS
         not_http: set[Address] = set()
         while self._process.poll() is None:
-            for address in sorted(self._listening() - not_http, key=lambda each: each[1] != self._port):
-                if is_http := address[1] == self._port or await _speaks_http(address):
+            listening = self._listening()
+            for address in self._on_own_port(listening) or listening - not_http:
+                if is_http := await _speaks_http(address):
                     return address
                 if is_http is not None:
                     not_http.add(address)
             if time.monotonic() > give_up:
-                cause = f"The server did not listen within {LISTEN_SECONDS // 60} minutes."
+                cause = f"The server did not answer within {LISTEN_SECONDS // 60} minutes."
                 raise CannotServe(f"{cause} Have it serve HTTP on the port in $PORT.")
             await asyncio.sleep(POLL_SECONDS)
         await self.wait()
@@ -89,6 +91,18 @@ class ServerProcess:
                 "The command ended without listening. Have it serve HTTP on $PORT, in the foreground."
             )
         raise CannotServe(f"The server did not start. It {self.last_words()}")
+
+    async def move_to_own_port(self, lead_to: Callable[[Address], None]) -> None:
+        """Have callers led to $PORT if it answers later. The first port may have been only for metrics."""
+        for _ in range(LISTEN_SECONDS):
+            for address in self._on_own_port(self._listening()):
+                if await _speaks_http(address):
+                    lead_to(address)
+                    return
+            await asyncio.sleep(1)
+
+    def _on_own_port(self, addresses: set[Address]) -> set[Address]:
+        return {each for each in addresses if each[1] == self._port}
 
     async def wait(self) -> None:
         """Wait until it has ended, and take in the last that it printed."""
@@ -148,7 +162,7 @@ async def _speaks_http(address: Address) -> bool | None:
     try:
         reader, writer = await asyncio.open_connection(*address)
         with closing(writer):
-            writer.write(b"OPTIONS * HTTP/1.0\r\n\r\n")
+            writer.write(b"OPTIONS * HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
             return await asyncio.wait_for(reader.readexactly(5), PROBE_SECONDS) == b"HTTP/"
     except TimeoutError:
         return None

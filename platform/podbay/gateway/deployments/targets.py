@@ -80,9 +80,12 @@ def decide(callers: Collection[Caller]) -> dict[Caller, Target | Refusal]:
         Deployment.objects.kept()
         .filter(wanted)
         .with_details()
+        .select_related("key_made_by")
         .prefetch_related("current__session__endpoints")
     )
-    by_key, by_id = {each.key_digest: each for each in found}, {each.id: each for each in found}
+    by_id = {each.id: each for each in found}
+    # Whoever is suspended is shut out, and so is the key that they were shown.
+    by_key = {each.key_digest: each for each in found if each.key_made_by and each.key_made_by.is_active}
 
     def target_of(caller: Caller) -> Target | Refusal:
         if not caller.cookies:
