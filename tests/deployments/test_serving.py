@@ -126,6 +126,37 @@ def test_its_pages_have_their_own_origin_behind_the_sign_in(podbay, page):
     expect(page.locator("body")).to_have_text("one")
 
 
+BINDS_AND_THEN_FAILS = """
+import os, socket, time
+listener = socket.create_server(("", int(os.environ["PORT"])))
+time.sleep(3)
+raise SystemExit("no weights")
+"""
+METRICS_FIRST = "python -m http.server 9100 & sleep 2; exec python app.py"
+
+
+@pytest.mark.full
+def test_neither_a_bare_socket_nor_a_second_port_passes_for_the_server(podbay):
+    workspace, jupyter = workspace_with_app(podbay.api)
+    jupyter.write("broken.py", BINDS_AND_THEN_FAILS)
+    jupyter.write("both.sh", METRICS_FIRST)
+    served = Served(podbay.api, workspace, server="command", command="sh both.sh").until(state="ready")
+    eventually(lambda: served.http.get("").text == "one", "the server on its own port")
+    served.update(command="python broken.py")
+    assert re.match("Version 2 did not take over. .*no weights", served["message"])
+    assert served.http.get("").text == "one"
+
+
+@pytest.mark.full
+def test_a_full_log_still_shows_the_lines_before_a_crash(podbay):
+    workspace, jupyter = workspace_with_app(podbay.api)
+    jupyter.write("noisy.sh", "yes request | head -n 150000; echo the cause; python app.py")
+    served = Served(podbay.api, workspace, server="command", command="sh noisy.sh").until(state="ready")
+    served.http.get("crash")
+    eventually(lambda: "is started again" in served.log, "the crash")
+    assert "the cause" in served.log
+
+
 @pytest.mark.full
 def test_a_long_request_outlasts_an_update_and_a_killed_sandbox_comes_back(podbay):
     workspace, jupyter = workspace_with_app(podbay.api)

@@ -4,11 +4,13 @@ from datetime import timedelta
 
 import pytest
 
+from podbay.accounts.models import User
 from podbay.gateway.deployments.targets import Caller, decide
 from tests.support.deployments import deploy
 from tests.support.world import fresh
 from workspaces.deployments import lifecycle, traffic
 from workspaces.deployments.traffic import Tally
+from workspaces.errors import Refusal
 from workspaces.models import Deployment, Project, Quota, Role, Session, Volume
 from workspaces.policy import policy
 from workspaces.projects import actions as projects
@@ -107,6 +109,29 @@ def test_an_update_takes_over_when_ready_and_the_old_version_ends_its_requests(w
     world.settle()
     assert (served["version"], served["path"]) == (1, "models")
     assert served.api("POST", f"{served.path}/rollback", expect=409)["code"] == "no_such_version"
+
+
+def test_a_rollback_passes_over_a_version_that_was_rolled_back_from(world, clock, served):
+    def roll_back():
+        served.api("POST", f"{served.path}/rollback")
+
+    for step in (served.update, roll_back, served.update, roll_back):
+        step()
+        world.settle()
+        world.pass_time(clock, seconds=10)
+    assert served["version"] == 1
+
+
+def test_the_key_of_somebody_who_is_suspended_is_refused(world, served):
+    for is_active in (False, True):
+        User.objects.filter(pk=world.user().pk).update(is_active=is_active)
+        assert isinstance(served.target(), Refusal) != is_active
+
+
+def test_a_blank_idle_time_means_the_longest(world, served):
+    for given, stored in (("5 min", 300), ("", None)):
+        world.console(world.user()).post(f"{served.path}/edit/", {"name": "x", "idle_seconds": given})
+        assert served.row.idle_seconds == stored
 
 
 def test_an_update_that_fails_or_is_called_off_changes_nothing(world, served):
