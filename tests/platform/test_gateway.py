@@ -74,7 +74,7 @@ both_ways = pytest.mark.parametrize("identity", ["tls", "plain"], indirect=True)
 
 @pytest.fixture
 def ports(monkeypatch, identity):
-    monkeypatch.setattr("podbay.gateway.admission.RECHECK_SECONDS", 0.05)
+    monkeypatch.setattr("podbay.gateway.grants.RECHECK_SECONDS", 0.05)
     sandbox = web.Application()
     sandbox.router.add_route("*", "/{path:.*}", echo)
     loop, runners = (
@@ -307,11 +307,11 @@ def test_an_open_socket_closes_when_its_right_is_lost(given, loss):
 def test_those_who_are_in_stay_in_while_the_database_is_away(given, monkeypatch):
     socket, asked = connect(given, given.bearer), []
 
-    def away(caller):
-        asked.append(caller)
+    def away(places):
+        asked.append(places)
         raise OperationalError("away")
 
-    monkeypatch.setattr("podbay.gateway.admission.decide", away)
+    monkeypatch.setattr("podbay.gateway.admission.sessions_at", away)
     eventually(lambda: len(asked) > 2, "a few checks")
     socket.send("still here")
     assert socket.recv() == "still here"

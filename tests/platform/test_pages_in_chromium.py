@@ -21,6 +21,7 @@ from podbay.accounts.sign_in_link import link_for
 from podbay.console import urls
 from tests.platform.test_access import page_routes
 from tests.support import classroom
+from tests.support.deployments import deploy
 from tests.support.jobs import ipujob, submit
 from workspaces import protocol
 from workspaces.models import FleetSample, Role, Session
@@ -124,6 +125,15 @@ def ids(world, course, page, monkeypatch, tmp_path):
         held = hours * 5 % 17
         at = timezone.now() - timedelta(hours=hours)
         FleetSample.objects.create(at=at, ipus=16, held=held, in_use=held // 2, waiting=held // 6)
+    deployment, _ = deploy(own, machine_type="IPUx1")
+    grid = {"path": "train.py", "sweep": {"lr": [0.1, 0.01]}, "machine_type": "IPUx1"}
+    sweep = world.api(teacher)("POST", f"/workspaces/{own.id}/jobs", grid)
+    while world.finish_storage_tasks():
+        world.settle()
+    results = protocol.Results(metrics=protocol.Metrics(last={"loss": 1}, curves={"loss": [(1, 2), (2, 1)]}))
+    for run in Session.objects.filter(worker__job=sweep["id"], state="running"):
+        host.see(run.id, results=results)
+    host.sync()
     # This test server is WSGI, which would read a stream for ever, and keep Python from exiting.
     page.route(re.compile(r"/sessions/.*/events/|/log/\?follow"), lambda route: route.abort())
     page.goto(link_for(teacher))
@@ -135,6 +145,8 @@ def ids(world, course, page, monkeypatch, tmp_path):
         "projects": project.id,
         "members": project.memberships.get(user=course.ada).id,
         "jobs": job.id,
+        "sweeps": sweep["id"],
+        "deployments": deployment.id,
         "sessions": session.id,
         "reservations": reservation.id,
         "users": course.ada.pk,
@@ -153,7 +165,7 @@ def addresses(ids):
             route = re.sub(rf"(?<=/{before}/)\{{[\w:]+\}}", str(id), route)
         if not re.search(r"\{|/sessions/.*/events/|/(log|open|history|download)/$", route):
             yield route
-    yield from (f"/workspaces/{ids['workspaces']}/files/train.py", "/no-such-page")
+    yield from (f"/workspaces/{ids['workspaces']}/files/train.py", f"/jobs/{ids['sweeps']}/", "/no-such-page")
     yield from map(reverse, ("account_email", "account_set_password", "account_logout"))
 
 
