@@ -126,7 +126,12 @@ def ids(world, course, page, monkeypatch, tmp_path):
         at = timezone.now() - timedelta(hours=hours)
         FleetSample.objects.create(at=at, ipus=16, held=held, in_use=held // 2, waiting=held // 6)
     deployment, _ = deploy(own, machine_type="IPUx1")
-    grid = {"path": "train.py", "sweep": {"lr": [0.1, 0.01]}, "machine_type": "IPUx1"}
+    grid = {
+        "path": "train.py",
+        "sweep": {"lr": [0.1, 0.01]},
+        "machine_type": "IPUx1",
+        "time_limit_seconds": 60,
+    }
     sweep = world.api(teacher)("POST", f"/workspaces/{own.id}/jobs", grid)
     while world.finish_storage_tasks():
         world.settle()
