@@ -119,9 +119,8 @@ def test_an_image_from_a_registry_runs_and_one_that_cannot_be_pulled_says_why(cl
         address = registry.address.replace("127.0.0.1", cluster.machine_address)
         for node in NODES:
             folder = f"/etc/containerd/certs.d/{address}"
-            cluster.on_node(
-                node, f"""mkdir -p {folder}; echo '[host."http://{address}"]' > {folder}/hosts.toml"""
-            )
+            settings = f'server = "http://{address}"\n[host."http://{address}"]'
+            cluster.on_node(node, f"mkdir -p {folder}; echo '{settings}' > {folder}/hosts.toml")
         absent = cluster.api.create("Absent", image=f"{address}/absent:1")
         message = cluster.api.session_in(absent, "failed", seconds=400)["message"]
         assert re.search("cannot pull its image.*not found", message)
