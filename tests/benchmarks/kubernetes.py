@@ -1,6 +1,7 @@
 """A session's first cell on the local cluster, against a bare pod that runs the same Jupyter."""
 
 import ctypes
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -15,6 +16,7 @@ from deploy.cluster.nodes import NODES, docker
 from tests.agent.control_plane import eventually
 from tests.agent.jupyter import Jupyter
 from tests.benchmarks.machine import in_turn, timed, wait_until_quiet
+from tests.benchmarks.peer.install import KERNEL
 from tests.benchmarks.podbay_up import Podbay
 from tests.benchmarks.report import Row
 from tests.support.cluster import running_cluster
@@ -23,7 +25,12 @@ from tests.support.installation import SessionJupyter
 CLONE_NEWNET = 0x40000000
 MOST_SECONDS_LATER = 2
 TOKEN = "a-token-for-the-bare-pod"
+# The toolkit's own kernel would run on the toolkit's Python.
+WITH_KERNEL = (
+    'mkdir -p /tmp/kernels/python3 && echo "$KERNEL" > /tmp/kernels/python3/kernel.json && exec "$@"'
+)
 JUPYTER = [
+    *("sh", "-c", WITH_KERNEL, "sh"),
     *("/opt/podbay/toolkit/bin/python", "-m", "jupyter_server", "--ip=0.0.0.0", "--port=8888"),
     *(f"--IdentityProvider.token={TOKEN}", "--ServerApp.base_url=/s/bare/"),
 ]
@@ -47,11 +54,12 @@ class BarePod:
             assert ctypes.CDLL(None).setns(namespace.fileno(), CLONE_NEWNET) == 0
 
     def start(self):
+        variables = {"HOME": "/tmp", "JUPYTER_PATH": "/tmp", "KERNEL": json.dumps(KERNEL)}
         main = {
             "name": "main",
             "image": self.image,
             "command": JUPYTER,
-            "env": [{"name": "HOME", "value": "/tmp"}],
+            "env": [{"name": name, "value": value} for name, value in variables.items()],
         }
         spec = {
             "containers": [main],
