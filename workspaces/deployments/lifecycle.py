@@ -36,6 +36,8 @@ _WANTED = [State.QUEUED, State.STARTING, State.RUNNING]
 
 def advance(volumes: list[UUID] | None = None) -> bool:
     """Advance every deployment, or those that have these volumes. Say whether the queue may move."""
+    if not _any_exist():
+        return False
     now, changed = timezone.now(), False
     versions = Version.objects.filter(session__isnull=False)
     unsettled = Q(awake=True) | Q(next__isnull=False) | Q(pk__in=versions.values("deployment"))
@@ -49,6 +51,11 @@ def advance(volumes: list[UUID] | None = None) -> bool:
                 advance_one(deployment)
                 changed = True
     return changed
+
+
+def _any_exist() -> bool:
+    """Ask the cheap question first. Django takes milliseconds just to write a query `with_details`."""
+    return Deployment.objects.filter(deleted_at=None).exists()
 
 
 def advance_one(deployment: Deployment) -> None:
@@ -71,6 +78,8 @@ def wake(deployment_id: UUID) -> None:
 
 def renew_leases() -> None:
     """Extend the leases that are half over, as far as no promised start would suffer."""
+    if not _any_exist():
+        return
     now = timezone.now()
     serving = Deployment.objects.kept().filter(current__session__state=State.RUNNING).with_details()
     for deployment in serving:

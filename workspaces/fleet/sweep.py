@@ -38,8 +38,9 @@ def sweep() -> None:
     now = timezone.now()
     unheard = {host.id for host in Host.objects.in_fleet() if host.is_silent(now)}
     silent = unheard if _was_listening(now) else set()
-    _for_each(_troubled(now, silent), lambda session: _action_for(session, now, unheard, silent))
-    _for_each(held_up(Session.objects.offered(), silent), lambda session: partial(requeue, session, HELD_UP))
+    if Session.objects.live().exists():
+        _for_each(_troubled(now, silent), lambda session: _action_for(session, now, unheard, silent))
+        _for_each(held_up(Session.objects.offered(), silent), lambda each: partial(requeue, each, HELD_UP))
     if silent:
         _take_work_back(silent)
     trash.purge_expired(now)

@@ -42,6 +42,7 @@ def private_broker(program: Path) -> Iterator[Broker]:
     socket, control, hosts = folder / "redis.sock", secrets.token_hex(16), secrets.token_hex(16)
     settings = [
         "port 0",
+        "hz 1",  # of its housekeeping, which is otherwise a tenth of what an idle Podbay computes
         f'unixsocket "{socket}"',
         f'dir "{folder}"',
         *redis_settings(control, hosts),

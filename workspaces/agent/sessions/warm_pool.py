@@ -109,7 +109,7 @@ class WarmPool:
     def _keep_full(self) -> None:
         next_renewal = 0.0
         while self._can_claim:
-            time.sleep(0.2)
+            time.sleep(0.2 if len(self._sandboxes) < self._size else 1)
             wants_more = len(self._sandboxes) < self._size and self._is_quiet() and self._host_is_ready()
             renewal_is_due = self._sandboxes and time.monotonic() >= next_renewal
             if not wants_more and not renewal_is_due:
