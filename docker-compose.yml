@@ -125,7 +125,7 @@ x-control: &control
 x-host: &host
   <<: *podbay
   user: root
-  # Only to hand a workspace's folders to a warm sandbox. Without these three, every start is cold.
+  # Only to hand a workspace's folders to a warm sandbox. Without all three, a helper container does that.
   pid: host
   cap_add: [SYS_ADMIN, SYS_PTRACE]
   security_opt: [apparmor=unconfined]

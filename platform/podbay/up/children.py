@@ -6,6 +6,7 @@ The parent must therefore have no threads and no open database.
 import ctypes
 import multiprocessing
 import signal
+import sys
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
@@ -14,6 +15,8 @@ from typing import Generic, TypeVar
 from workspaces.errors import ExplainedError
 
 T = TypeVar("T")
+
+TIDYING_SECONDS = 10
 
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 _libc = ctypes.CDLL(None)
@@ -53,18 +56,23 @@ class Errand(Generic[T]):
             outcome: T | Exception = self._answer.recv()
         except EOFError:
             outcome = ExplainedError(f"The step `{self._child.name}` ended early. Start again.")
-        self.end()
+        self._child.kill()
+        self._child.join()
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
 
     def end(self) -> None:
-        """End the work, if it is still under way."""
+        """End the work, if it is still under way. It gets a moment to remove what it has started."""
+        self._child.terminate()
+        self._child.join(TIDYING_SECONDS)
         self._child.kill()
         self._child.join()
 
 
 def _answer(work: Callable[[], object], to_parent: Connection) -> None:
+    signal.signal(signal.SIGINT, lambda *_: None)  # the parent gets Ctrl-C too, and calls `end`
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
         to_parent.send(work())
     except ExplainedError as error:
