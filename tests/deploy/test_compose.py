@@ -32,8 +32,8 @@ def test_the_file_is_valid_and_publishes_on_loopback_alone(generation, tmp_path)
     command = [*find_compose(generation), "--env-file", tmp_path / "env", "config"]
     variables = {"PATH": os.environ["PATH"]}
     text = subprocess.check_output(command, cwd=CHECKOUT, env=variables, text=True)
-    assert len(re.findall(r"published: |- [\d.:]+/tcp", text)) == 3
-    assert len(re.findall(r"host_ip: 127\.0\.0\.1|- 127\.0\.0\.1:[\d:]+/tcp", text)) == 3
+    assert len(re.findall(r"published: |- [\d.:]+/tcp", text)) == 4
+    assert len(re.findall(r"host_ip: 127\.0\.0\.1|- 127\.0\.0\.1:[\d:]+/tcp", text)) == 4
 
 
 def test_the_proxys_tag_follows_its_branch_from_one_debian_release_to_the_next():
