@@ -93,7 +93,7 @@ def test_a_sandbox_sees_only_its_own_and_cannot_touch_its_first_process(host):
     neighbour.ready()
     terminal = session.ready().jupyter.terminal()
     assert "No such file" in terminal.run(f"ls {neighbour.files}")
-    assert terminal.run("grep -l podbay_toolkit.ini[t] /proc/[0-9]*/cmdline") == "/proc/1/cmdline"
+    assert terminal.run("grep -sl podbay_toolkit.ini[t] /proc/[0-9]*/cmdline") == "/proc/1/cmdline"
     for path in (
         "$IPUSIM_DEADLINE_FILE",
         "/opt/podbay/toolkit/x",
