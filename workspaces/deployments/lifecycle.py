@@ -55,7 +55,7 @@ def advance(volumes: list[UUID] | None = None) -> bool:
 
 def _any_exist() -> bool:
     """Ask the cheap question first. Django takes milliseconds just to write a query `with_details`."""
-    return Deployment.objects.filter(deleted_at=None).exists()
+    return Deployment.objects.kept().exists()
 
 
 def advance_one(deployment: Deployment) -> None:
