@@ -62,8 +62,8 @@ class PaperHost:
     def sync(self):
         """One exchange, and nothing done about it."""
         self.row = Host.objects.get(pk=self.row.pk)
-        take_report(self.row, self.report())
-        self.orders = orders_for(self.row)
+        take_report(self.row, report := self.report())
+        self.orders = orders_for(self.row, report)
         named = {order.id for order in self.orders.sessions}
         self.seen = {id: seen for id, seen in self.seen.items() if id in named}
         self.answers = {"checks": [], "storage_tasks": []}

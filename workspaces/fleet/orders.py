@@ -60,8 +60,10 @@ _OVERVIEW = Installation.objects.annotate(
 )
 
 
-def orders_for(host: Host, *, with_pinned_images: bool = False) -> protocol.Orders:
-    """List all that should be on a host: its sessions, the sources to check, and its storage tasks."""
+def orders_for(host: Host, report: protocol.Report) -> protocol.Orders:
+    """Answer a report with all that should be on its host: sessions, sources to check, and storage tasks."""
+    # A spec takes many queries, and in a crowd each session's progress would have all of them made again.
+    begun = {seen.id for seen in report.sessions if seen.step and seen.phase is not protocol.Phase.GONE}
     overview, sessions = _OVERVIEW.get(), _sessions_to_order(host)
     shares = {}
     if sessions and (overview.has_disk_quotas or policy.quota_disk_gib is not None):
@@ -71,11 +73,11 @@ def orders_for(host: Host, *, with_pinned_images: bool = False) -> protocol.Orde
         host=host.name,
         broker_url=settings.HOST_BROKER_URL or None,
         sync_seconds=_sync_seconds(overview.hosts),
-        sessions=[_order(row, shares.get(row.volume_id)) for row in sessions],
+        sessions=[_order(row, shares.get(row.volume_id), has_begun=row.id in begun) for row in sessions],
         checks=_checks(host) if overview.has_unchecked_sources else [],
         storage_tasks=storage_tasks.hand_out(host) if overview.has_storage_tasks else [],
         warm_sandboxes=sandboxes_to_warm(host.name, timezone.now()) if overview.has_ipus_to_claim else 0,
-        pinned_images=_pinned_images() if with_pinned_images else None,
+        pinned_images=_pinned_images() if report.wants_pinned_images else None,
     )
 
 
@@ -105,12 +107,12 @@ def _sync_seconds(hosts: int) -> float:
     return max(policy.sync_seconds, min(hosts / REPORTS_A_SECOND, policy.host_silence_seconds / 2))
 
 
-def _order(row: Row, disk_share: int | None) -> protocol.SessionOrder:
+def _order(row: Row, disk_share: int | None, *, has_begun: bool) -> protocol.SessionOrder:
     can_idle = RULES[row.kind].can_idle and policy.idle_limit_seconds > 0
     return protocol.SessionOrder(
         id=row.id,
         wanted=_WANTED[row.state],  # type: ignore[arg-type]
-        spec=_spec(row) if row.state == State.STARTING else None,
+        spec=_spec(row) if row.state == State.STARTING and not has_begun else None,
         time_limit_seconds=row.time_limit_seconds,
         idle_limit_seconds=policy.idle_limit_seconds if can_idle else None,
         disk_quota_bytes=disk_share,

@@ -178,7 +178,7 @@ class SessionOrder(Message):
 
     id: UUID
     wanted: Literal["start", "run", "stop"]
-    spec: SessionSpec | None = None  # given with `start`
+    spec: SessionSpec | None = None  # given with `start`, until the host reports a step
     # Counted from the moment the sandbox was ready. Growth is an extension, confirmed by `deadline`.
     time_limit_seconds: int
     idle_limit_seconds: int | None = None

@@ -31,8 +31,7 @@ def sync(request: HttpRequest) -> HttpResponse:
         take_report(host, report := _read_report(request.body))
     except Refusal as refusal:
         return problems.response(refusal)
-    orders = orders_for(host, with_pinned_images=report.wants_pinned_images)
-    return HttpResponse(orders.model_dump_json(), content_type="application/json")
+    return HttpResponse(orders_for(host, report).model_dump_json(), content_type="application/json")
 
 
 @require_safe

@@ -34,6 +34,16 @@ def test_ipus_come_free_only_when_the_sandbox_is_seen_to_be_gone(world, host, ru
     ]
 
 
+def test_a_spec_is_sent_until_the_host_has_begun_and_again_if_it_forgets(world, host):
+    session = world.session()
+    host.see(session.id)  # held back, behind a session that is on its way out
+    assert host.sync().sessions[0].spec
+    host.see(session.id, step=protocol.Step.IMAGE)
+    assert [(order.wanted, order.spec) for order in host.sync().sessions] == [("start", None)]
+    host.seen.clear()
+    assert host.sync().sessions[0].spec
+
+
 def test_a_change_of_the_workspace_alone_is_taken_in(host, running):
     host.see(running.id, usage=protocol.Usage(disk_bytes=123), warnings=["Look."])
     host.sync()

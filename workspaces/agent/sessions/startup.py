@@ -41,6 +41,7 @@ WARM_START_SECONDS = 1
 WARM_POLL_SECONDS = 0.004
 # Progress is reported a moment late, so that a quick start costs one report, and waits behind no other.
 PROGRESS_DELAY_SECONDS = 0.3
+MAX_CROWD_FACTOR = 10
 
 
 class Startup:
@@ -246,8 +247,11 @@ class Startup:
     def _poll_seconds(self, waited_seconds: float) -> float:
         if self._state.record.claimed and waited_seconds < WARM_START_SECONDS:
             return WARM_POLL_SECONDS
-        # Longer in a crowd, where polling would take the processor from the sandboxes that are polled.
-        return POLL_SECONDS * min(max(1, self._pool.starts_under_way), 10)
+        return self._longer_in_a_crowd(POLL_SECONDS)
+
+    def _longer_in_a_crowd(self, seconds: float) -> float:
+        """Space out polls and reports, which would take the processor from the starting sandboxes."""
+        return seconds * min(max(1, self._pool.starts_under_way), MAX_CROWD_FACTOR)
 
     def _read_setup(self) -> SetupProgress:
         """Read the set-up's progress and log, and pass them on in the report."""
@@ -312,7 +316,7 @@ class Startup:
 
     def _report_soon(self) -> None:
         if self._report_due is None:
-            self._report_due = time.monotonic() + PROGRESS_DELAY_SECONDS
+            self._report_due = time.monotonic() + self._longer_in_a_crowd(PROGRESS_DELAY_SECONDS)
 
     def _call(self, work: Callable[[], T]) -> T:
         """Do something that may hang, in another thread, and wait for its result."""
