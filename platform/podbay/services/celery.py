@@ -1,5 +1,7 @@
 """The control plane's own worker and its timetable."""
 
+import os
+
 from celery import Celery, signals
 from django.conf import settings
 
@@ -10,6 +12,8 @@ from workspaces.fleet.sweep import SWEEP_SECONDS
 EVERY = {"workspaces.sweep": SWEEP_SECONDS, "podbay.forget_expired": 3600}
 if config().email_url:
     EVERY["podbay.send_mail"] = 3
+
+os.environ["CELERY_SKIP_CHECKS"] = "true"  # they would have a worker load every page and route
 
 app = Celery(
     "podbay", broker=settings.CELERY_BROKER_URL, include=["workspaces.tasks", "podbay.services.tasks"]

@@ -67,7 +67,6 @@ def gateway(address: str, port: int, ssh_port: int | None, grpc_port: int | None
 
 def worker(*, with_beat: bool) -> None:
     """Run the periodic tasks, and with `with_beat` schedule them too."""
-    os.environ["CELERY_SKIP_CHECKS"] = "true"  # they would load every page and route
     setup_django()
     from podbay.services.celery import app
 
@@ -81,7 +80,6 @@ def worker(*, with_beat: bool) -> None:
 
 
 def _start_worker_threads() -> None:
-    os.environ["CELERY_SKIP_CHECKS"] = "true"
     from podbay.services.celery import app
 
     _start_beat_thread()
