@@ -13,6 +13,7 @@ import enter
 
 del sys.path[0], sys.modules["enter"]  # the toolkit's modules are not for a kernel to see
 
+import gc
 import importlib
 import json
 import os
@@ -49,10 +50,13 @@ class Watch:
 
         environ_class.__getitem__ = noting
         sys.meta_path.insert(0, self)
+        gc.disable()  # imports make much to look through, and little to collect
         try:
             for module in AHEAD:
                 importlib.import_module(module)
         finally:
+            gc.freeze()
+            gc.enable()
             sys.meta_path.remove(self)
             environ_class.__getitem__ = read
         self.modules |= {name.partition(".")[0] for name in sys.modules}
