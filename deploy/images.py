@@ -9,10 +9,10 @@ from pathlib import Path
 import yaml
 
 from workspaces.agent.config import HostConfig
-from workspaces.agent.images.dockerfiles import sdk_image
 from workspaces.agent.images.environments import image_names, toolkit_folder
 from workspaces.agent.network import operator_settings
 from workspaces.agent.runtimes.docker.engine import Engine
+from workspaces.agent.runtimes.docker.images import DockerImageStore
 from workspaces.errors import ExplainedError
 
 CHECKOUT = Path(__file__).resolve().parents[1]
@@ -28,12 +28,19 @@ def service_image(repository: str, base: str) -> str:
 
 
 def sandbox_image(repository: str, name: str) -> str:
-    """Build one of Podbay's images with the toolkit. Its tag is the two versions, joined by a dash."""
-    with Engine().api() as api:
-        base = sdk_image(api, name, HostConfig().debian_mirror, _say)
-    toolkit = toolkit_folder(_say)
-    tag = f"{repository}:{base.rpartition(':')[2]}-{toolkit.name.rpartition('-')[2]}"
-    return tag if _image_id(tag) else build(tag, CHECKOUT / "deploy/sandbox.Dockerfile", toolkit, base)
+    """Build one of Podbay's images with its Python and the toolkit inside.
+
+    Its tag is the image's version and the toolkit's, joined by a dash.
+    """
+    image, toolkit = DockerImageStore(HostConfig(), Engine()).build(name, _say), toolkit_folder(_say)
+    assert image.folder
+    with_python = f"{repository}:{image.version}"
+    with_toolkit = f"{with_python}-{toolkit.name.rpartition('-')[2]}"
+    if not _image_id(with_python):
+        build(with_python, CHECKOUT / "deploy/python.Dockerfile", image.folder, image.reference)
+    if not _image_id(with_toolkit):
+        build(with_toolkit, CHECKOUT / "deploy/sandbox.Dockerfile", toolkit, with_python)
+    return with_toolkit
 
 
 def build(tag: str, dockerfile: Path, context: Path, base: str) -> str:

@@ -1,4 +1,4 @@
-"""Install a wheels.lock into the Python that runs this. The Dockerfiles and the process runtime both do.
+"""Install a wheels.lock into the Python that runs this.
 
 Usage: PREFIX/bin/python images/add_wheels.py LOCK
 """

@@ -1,6 +1,6 @@
-"""Install a conda.lock into a folder. The Dockerfiles and the process runtime both run this.
+"""Install a conda.lock into a folder.
 
-Usage: python images/install.py LOCK PREFIX DOWNLOADS
+Usage: python images/install.py LOCK PREFIX DOWNLOADS [SEEN_AT], where SEEN_AT is where it will be mounted.
 
 A change to this file rebuilds every environment.
 """
@@ -46,9 +46,9 @@ def read_lock(lock: Path) -> list[RepoDataRecord]:
     return records
 
 
-def use_python_on_path(prefix: Path) -> None:
+def use_python_on_path(prefix: Path, seen_at: Path) -> None:
     """Make commands such as `ipython` run on the workspace's Python, so that they see its packages."""
-    shebang = re.compile(rb"#!" + re.escape(bytes(prefix)) + rb"/bin/python[\d.]*\n")
+    shebang = re.compile(rb"#!" + re.escape(bytes(seen_at)) + rb"/bin/python[\d.]*\n")
     for script in (prefix / "bin").iterdir():
         if script.is_file() and not script.is_symlink() and (found := shebang.match(script.read_bytes())):
             body = script.read_bytes()[found.end() :]
@@ -66,17 +66,26 @@ def compile_bytecode(prefix: Path) -> None:
     subprocess.run([*command, "-x", "/tests?/", *libraries], check=False)
 
 
-def main(lock: Path, prefix: Path, downloads: Path) -> None:
+def main(lock: Path, prefix: Path, downloads: Path, seen_at: Path | None = None) -> None:
     os.umask(0o022)
     records = read_lock(lock)
     print(f"Installing {len(records)} packages from conda-forge", flush=True)
     counter = Counter(len(records))  # type: ignore[abstract]  # the other callbacks do nothing by default
-    asyncio.run(install(records, prefix, downloads, show_progress=False, reporter=counter))
+    asyncio.run(
+        install(
+            records,
+            prefix,
+            downloads,
+            show_progress=False,
+            reporter=counter,
+            alternative_target_prefix=seen_at,
+        )
+    )
     if (prefix / "bin/python").exists():
-        use_python_on_path(prefix)
+        use_python_on_path(prefix, seen_at or prefix)
         compile_bytecode(prefix)
 
 
 if __name__ == "__main__":
-    main(*(Path(argument).absolute() for argument in sys.argv[1:4]))
+    main(*(Path(argument).absolute() for argument in sys.argv[1:]))
     os._exit(0)  # rattler's threads may still call into Python, and would crash it as it shuts down

@@ -2,7 +2,7 @@
 # Let a sandbox's user change Debian's files, so that apt works with no privilege. The base image runs this last.
 set -eu
 
-# Every sandbox is in this group, whatever its uid. workspaces/agent/runtimes/docker/writable_root.py names it too.
+# Every sandbox is in this group, whatever its uid. workspaces/agent/runtimes/base.py names it too.
 group=61000
 
 ln -s /notebooks /content     # where Colab's notebooks expect to be

@@ -2,6 +2,7 @@
 
 import argparse
 import subprocess
+import sys
 import time
 from contextlib import contextmanager
 
@@ -71,7 +72,9 @@ def measure(other, runs, *, console_only):
     sides = [("HEAD", console.ours, cell.ours), (other, console.peers, cell.peers)]
     for run in range(runs):
         for commit, *samples in in_turn(sides[:1] if console_only else sides, run):
-            for each, seconds in zip(samples, first_run(commit, console_only=console_only), strict=True):
+            times = first_run(commit, console_only=console_only)
+            print(commit, *times, file=sys.stderr, flush=True)
+            for each, seconds in zip(samples, times, strict=True):
                 each.append(seconds)
     return [console] if console_only else [console, cell]
 

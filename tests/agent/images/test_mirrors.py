@@ -19,8 +19,9 @@ from tests.agent.harness import CHECKOUT, engine, require
 from tests.support.handler import QuietHandler
 from workspaces.agent.config import HostConfig
 from workspaces.agent.errors import HostError
-from workspaces.agent.images import debian, debian_archive, dockerfiles
+from workspaces.agent.images import debian, debian_archive, dockerfiles, environments
 from workspaces.agent.images.debian_mirror import mirror_in, own_debian_mirror
+from workspaces.agent.network import operator_settings
 from workspaces.agent.runtimes.docker.engine import Engine
 
 PASSWORD = "hunter2-of-the-mirror"
@@ -121,18 +122,25 @@ def test_a_build_does_not_ask_a_credential_helper(build, helper, tmp_path, monke
 
 
 @pytest.mark.full
-def test_a_build_has_the_operators_settings_and_keeps_no_password(build, monkeypatch):
+def test_a_build_has_the_operators_proxy_and_keeps_no_password(build, mirror, monkeypatch):
     monkeypatch.delenv("http_proxy", raising=False)
     monkeypatch.setenv("HTTP_PROXY", f"http://me:{PASSWORD}@proxy.invalid:3128")
-    monkeypatch.setenv("PIP_INDEX_URL", f"https://me:{PASSWORD}@index.invalid/simple")
     tag, log = build(
-        "ARG PIP_INDEX_URL",
-        f"RUN for each in $http_proxy $PIP_INDEX_URL {uuid4()}; do echo $each; echo $each | rev; done",
+        f"RUN for each in $http_proxy {uuid4()}; do echo $each; echo $each | rev; done", mirror=mirror.url
     )
-    for name in ("HTTP_PROXY", "PIP_INDEX_URL"):
-        assert os.environ[name][::-1] in log
+    assert os.environ["HTTP_PROXY"][::-1] in log
     layers = [each["Id"] for each in engine().history(tag) if each["Id"] != "<missing>"]
     assert PASSWORD not in f"{log} {engine().history(tag)} {list(map(engine().inspect_image, layers))}"
+
+
+def test_an_installer_trusts_an_authority_whichever_variable_names_it(tmp_path, monkeypatch):
+    (authority := tmp_path / "authority.crt").write_text("the operator's authority")
+    for name in operator_settings.CA_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("CURL_CA_BUNDLE", str(authority))
+    look = 'grep -l "operator.s authority" $PIP_CERT $SSL_CERT_FILE | wc -l'
+    environments._run_installer(["sh", "-c", look], tmp_path, (log := []).append)
+    assert log == ["2"]
 
 
 NFS_LOCKS = """

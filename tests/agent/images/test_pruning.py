@@ -12,10 +12,13 @@ import docker
 import pytest
 
 from tests.agent.control_plane import eventually
-from tests.agent.harness import PLAIN, Host, require
+from tests.agent.harness import PLAIN, Host, engine, require
+from workspaces.agent.config import HostConfig
 from workspaces.agent.images import cache, pruning
+from workspaces.agent.images.dockerfiles import debian_image
 from workspaces.agent.images.environments import image_folder, toolkit_folder
 from workspaces.agent.runtimes.docker.engine import Engine
+from workspaces.agent.runtimes.docker.images import DockerImageStore
 
 DAY = 86400
 
@@ -81,6 +84,21 @@ def test_an_agent_prunes_only_once_it_knows_what_is_pinned(folder, monkeypatch):
         host.plane.pinned_images = ["pytorch:000000000001"]
         eventually(lambda: not unused.exists() and not host.plane.report.wants_pinned_images, "the pruning")
     assert pinned.exists()
+
+
+def test_on_docker_a_folder_stays_while_it_is_pinned_or_mounted(build, tmp_path, monkeypatch):
+    require("docker")
+    monkeypatch.setattr(pruning, "prune_images", lambda *_: None)  # this cache lacks the real images' pins
+    pinned, mounted, unused, _ = (build("pytorch-mounted", number, 90 - number) for number in range(4))
+    debian = debian_image(engine(), HostConfig().debian_mirror, print)
+    access = engine().create_host_config(binds=[f"{mounted}:/opt/python:ro"], network_mode="none")
+    container = engine().create_container(debian, "sleep 60", host_config=access)
+    try:
+        engine().start(container)
+        DockerImageStore(HostConfig(host_dir=tmp_path), Engine()).prune(["pytorch:000000000000"])
+    finally:
+        engine().remove_container(container, force=True)
+    assert [each.exists() for each in (pinned, mounted, unused)] == [True, True, False]
 
 
 def test_a_pinned_docker_image_outlasts_an_upgrade():

@@ -1,11 +1,16 @@
 """Images from a registry, and keeping an image until it is upgraded."""
 
+import io
+from contextlib import ExitStack
+from uuid import uuid4
+
 import pytest
 
-from tests.agent.harness import engine
+from tests.agent.harness import engine, require
 from tests.support.registry import running_registry
 from workspaces.agent.config import HostConfig
 from workspaces.agent.errors import SetupError
+from workspaces.agent.images.dockerfiles import debian_image
 from workspaces.agent.runtimes.docker.engine import Engine
 from workspaces.agent.runtimes.docker.images import DockerImageStore
 from workspaces.protocol import Command, EndReason
@@ -74,18 +79,47 @@ def test_an_image_with_no_jupyter_serves_a_session_and_is_kept_until_it_is_upgra
     assert "no python3" in refusal(host, registry.publish("lab:2", "RUN rm /usr/bin/python3"))
 
 
-@pytest.mark.parametrize("mode", ["docker"])
-def test_an_earlier_build_of_one_of_podbays_own_is_used_while_the_host_has_it(host):
-    def start(version):
-        session = host.order(image_version=version, command=Command(command=["true"])).ready()
-        return session.gone()
+def job_on(host, version):
+    return host.order(image_version=version, command=Command(command=["true"])).ready().gone()
 
-    newest = start("").image_version
-    engine().tag(f"podbay/pytorch:{newest}", "podbay/pytorch", "earlier")
+
+@pytest.mark.parametrize("mode", ["docker"])
+def test_an_earlier_build_of_one_of_podbays_own_is_used_while_the_host_has_both_its_parts(host):
+    newest, earlier = DockerImageStore(HostConfig(), Engine()).build("pytorch", print), uuid4().hex
+    with ExitStack() as while_tagged:
+        engine().tag(newest.reference, "podbay/pytorch", earlier)
+        while_tagged.callback(engine().remove_image, f"podbay/pytorch:{earlier}")
+        with ExitStack() as while_built:
+            (folder := newest.folder.with_name(f"pytorch-mounted-{earlier}")).symlink_to(newest.folder)
+            while_built.callback(folder.unlink)
+            report = job_on(host, earlier)
+        assert (report.image_version, report.newer_image, report.warnings) == (earlier, True, [])
+        without_folder = job_on(host, earlier)
+    for report in (without_folder, job_on(host, earlier)):
+        assert (report.image_version, report.newer_image) == (newest.version, False)
+        assert "no longer" in report.warnings[0]
+
+
+@pytest.mark.parametrize("mode", ["docker"])
+def test_an_image_that_the_first_release_built_runs_on_the_python_inside_it(host):
+    earlier = uuid4().hex
+    dockerfile = f"""
+        FROM {debian_image(engine(), HostConfig().debian_mirror, print)}
+        RUN mkdir -p /opt/python/bin && ln -s /opt/podbay/toolkit/bin/python /opt/python/bin/python
+    """
+    list(engine().build(fileobj=io.BytesIO(dockerfile.encode()), tag=f"podbay/pytorch:{earlier}", rm=True))
     try:
-        report = start("earlier")
+        command = Command(command=["sh", "-c", "ls /opt/python/bin; python -c 'print(6 * 7)'"])
+        job = host.order(image_version=earlier, command=command).ready()
+        assert job.gone().image_version == earlier and job.log.endswith("\npython\n42\n"), job.log
     finally:
-        engine().remove_image("podbay/pytorch:earlier")
-    assert (report.image_version, report.newer_image, report.warnings) == ("earlier", True, [])
-    report = start("earlier")
-    assert (report.image_version, report.newer_image) == (newest, False) and "no longer" in report.warnings[0]
+        engine().remove_image(f"podbay/pytorch:{earlier}")
+
+
+@pytest.mark.parametrize("name", ["pytorch", pytest.param("tensorflow", marks=pytest.mark.full)])
+def test_no_command_of_a_mounted_python_names_its_folder_on_the_host(name):
+    require("docker")
+    folder = DockerImageStore(HostConfig(), Engine()).build(name, print).folder
+    commands = [each for each in (folder / "bin").iterdir() if each.is_file()]
+    assert "poprun" in [each.name for each in commands]
+    assert [each.name for each in commands if bytes(folder.parent) in each.read_bytes()] == []

@@ -177,13 +177,14 @@ def test_a_rebuilt_image_retires_its_pool(mode):
     """The agent is given a tag of the test's own, as the real one is shared."""
     tag = f"podbay-test/{uuid4().hex}:1"
     own_tag = f"""
-from workspaces.agent.images import dockerfiles
-real = dockerfiles.sdk_image
-def sdk_image(api, *rest):
+from dataclasses import replace
+from workspaces.agent.runtimes.docker import images
+def own_image(api, *rest, real=images._own_image):
+    image = real(api, *rest)
     if not api.images({tag!r}):
-        api.tag(real(api, *rest), *{tag!r}.split(":"))
-    return {tag!r}
-dockerfiles.sdk_image = sdk_image
+        api.tag(image.reference, *{tag!r}.split(":"))
+    return replace(image, reference={tag!r}, digest=api.inspect_image({tag!r})["Id"])
+images._own_image = own_image
 """
     try:
         with warm_host(mode, before_it_runs=own_tag) as host:

@@ -18,7 +18,8 @@ from tests.benchmarks.peer import install
 from tests.lab.visit import NOTEBOOK, notebook_with
 from tests.support.installation import SessionJupyter, free_ports
 from workspaces.agent.config import HostConfig
-from workspaces.agent.images.dockerfiles import PYTHON_PREFIX, sdk_image
+from workspaces.agent.runtimes.docker.engine import Engine
+from workspaces.agent.runtimes.docker.images import DockerImageStore
 from workspaces.filesystem import remove_tree
 
 UID = 61000
@@ -46,7 +47,7 @@ def settings(name, root, port, bridge_address, image, token):
         "Authenticator": {"allow_all": True},
         "ConfigurableHTTPProxy": {"api_url": f"http://127.0.0.1:{free_ports()}"},
         "DockerSpawner": {
-            "image": image,
+            "image": image.reference,
             "pull_policy": "never",
             "prefix": name,
             "network_name": name,
@@ -56,12 +57,15 @@ def settings(name, root, port, bridge_address, image, token):
             "default_url": "/lab",
             "notebook_dir": "/home/user",
             "volumes": {f"{root}/homes/{{username}}": "/home/user"},
-            "read_only_volumes": {str(programs.parent): str(programs.parent)},
+            "read_only_volumes": {
+                str(programs.parent): str(programs.parent),
+                str(image.folder): str(image.prefix),
+            },
             "environment": {
                 "HOME": "/home/user",
                 "USER": "user",
                 "JUPYTER_RUNTIME_DIR": "/tmp/jupyter",
-                "PATH": f"{PYTHON_PREFIX}/bin:{os.defpath}",
+                "PATH": f"{image.prefix}/bin:{os.defpath}",
             },
             "extra_create_kwargs": {"user": f"{UID}:{UID}"},
             "cpu_limit": 2,  # an IPUx1's
@@ -123,7 +127,7 @@ class Hub:
 def running_hub():
     name, token, port = f"podbay-peer-{secrets.token_hex(4)}", secrets.token_hex(16), free_ports()
     engine = docker.APIClient(version="auto")
-    image = sdk_image(engine, "pytorch", HostConfig().debian_mirror, install.log)
+    image = DockerImageStore(HostConfig(), Engine()).build("pytorch", install.log)
     path = os.pathsep.join(map(str, [install.hub_programs(), install.proxy_programs(), os.defpath]))
     with ExitStack() as stack:
         stack.callback(remove_tree, root := open_folder())

@@ -5,15 +5,15 @@ import shutil
 import sys
 from pathlib import Path
 
+from workspaces.agent.images.base import PYTHON_MOUNT
 from workspaces.agent.images.cache import built_folder, fingerprint, link_tree, run_logged
-from workspaces.agent.images.dockerfiles import PYTHON_PREFIX
 from workspaces.agent.images.environments import conda_environment
 from workspaces.paths import bundled
 
 HERE = Path(__file__).parent
 SERVER_EXTENSIONS = ["jupyterlab", "jupyter_server_terminals", "notebook_shim"]
 KERNEL = {
-    "argv": [f"{PYTHON_PREFIX}/bin/python", "-m", "ipykernel_launcher", "-f", "{connection_file}"],
+    "argv": [f"{PYTHON_MOUNT}/bin/python", "-m", "ipykernel_launcher", "-f", "{connection_file}"],
     "display_name": "Python 3",
     "language": "python",
     "metadata": {"debugger": True},

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from workspaces.agent.images.cache import Log
 
+PYTHON_MOUNT = Path("/opt/python")
 SDK_MOUNT = Path("/opt/gc/poplar")
 
 
@@ -36,6 +37,7 @@ class Image:
     sdk: Path | None
     custom: CustomImageDetails | None = None
     has_apt: bool = False  # a sandbox's user may change Debian's files
+    folder: Path | None = None  # of the host, with the Python and the SDK that a container must mount
 
     @property
     def python(self) -> Path:

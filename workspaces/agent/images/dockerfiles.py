@@ -1,4 +1,4 @@
-"""Docker images, built from their Dockerfiles and tagged with a fingerprint of what went into them."""
+"""The Docker images under every sandbox, each tagged with a fingerprint of what went into them."""
 
 import re
 import tempfile
@@ -12,59 +12,48 @@ from docker.errors import ImageNotFound
 from workspaces.agent.images import build_arguments, debian
 from workspaces.agent.images.cache import Log, build_failed, build_lock, copy_source, fingerprint
 from workspaces.agent.images.debian_mirror import own_debian_mirror
-from workspaces.agent.images.environments import image_definition
 from workspaces.agent.network import operator_settings
 from workspaces.agent.network.credentials import without_credentials
 from workspaces.paths import bundled
 
-PYTHON_PREFIX = "/opt/python"
-_CA_IN_BUILD = "/opt/podbay-build/ca-bundle.crt"
 _NOISE = re.compile(r"\s*(--->|Removing intermediate|$)")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def debian_image(api: docker.APIClient, mirror: str | None, log: Log) -> str:
     """Build Debian's bare file system from a mirror's packages, with no registry, and return its tag."""
-    source = mirror or own_debian_mirror()
 
     def build(tag: str) -> None:
         with tempfile.NamedTemporaryFile() as archive:
-            debian.write_root(source, archive.file, log)
+            debian.write_root(mirror or own_debian_mirror(), archive.file, log)
             archive.flush()
             repository, version = tag.split(":")
             api.import_image_from_file(archive.name, repository, version)
 
-    version = fingerprint(Path(debian.__file__), without_credentials(source))
-    return _build_once(api, f"podbay/debian:{version}", build, log)
+    return _build_once(api, _debian_tag(mirror), build, log)
 
 
 def base_image(api: docker.APIClient, mirror: str | None, log: Log) -> str:
     """Build the image that all of Podbay's own are made on, and return its tag."""
-    return _from_dockerfile(api, "base", debian_image(api, mirror, log), [], mirror, log)
-
-
-def sdk_image(api: docker.APIClient, name: str, mirror: str | None, log: Log) -> str:
-    """Build one of Podbay's own images, and return its tag."""
-    image_definition(name)  # refuses an unknown name
-    shared = ["install.py", "add_wheels.py", "ipusim"]
-    return _from_dockerfile(api, name, base_image(api, mirror, log), shared, mirror, log)
-
-
-def _from_dockerfile(
-    api: docker.APIClient, name: str, parent: str, also_needs: list[str], mirror: str | None, log: Log
-) -> str:
-    images, sources = bundled("images"), [name, *also_needs]
 
     def build(tag: str) -> None:
         with tempfile.TemporaryDirectory() as context:
-            for source in sources:
-                copy_source(images / source, Path(context, source))
+            copy_source(bundled("images") / "base", Path(context, "base"))
             Path(context, "ca-bundle.crt").write_bytes(operator_settings.ca_bundle())
             Path(context, "ca-bundle.crt").chmod(0o644)
-            run_build(api, Path(context), f"{name}/Dockerfile", tag, parent, mirror, log)
+            run_build(api, Path(context), "base/Dockerfile", tag, debian_image(api, mirror, log), mirror, log)
 
-    version = fingerprint(parent, *(images / source for source in sources))
-    return _build_once(api, f"podbay/{name}:{version}", build, log)
+    return _build_once(api, base_tag(mirror), build, log)
+
+
+def base_tag(mirror: str | None) -> str:
+    """Give the tag that `base_image` returns, and build nothing."""
+    return f"podbay/base:{fingerprint(_debian_tag(mirror), bundled('images') / 'base')}"
+
+
+def _debian_tag(mirror: str | None) -> str:
+    source = without_credentials(mirror or own_debian_mirror())
+    return f"podbay/debian:{fingerprint(Path(debian.__file__), source)}"
 
 
 def run_build(
@@ -77,7 +66,7 @@ def run_build(
         str(context),
         dockerfile=dockerfile,
         tag=tag,
-        buildargs=arguments | {"BASE": parent, "CA_BUNDLE": _CA_IN_BUILD},
+        buildargs=arguments | {"BASE": parent},
         network_mode="host",
         forcerm=True,
         decode=True,

@@ -1,4 +1,4 @@
-"""Folders built on the host itself: the toolkit, and the images of the process runtime.
+"""Folders built on the host itself: the toolkit, and each image's Python.
 
 Each is a large conda environment, rebuilt only when its lock changes, and a thin layer of Podbay's own code.
 """
@@ -13,6 +13,7 @@ from pathlib import Path
 
 from workspaces import archives
 from workspaces.agent.errors import HostError, SetupError
+from workspaces.agent.images.base import PYTHON_MOUNT
 from workspaces.agent.images.cache import (
     Log,
     builds_dir,
@@ -22,6 +23,7 @@ from workspaces.agent.images.cache import (
     link_tree,
     run_logged,
 )
+from workspaces.agent.network import operator_settings
 from workspaces.agent.network.credentials import without_credentials
 from workspaces.paths import bundled
 
@@ -31,13 +33,7 @@ _ARCHIVES = Path(archives.__file__).parent  # the sandbox's end of `podbay cp` u
 
 def image_names() -> list[str]:
     """List Podbay's own images."""
-    return sorted(
-        lock.parent.name for lock in bundled("images").glob("*/conda.lock") if _is_image(lock.parent)
-    )
-
-
-def _is_image(folder: Path) -> bool:
-    return (folder / "Dockerfile").exists()
+    return sorted({lock.parent.name for lock in bundled("images").glob("*/conda.lock")} - {"toolkit"})
 
 
 def image_definition(name: str) -> Path:
@@ -47,8 +43,11 @@ def image_definition(name: str) -> Path:
     return bundled("images") / name
 
 
-def conda_environment(definition: Path, log: Log) -> Path:
-    """Install the packages of a definition's conda.lock, and return their folder."""
+def conda_environment(definition: Path, log: Log, *, is_mounted: bool = False) -> Path:
+    """Install the packages of a definition's conda.lock, and return their folder.
+
+    With `is_mounted`, they are made to work at `PYTHON_MOUNT` instead.
+    """
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise HostError(
             f"A host must be Linux on x86-64, and this is {sys.platform} on {platform.machine()}. "
@@ -58,11 +57,13 @@ def conda_environment(definition: Path, log: Log) -> Path:
 
     def build(prefix: Path) -> None:
         downloads = builds_dir().parent / "downloads"
-        run_logged([sys.executable, installer, lock, prefix, downloads], log, what=definition.name)
+        seen_at = [PYTHON_MOUNT] if is_mounted else []
+        _run_installer([sys.executable, installer, lock, prefix, downloads, *seen_at], definition, log)
         for record in prefix.glob("conda-meta/*.json"):  # each names the channel, and sandboxes can read it
             record.write_text(without_credentials(record.read_text()))
 
-    return built_folder(f"{definition.name}-conda", fingerprint(installer, lock), build, log)
+    name = mounted_name(definition.name) if is_mounted else definition.name
+    return built_folder(f"{name}-conda", fingerprint(installer, lock), build, log)
 
 
 def _with_wheels(definition: Path, environment: Path, log: Log) -> Path:
@@ -73,10 +74,19 @@ def _with_wheels(definition: Path, environment: Path, log: Log) -> Path:
 
     def build(prefix: Path) -> None:
         link_tree(environment, prefix)
-        run_logged([prefix / "bin/python", "-I", installer, lock], log, what=definition.name)
+        _run_installer([prefix / "bin/python", "-I", installer, lock], definition, log)
 
-    version = fingerprint(environment.name, installer, lock)
-    return built_folder(f"{definition.name}-wheels", version, build, log, [environment])
+    name, version = environment.name.rpartition("-conda-")[0], fingerprint(environment.name, installer, lock)
+    return built_folder(f"{name}-wheels", version, build, log, [environment])
+
+
+def _run_installer(command: list[str | Path], definition: Path, log: Log) -> None:
+    """Run a command that downloads, and have it trust every authority that the operator named."""
+    with tempfile.NamedTemporaryFile() as bundle:
+        bundle.write(operator_settings.ca_bundle())
+        bundle.flush()
+        variables = os.environ | dict.fromkeys(operator_settings.CA_VARIABLES, bundle.name)
+        run_logged(command, log, what=definition.name, environment=variables)
 
 
 def toolkit_folder(log: Log) -> Path:
@@ -114,40 +124,44 @@ def _choose_exporters(site_packages: Path) -> None:
     listing.chmod(0o644)
 
 
-def image_folder(name: str, log: Log) -> Path:
-    """Build what the image's Dockerfile would give, as a folder with bin/python and the SDK in `SDK_DIR`."""
-    definition = image_definition(name)
-    simulator = bundled("images") / "ipusim"
-    conda = conda_environment(definition, log)
+def image_folder(name: str, log: Log, *, base: str = "") -> Path:
+    """Build an image's Python, as a folder with bin/python and the SDK in `SDK_DIR`.
+
+    It works where it is, unless it is for the Docker image `base`, which mounts it at `PYTHON_MOUNT`.
+    """
+    definition, simulator = image_definition(name), bundled("images") / "ipusim"
+    conda = conda_environment(definition, log, is_mounted=bool(base))
     environment = _with_wheels(definition, conda, log)
-    framework = tomllib.loads((definition / "environment.toml").read_text()).get("framework")
+    framework = tomllib.loads((definition / "environment.toml").read_text()).get("framework", "")
 
     def build(prefix: Path) -> None:
         log("Adding the simulated SDK")
         link_tree(environment, prefix)
-        python: list[str | Path] = [prefix / "bin/python", "-I", "-m"]
-        variables = {"PATH": os.defpath, "PIP_CONFIG_FILE": os.devnull, "PYTHONNOUSERSITE": "1"}
-        with tempfile.TemporaryDirectory() as copy:  # pip leaves its work in the folder that it builds
-            copy_source(simulator, Path(copy))
-            pip = [
-                "pip",
-                "install",
-                "-q",
-                "--no-deps",
-                "--no-index",
-                "--no-build-isolation",
-                "--no-cache-dir",
-            ]
-            run_logged(
-                [*python, *pip, "--root-user-action=ignore", copy], log, what=name, environment=variables
-            )
-        sdk = [
-            "ipusim.sdk",
-            "install",
-            str(prefix / SDK_DIR),
-            *(["--framework", framework] if framework else []),
-        ]
-        run_logged([*python, *sdk], log, what=name, environment=variables)
+        _install_simulator(simulator, prefix, framework, log)
+        if base:
+            for script in set(os.listdir(prefix / "bin")) - set(os.listdir(environment / "bin")):
+                text = (prefix / "bin" / script).read_bytes()
+                (prefix / "bin" / script).write_bytes(text.replace(bytes(prefix), bytes(PYTHON_MOUNT)))
 
-    version = fingerprint(environment.name, simulator, framework or "")
-    return built_folder(name, version, build, log, [conda, environment])
+    version = fingerprint(environment.name, simulator, framework, base)
+    return built_folder(mounted_name(name) if base else name, version, build, log, [conda, environment])
+
+
+def mounted_name(name: str) -> str:
+    """Name the builds of an image that work only where Docker mounts them."""
+    return f"{name}-mounted"
+
+
+def _install_simulator(simulator: Path, prefix: Path, framework: str, log: Log) -> None:
+    def python(*arguments: str | Path) -> None:
+        variables = {"PATH": os.defpath, "PIP_CONFIG_FILE": os.devnull, "PYTHONNOUSERSITE": "1"}
+        command = [prefix / "bin/python", "-I", "-m", *arguments]
+        run_logged(command, log, what="The simulated SDK", environment=variables)
+
+    with tempfile.TemporaryDirectory() as copy:  # pip leaves its work in the folder that it builds
+        copy_source(simulator, Path(copy))
+        offline = ["--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
+        python(
+            "pip", "install", "-q", "--root-user-action=ignore", "--no-warn-script-location", *offline, copy
+        )
+    python("ipusim.sdk", "install", prefix / SDK_DIR, *(["--framework", framework] if framework else []))

@@ -72,6 +72,12 @@ def prune_folders(pinned: Collection[str]) -> None:
                 shutil.rmtree(marker.parent, ignore_errors=True)
 
 
+def mounted_folders(api: docker.APIClient) -> set[str]:
+    """List the built folders that any container has mounted. A deployment's may run for months."""
+    sources = (Path(mount.get("Source", "")) for each in api.containers() for mount in each["Mounts"])
+    return {source.name for source in sources if source.parent == builds_dir()}
+
+
 def prune_images(api: docker.APIClient, pinned: Collection[str]) -> None:
     """Remove Docker images, but for the pinned, the young, each name's newest, and those with a container."""
     created = {

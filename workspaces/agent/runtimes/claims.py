@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 from workspaces.agent.channel.files import SandboxFolder
@@ -30,18 +31,32 @@ def placeholder_volumes(folder: SandboxFolder) -> SessionVolumes:
     return SessionVolumes(WorkspaceFolder(root), ProjectFolder(root))
 
 
-def mount_volumes(first_pid: int, sandbox: Sandbox, flags: int = 0) -> None:
-    """Mount its volumes in a running sandbox.
+class Mounter:
+    """Runs `live_mount`, a process for each claim. One can be started ahead, as that takes the longest."""
 
-    No user's code may have run there, as it could move the targets.
-    """
-    command, request = (
-        [sys.executable, "-I", "-S", live_mount.__file__],
-        mount_request(first_pid, sandbox, flags),
-    )
-    check_answer(
-        subprocess.run(command, input=request, stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout
-    )
+    def __init__(self) -> None:
+        self._waiting: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
+
+    def prepare(self) -> None:
+        """Have a process wait for the next claim. It ends with the agent."""
+        with self._lock:
+            self._waiting = self._waiting or _start_live_mount()
+
+    def mount_volumes(self, first_pid: int, sandbox: Sandbox, flags: int = 0) -> None:
+        """Mount its volumes in a running sandbox.
+
+        No user's code may have run there, as it could move the targets.
+        """
+        with self._lock:
+            process, self._waiting = self._waiting, None
+        with process or _start_live_mount() as mounting:
+            check_answer(mounting.communicate(mount_request(first_pid, sandbox, flags))[0])
+
+
+def _start_live_mount() -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-I", "-S", live_mount.__file__]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
 
 
 def mount_request(first_pid: int, sandbox: Sandbox, flags: int = 0) -> bytes:

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from workspaces.agent.channel.files import SandboxFolder
+from workspaces.agent.images.base import PYTHON_MOUNT, SDK_MOUNT, Image
+from workspaces.agent.images.environments import SDK_DIR
 from workspaces.agent.runtimes.base import Mount, Sandbox
 from workspaces.agent.volumes import homes
 from workspaces.agent.volumes.base import SessionVolumes
@@ -19,7 +21,7 @@ def mounted_paths(sandbox: Sandbox) -> SandboxPaths:
 
 
 def sandbox_mounts(sandbox: Sandbox, folder: SandboxFolder) -> list[Mount]:
-    """List all that a sandbox mounts, but for its image."""
+    """List all that a sandbox mounts, but for its image's own folders."""
     inside = mounted_paths(sandbox)
     public = [(sandbox.public.datasets, inside.datasets), (sandbox.public.precompiled, inside.precompiled)]
     accounts = () if sandbox.image.has_apt else ("passwd", "group")  # packages must be able to add theirs
@@ -35,6 +37,13 @@ def sandbox_mounts(sandbox: Sandbox, folder: SandboxFolder) -> list[Mount]:
         *sandbox.device_mounts,
         *(volume_mounts(sandbox.volumes) if sandbox.volumes else []),
     ]
+
+
+def image_mounts(image: Image) -> list[Mount]:
+    """List the mounts that give a container its Python and its SDK, unless those are in its image."""
+    if not image.folder:
+        return []
+    return [Mount(image.folder, PYTHON_MOUNT), Mount(image.folder / SDK_DIR, SDK_MOUNT)]
 
 
 def volume_mounts(volumes: SessionVolumes) -> list[Mount]:

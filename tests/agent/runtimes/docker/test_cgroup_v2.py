@@ -11,8 +11,8 @@ import pytest
 from tests.agent.harness import CHECKOUT, engine, require
 from tests.support.virtual_machine import run_in_guest
 from workspaces.agent.config import HostConfig
-from workspaces.agent.images.dockerfiles import debian_image
-from workspaces.agent.images.environments import toolkit_folder
+from workspaces.agent.images.dockerfiles import base_tag, debian_image
+from workspaces.agent.images.environments import image_folder, toolkit_folder
 from workspaces.agent.runtimes.base import PROCESS_LIMIT
 from workspaces.paths import cache_dir
 
@@ -20,7 +20,7 @@ MIB = 2**20
 
 
 def write_small_image(path):
-    """Debian's bare file system, whose Python is the toolkit's."""
+    """Debian's bare file system."""
     container = engine().create_container(debian_image(engine(), HostConfig().debian_mirror, print), "true")
     try:
         export = subprocess.Popen(["docker", "export", container["Id"]], stdout=subprocess.PIPE)
@@ -32,9 +32,6 @@ def write_small_image(path):
             for member in whole:
                 if not re.match(r"bootstrap|usr/share/(doc|locale|man|info)|.*/gconv", member.name):
                     small.addfile(member, whole.extractfile(member) if member.isreg() else None)
-            python = tarfile.TarInfo("opt/python")
-            python.type, python.linkname = tarfile.SYMTYPE, "podbay/toolkit"
-            small.addfile(python)
     finally:
         engine().remove_container(container)
 
@@ -44,6 +41,7 @@ def write_small_image(path):
 def test_limits_hold_and_running_out_of_memory_is_named(tmp_path):
     require("docker")
     toolkit_folder(print)
+    image_folder("pytorch", print, base=base_tag(HostConfig().debian_mirror))
     write_small_image(tmp_path / "image.tar")
     guest = [sys.executable, "-m", "tests.agent.runtimes.docker.cgroup_v2_guest", tmp_path / "image.tar"]
     command = ["env", f"PODBAY_CACHE_DIR={cache_dir()}", *guest]

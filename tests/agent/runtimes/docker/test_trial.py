@@ -11,8 +11,10 @@ from tests.agent.runtimes.docker import other_engines
 from tests.support.needs import need
 from workspaces.agent.config import HostConfig
 from workspaces.agent.errors import HostError
-from workspaces.agent.images.dockerfiles import debian_image, sdk_image
+from workspaces.agent.images.dockerfiles import debian_image
 from workspaces.agent.main import diagnose
+from workspaces.agent.runtimes.docker.engine import Engine
+from workspaces.agent.runtimes.docker.images import DockerImageStore
 from workspaces.agent.runtimes.selection import choose_runtime
 
 
@@ -85,7 +87,7 @@ def test_the_doctor_finds_what_an_engine_ignores(stand_in, folder, kind, words):
     ("kind", "isolation"), [(other_engines.SELinux, "docker"), (other_engines.Podman, "docker-unfenced")]
 )
 def test_sessions_run_and_the_host_claims_only_the_isolation_that_it_has(stand_in, kind, isolation):
-    sdk_image(engine(), "pytorch", HostConfig().debian_mirror, print)
+    DockerImageStore(HostConfig(), Engine()).build("pytorch", print)
     stand_in(kind)
     with running_host("docker") as host:
         session = host.start()

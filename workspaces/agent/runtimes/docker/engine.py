@@ -18,6 +18,10 @@ CALL_SECONDS = 60
 
 
 class _Client(docker.APIClient):
+    def __init__(self, address: str) -> None:
+        super().__init__(address, timeout=CALL_SECONDS)
+        self.trust_env = False  # a local socket has no proxy, and each call would look for one
+
     def _set_auth_headers(self, headers: dict[str, str]) -> None:
         """Send no registry's sign-in with a build. Ours need none, and a stale helper would fail them."""
 
@@ -40,7 +44,7 @@ class Engine:
         with self._lock:
             client = self._idle.pop() if self._idle else None
         try:
-            client = client or _Client(self.address, timeout=CALL_SECONDS)
+            client = client or _Client(self.address)
             yield client
         except (DockerException, RequestException) as error:
             cause = getattr(error, "explanation", None) or error

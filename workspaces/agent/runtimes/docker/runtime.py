@@ -49,6 +49,7 @@ class DockerRuntime(Runtime):
         self._parent_cgroup = ParentCgroup(config, self._options)
         self._write_meter = WriteMeter()
         self._may_mount = claims.may_mount()
+        self._mounter = claims.Mounter()
         self._mount_helpers: dict[str, MountHelper] = {}
         self.isolates_network = True
         self.traits = RuntimeTraits(
@@ -78,7 +79,8 @@ class DockerRuntime(Runtime):
                     writable_root.open_folders(api, _name(sandbox.id), sandbox.image.custom.folders)
                 api.start(_name(sandbox.id))
             if sandbox.image.has_apt and sandbox.volumes:
-                writable_root.open_top(api, _name(sandbox.id), self._channel.folder(sandbox.id).control)
+                mode = writable_root.top_mode(self._engine, gid=self._config.sandbox_owner[1])
+                writable_root.open_top(api, _name(sandbox.id), self._channel.folder(sandbox.id).control, mode)
 
     def observe(self, sandbox_id: str) -> Observation:
         with self._engine.api() as api:
@@ -150,7 +152,9 @@ class DockerRuntime(Runtime):
         return claims.placeholder_volumes(self._channel.folder(sandbox_id))
 
     def prepare_claim(self, sandbox: Sandbox) -> None:
-        if not self._may_mount:
+        if self._may_mount:
+            self._mounter.prepare()
+        else:
             self._mount_helpers[sandbox.id] = self._start_mount_helper(sandbox)
 
     def claim(self, sandbox: Sandbox) -> None:
@@ -164,7 +168,8 @@ class DockerRuntime(Runtime):
     def _mount_volumes(self, sandbox: Sandbox) -> None:
         if self._may_mount:
             with self._engine.api() as api:
-                claims.mount_volumes(api.inspect_container(_name(sandbox.id))["State"]["Pid"], sandbox)
+                first_pid = api.inspect_container(_name(sandbox.id))["State"]["Pid"]
+            self._mounter.mount_volumes(first_pid, sandbox)
         else:
             helper = self._mount_helpers.pop(sandbox.id, None) or self._start_mount_helper(sandbox)
             helper.mount_volumes(sandbox)
@@ -177,6 +182,7 @@ class DockerRuntime(Runtime):
     def _create(self, api: docker.APIClient, sandbox: Sandbox, variables: dict[str, str]) -> None:
         network = self._network.ensure(sandbox.identity)
         mounted = mounts.sandbox_mounts(sandbox, self._channel.folder(sandbox.id))
+        mounted += mounts.image_mounts(sandbox.image)
         options = self._options.for_sandbox(mounted, network, sandbox.cores, sandbox.memory_bytes)
         api.create_container(
             sandbox.image.reference,

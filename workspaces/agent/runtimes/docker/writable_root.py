@@ -11,19 +11,28 @@ from docker.errors import APIError
 
 from workspaces.agent.channel.files import TOP_IS_OPEN
 from workspaces.agent.runtimes.base import SYSTEM_GROUP
+from workspaces.agent.runtimes.docker.engine import Engine
 from workspaces.filesystem import DiskUsage, disk_usage, write_atomically
 
 _WRITABLE, _STICKY = 0o775, 0o1775
 
 
-def open_top(api: docker.APIClient, container: str, control: Path) -> None:
+def top_mode(engine: Engine, gid: int) -> str:
+    """Choose the mode that opens / to a sandbox of this group.
+
+    While root's group has any right there, Linux asks fuse-overlayfs for the ACL of / in every lookup.
+    """
+    return "1707" if engine.info().get("Driver") == "fuse-overlayfs" and gid != 0 else "1777"
+
+
+def open_top(api: docker.APIClient, container: str, control: Path, mode: str) -> None:
     """Let anyone make folders in the / of one of Podbay's own images. No image can set that mode itself.
 
     This takes a command as root. The set-up waits for the mark, so no user's code can have replaced chmod.
     """
     if not (control / TOP_IS_OPEN).exists():
         with suppress(APIError):  # it has exited, which the next look at it finds
-            api.exec_start(api.exec_create(container, ["/bin/chmod", "1777", "/"], user="0")["Id"])
+            api.exec_start(api.exec_create(container, ["/bin/chmod", mode, "/"], user="0")["Id"])
         write_atomically(control / TOP_IS_OPEN, "")
 
 

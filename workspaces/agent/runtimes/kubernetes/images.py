@@ -11,9 +11,8 @@ from lightkube.resources.core_v1 import Pod
 
 from workspaces.agent.errors import SetupError
 from workspaces.agent.images import inspection
-from workspaces.agent.images.base import SDK_MOUNT, Image, ImageStore
+from workspaces.agent.images.base import PYTHON_MOUNT, SDK_MOUNT, Image, ImageStore
 from workspaces.agent.images.cache import Log
-from workspaces.agent.images.dockerfiles import PYTHON_PREFIX
 from workspaces.agent.runtimes.kubernetes import manifests, pod_status, sandbox_pod
 from workspaces.agent.runtimes.kubernetes.cluster import Cluster, place_of
 from workspaces.protocol.kubernetes import RESERVED_PREFIX
@@ -39,7 +38,7 @@ class RegistryImageStore(ImageStore):
         reference = offered[name]
         # The rest of a tag from scripts/images names the toolkit, on which no workspace's packages depend.
         version = reference.rpartition(":")[2].rpartition("/")[2].partition("-")[0]
-        return Image(name, reference, reference, version, Path(PYTHON_PREFIX), sdk=SDK_MOUNT, has_apt=True)
+        return Image(name, reference, reference, version, PYTHON_MOUNT, sdk=SDK_MOUNT, has_apt=True)
 
     def pull(self, name: str, version: str, log: Log) -> Image:
         if (name, version) in self._pulled:

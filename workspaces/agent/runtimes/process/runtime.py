@@ -52,6 +52,7 @@ class ProcessRuntime(Runtime):
         self._channel = channel
         self._user = user
         self._bwrap = bwrap
+        self._mounter = claims.Mounter()
         self._notices = notices
         self._known: dict[str, psutil.Process] = {}
         self._totals: threading.Thread | None = None
@@ -178,6 +179,9 @@ class ProcessRuntime(Runtime):
     def placeholder_volumes(self, sandbox_id: str) -> SessionVolumes:
         return claims.placeholder_volumes(self._channel.folder(sandbox_id))
 
+    def prepare_claim(self, sandbox: Sandbox) -> None:
+        self._mounter.prepare()
+
     def claim(self, sandbox: Sandbox) -> None:
         """Mount the volumes. The memory limit comes with the session, as the sandbox keeps it itself."""
         bwrap = self._find(sandbox.id)
@@ -185,7 +189,8 @@ class ProcessRuntime(Runtime):
             [first] = bwrap.children() if bwrap else []
         except (psutil.Error, ValueError):
             raise RuntimeUnavailable("The unused sandbox has ended") from None
-        claims.mount_volumes(first.pid, sandbox, claims.MS_NOSUID | claims.MS_NODEV)  # as bubblewrap does
+        flags = claims.MS_NOSUID | claims.MS_NODEV  # as bubblewrap does
+        self._mounter.mount_volumes(first.pid, sandbox, flags)
 
     def _command(self, sandbox: Sandbox) -> list[str]:
         totals = self.traits.capacity
