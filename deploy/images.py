@@ -34,8 +34,8 @@ def sandbox_image(repository: str, name: str) -> str:
     """
     image, toolkit = DockerImageStore(HostConfig(), Engine()).build(name, _say), toolkit_folder(_say)
     assert image.folder
-    with_python = f"{repository}:{image.version}"
-    with_toolkit = f"{with_python}-{toolkit.name.rpartition('-')[2]}"
+    with_python = f"{repository}:{image.version}-python"  # the bare version may be the tag of its base
+    with_toolkit = f"{repository}:{image.version}-{toolkit.name.rpartition('-')[2]}"
     if not _image_id(with_python):
         build(with_python, CHECKOUT / "deploy/python.Dockerfile", image.folder, image.reference)
     if not _image_id(with_toolkit):

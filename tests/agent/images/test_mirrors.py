@@ -8,6 +8,7 @@ import lzma
 import os
 import re
 import subprocess
+import sys
 import tarfile
 import threading
 from http.server import ThreadingHTTPServer
@@ -141,6 +142,16 @@ def test_an_installer_trusts_an_authority_whichever_variable_names_it(tmp_path, 
     look = 'grep -l "operator.s authority" $PIP_CERT $SSL_CERT_FILE | wc -l'
     environments._run_installer(["sh", "-c", look], tmp_path, (log := []).append)
     assert log == ["2"]
+
+
+def test_an_installer_gets_pips_index_but_no_setting_that_would_break_a_build(tmp_path, monkeypatch):
+    (settings := tmp_path / "pip.conf").write_text("[global]\nindex-url = http://index.invalid\ntarget = /x")
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(settings))
+    monkeypatch.setenv("PIP_REQUIRE_VIRTUALENV", "1")
+    monkeypatch.delenv("PIP_INDEX_URL", raising=False)
+    environments._run_installer([sys.executable, "-m", "pip", "config", "list"], tmp_path, (log := []).append)
+    assert ":env:.index-url='http://index.invalid'" in log
+    assert not re.search("target|virtualenv", str(log))
 
 
 NFS_LOCKS = """

@@ -60,6 +60,18 @@ def test_an_image_that_the_first_release_built_keeps_every_folder_that_it_may_ne
     assert not conda.exists()
 
 
+def test_a_downloaded_package_goes_with_the_last_build_that_has_it(build):
+    for number, packages in [(1, ["shared", "replaced"]), (2, ["shared"])]:
+        (records := build("pytorch-conda", number, 90 - number) / "conda-meta").mkdir()
+        for package in packages:
+            (records / f"{package}.json").touch()
+    for package, days in [("shared", 90), ("replaced", 90), ("being-installed", 0)]:
+        (folder := cache.downloads_dir() / package).mkdir(parents=True)
+        os.utime(folder, (time.time() - days * DAY,) * 2)
+    pruning.prune_folders(set())
+    assert sorted(os.listdir(cache.downloads_dir())) == ["being-installed", "shared"]
+
+
 def test_the_pins_of_a_host_that_is_switched_off_hold_until_its_folder_is_deleted(build, tmp_path):
     build("pytorch", 1, 0)
     (other := tmp_path / "other").mkdir()

@@ -39,6 +39,11 @@ def builds_dir() -> Path:
     return folder
 
 
+def downloads_dir() -> Path:
+    """Give the folder of conda's unpacked packages, to whose files the builds have hard links."""
+    return cache_dir() / "downloads"
+
+
 def source_files(source: Path) -> list[Path]:
     """List a file, or the files of a folder without what Python's tools leave lying in it."""
     if not source.is_dir():

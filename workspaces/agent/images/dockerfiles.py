@@ -24,11 +24,11 @@ def debian_image(api: docker.APIClient, mirror: str | None, log: Log) -> str:
     """Build Debian's bare file system from a mirror's packages, with no registry, and return its tag."""
 
     def build(tag: str) -> None:
-        with tempfile.NamedTemporaryFile() as archive:
-            debian.write_root(mirror or own_debian_mirror(), archive.file, log)
-            archive.flush()
+        with tempfile.TemporaryFile() as archive:
+            debian.write_root(mirror or own_debian_mirror(), archive, log)
+            archive.seek(0)
             repository, version = tag.split(":")
-            api.import_image_from_file(archive.name, repository, version)
+            api.import_image_from_data(archive, repository, version)
 
     return _build_once(api, _debian_tag(mirror), build, log)
 

@@ -16,9 +16,9 @@ from workspaces.agent.errors import HostError, SetupError
 from workspaces.agent.images.base import PYTHON_MOUNT
 from workspaces.agent.images.cache import (
     Log,
-    builds_dir,
     built_folder,
     copy_source,
+    downloads_dir,
     fingerprint,
     link_tree,
     run_logged,
@@ -56,7 +56,7 @@ def conda_environment(definition: Path, log: Log, *, is_mounted: bool = False) -
     installer, lock = bundled("images") / "install.py", definition / "conda.lock"
 
     def build(prefix: Path) -> None:
-        downloads = builds_dir().parent / "downloads"
+        downloads = downloads_dir()
         seen_at = [PYTHON_MOUNT] if is_mounted else []
         _run_installer([sys.executable, installer, lock, prefix, downloads, *seen_at], definition, log)
         for record in prefix.glob("conda-meta/*.json"):  # each names the channel, and sandboxes can read it
@@ -81,11 +81,13 @@ def _with_wheels(definition: Path, environment: Path, log: Log) -> Path:
 
 
 def _run_installer(command: list[str | Path], definition: Path, log: Log) -> None:
-    """Run a command that downloads, and have it trust every authority that the operator named."""
+    """Run a command that downloads, with the operator's network settings and none of pip's others."""
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("PIP_")}
+    variables |= operator_settings.build_variables() | {"PIP_CONFIG_FILE": os.devnull}
     with tempfile.NamedTemporaryFile() as bundle:
         bundle.write(operator_settings.ca_bundle())
         bundle.flush()
-        variables = os.environ | dict.fromkeys(operator_settings.CA_VARIABLES, bundle.name)
+        variables |= dict.fromkeys(operator_settings.CA_VARIABLES, bundle.name)
         run_logged(command, log, what=definition.name, environment=variables)
 
 
@@ -138,7 +140,7 @@ def image_folder(name: str, log: Log, *, base: str = "") -> Path:
         log("Adding the simulated SDK")
         link_tree(environment, prefix)
         _install_simulator(simulator, prefix, framework, log)
-        if base:
+        if base:  # pip has written the path of this Python into the simulator's commands
             for script in set(os.listdir(prefix / "bin")) - set(os.listdir(environment / "bin")):
                 text = (prefix / "bin" / script).read_bytes()
                 (prefix / "bin" / script).write_bytes(text.replace(bytes(prefix), bytes(PYTHON_MOUNT)))

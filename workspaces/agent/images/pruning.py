@@ -13,7 +13,7 @@ import docker
 from docker.errors import APIError
 from pydantic import BaseModel
 
-from workspaces.agent.images.cache import DONE, builds_dir, fingerprint
+from workspaces.agent.images.cache import DONE, builds_dir, downloads_dir, fingerprint
 from workspaces.filesystem import write_atomically
 from workspaces.paths import cache_dir
 
@@ -70,6 +70,17 @@ def prune_folders(pinned: Collection[str]) -> None:
             if _is_old(os.path.getmtime(marker := builds_dir() / folder / DONE)):  # unless taken up just now
                 marker.unlink()
                 shutil.rmtree(marker.parent, ignore_errors=True)
+    _prune_downloads()
+
+
+def _prune_downloads() -> None:
+    """Remove the old packages that no build has. Until then, removing a build frees little."""
+    installed = {record.stem for record in builds_dir().glob("*/conda-meta/*.json")}
+    for package in downloads_dir().glob("*/"):
+        with suppress(FileNotFoundError):  # another agent is at it too
+            if package.name not in installed and _is_old(package.stat().st_mtime):
+                Path(f"{package}.lock").unlink(missing_ok=True)  # first, as it vouches for the folder
+                shutil.rmtree(package, ignore_errors=True)
 
 
 def mounted_folders(api: docker.APIClient) -> set[str]:

@@ -3,12 +3,12 @@
 import re
 
 # A user name and password, and the token that conda's channels carry in their path.
-CREDENTIALS = r'(://)[^/ "]*@|(/)t/[^/ "]+/'
+_CREDENTIALS = r'(://)[^/ "]*@|(/)t/[^/ "]+/'
 
 
 def without_credentials(text: str) -> str:
     """Remove the credentials of every URL in a text."""
-    return re.sub(CREDENTIALS, r"\1\2", text)
+    return re.sub(_CREDENTIALS, r"\1\2", text)
 
 
 def public_address(address: str) -> str:

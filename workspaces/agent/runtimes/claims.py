@@ -50,7 +50,7 @@ class Mounter:
         """
         with self._lock:
             process, self._waiting = self._waiting, None
-        with process or _start_live_mount() as mounting:
+        with process if process and process.poll() is None else _start_live_mount() as mounting:
             check_answer(mounting.communicate(mount_request(first_pid, sandbox, flags))[0])
 
 

@@ -68,9 +68,10 @@ class DockerImageStore(ImageStore):
             folders = [
                 f"{mounted_name(name)}:{version}" for name, version in (pin.split(":", 1) for pin in pinned)
             ]
-            pinned_by_any_host = pruning.share_pins(self._config.host_dir, [*pinned, *folders])
             with self._engine.api() as api:
-                pruning.prune_folders(pinned_by_any_host | pruning.mounted_folders(api))
+                needed = [*pinned, *folders, *pruning.mounted_folders(api)]
+                pinned_by_any_host = pruning.share_pins(self._config.host_dir, needed)
+                pruning.prune_folders(pinned_by_any_host)
                 pruning.prune_images(api, pinned_by_any_host)
 
     def _build_base(self, log: Log) -> str:
