@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from tests.agent.control_plane import eventually
 from tests.agent.harness import CHECKOUT, engine
 from tests.benchmarks.machine import in_turn, running, wait_until_quiet
+from tests.benchmarks.podbay_up import follow
 from tests.benchmarks.report import HEADER, Row
-from tests.support.installation import Client, Installation
+from tests.support.installation import Client, Installation, SessionJupyter
 from workspaces.filesystem import remove_tree
 
 ASIDE = "set-aside-"
@@ -58,8 +59,9 @@ def first_run(commit, *, console_only):
                 to_console = time.monotonic() - began
                 if console_only:
                     return to_console, None
-                api = Client(podbay.url, (podbay.data / "admin-token").read_text().strip())
-                jupyter = api.jupyter(api.create(machine_type="IPUx1"))
+                api = podbay.api = Client(podbay.url, (podbay.data / "admin-token").read_text().strip())
+                session = follow(podbay, api.create(machine_type="IPUx1")["session"], "running")
+                jupyter = SessionJupyter(session["url"], api.token)
                 assert jupyter.run("import poptorch; print(6 * 7)") == "42"
                 return to_console, time.monotonic() - began
     finally:

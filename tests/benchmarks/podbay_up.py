@@ -77,12 +77,16 @@ class Podbay:
         ]
 
     def _follow(self, workspace, state):
-        session = workspace.record["session"]
-        with self.api.http.stream("GET", f"/sessions/{session['id']}/events") as events:
-            for line in events.iter_lines():
-                if line.startswith("data: ") and (session := json.loads(line[6:])).get("state") == state:
-                    return session
-        raise AssertionError(f"The session never was {state}: {session}\n{self.installation.logs()}")
+        return follow(self.installation, workspace.record["session"], state)
+
+
+def follow(installation, session, state):
+    """Waits as a page does, since polling would take the processor from what is timed."""
+    with installation.api.http.stream("GET", f"/sessions/{session['id']}/events") as events:
+        for line in events.iter_lines():
+            if line.startswith("data: ") and (session := json.loads(line[6:])).get("state") == state:
+                return session
+    raise AssertionError(f"The session never was {state}: {session}\n{installation.logs()}")
 
 
 @contextmanager
