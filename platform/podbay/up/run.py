@@ -169,7 +169,7 @@ class _Run:
 def _prepare_host(config: HostConfig) -> tuple[Isolation, list[Finding]]:
     from workspaces.agent.main import prepare  # here, so that its memory goes with the errand
 
-    os.nice(5)  # the console comes first
+    os.nice(10)  # the console comes first, and then Docker, whose share of the builds ends last
     return prepare(config, Recorder().watch)
 
 
