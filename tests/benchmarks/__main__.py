@@ -55,6 +55,7 @@ def main():
         if problem := Engine().why_unusable():
             parser.error(f"Docker cannot be used: {problem}")
 
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # as scripts/up does
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that containers are still removed
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))

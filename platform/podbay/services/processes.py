@@ -25,7 +25,7 @@ _WORKER_OPTIONS: dict[str, Any] = {
 
 def web(address: str, port: int, *, with_worker: bool = False) -> None:
     """Serve the console, the API and the hosts' routes. `with_worker` adds the periodic tasks, in threads."""
-    import uvicorn
+    from podbay.services import web_server
 
     setup_django()
     from django.db import connection
@@ -35,19 +35,7 @@ def web(address: str, port: int, *, with_worker: bool = False) -> None:
     _load_and_freeze_code()
     if with_worker:
         _start_worker_threads()
-    uvicorn.run(
-        "podbay.web.asgi:application",
-        host=address,
-        port=port,
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        access_log=False,  # addresses hold sign-in links
-        proxy_headers=False,
-        server_header=False,
-        timeout_keep_alive=75,  # longer than clients keep theirs, so that it is they who close
-        timeout_graceful_shutdown=2,
-    )
+    web_server.serve(address, port)
 
 
 def _load_and_freeze_code() -> None:
