@@ -20,7 +20,11 @@ app = Celery(
 )
 app.conf.update(
     wake.BROKER_SETTINGS,
-    broker_transport_options={**wake.TRANSPORT_OPTIONS, "global_keyprefix": "control:"},
+    broker_transport_options={
+        **wake.TRANSPORT_OPTIONS,
+        "global_keyprefix": "control:",
+        "polling_interval": SWEEP_SECONDS + 1,  # how long Redis holds a wait, which a task ends at once
+    },
     beat_scheduler="celery.beat:Scheduler",  # keeps no file: a tick that is missed is made up by the next
     beat_schedule={
         task: {"task": task, "schedule": seconds, "options": {"expires": 2 * seconds}}

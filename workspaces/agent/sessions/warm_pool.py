@@ -22,7 +22,7 @@ from workspaces.protocol import MAX_WARM_SANDBOXES, Home
 logger = logging.getLogger(__name__)
 
 LEASE_SECONDS = 300  # with no agent to renew this, an unused sandbox ends itself
-RENEW_SECONDS = 5
+RENEW_SECONDS = 15
 BOOT_SECONDS = 120
 RETRY_SECONDS = 30
 # Refilling waits for a start this long at most, and then for its first page and cell.
