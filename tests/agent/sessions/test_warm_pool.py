@@ -126,7 +126,7 @@ def test_a_mount_helper_ends_with_its_claim_or_its_agent_and_its_loss_costs_only
 POINTS = [
     ("before", "sessions.sandboxes:assign_session"),
     ("after", "volumes.folders:WorkspaceFolder.create"),
-    ("after", "runtimes.claims:mount_volumes"),
+    ("after", "runtimes.claims:Mounter.mount_volumes"),
     ("after", "channel.files:FileChannel.assign"),
     ("before", "sessions.startup:Startup._become_ready"),
     ("before", "sessions.session:Session._stop"),
