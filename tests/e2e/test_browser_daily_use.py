@@ -131,7 +131,7 @@ def test_a_workspace_is_plotted_reset_forked_shared_downloaded_and_restored(podb
 
     page.goto(workspace["console_url"])
     expect(page.get_by_role("img", name="Memory over time")).to_be_visible()
-    page.get_by_text("Use it from your editor").click()
+    page.get_by_text("Use it as a remote Jupyter server").click()
     expect(page.locator("#server-url")).to_contain_text(podbay.api.jupyter(workspace).url)
     page.get_by_text("Share a launch link").click()
     launch_url = page.locator("#launch-url").inner_text()
