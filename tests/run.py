@@ -33,7 +33,8 @@ def main(arguments):
     if not paths:
         # On a new machine its images take minutes, which the other tests need not wait for.
         its_marks = "cluster" if full else "cluster and not full"
-        on_cluster = in_background(lambda: quiet_pytest(sys.executable, "-m", its_marks, *options))
+        its_limit = "--timeout=2400"  # the first test waits for those images, on cores that are busy
+        on_cluster = in_background(lambda: quiet_pytest(sys.executable, "-m", its_marks, its_limit, *options))
 
     statuses = []
     if pytorch or not paths:
