@@ -157,6 +157,7 @@ def mounted_name(name: str) -> str:
 def _install_simulator(simulator: Path, prefix: Path, framework: str, log: Log) -> None:
     def python(*arguments: str | Path) -> None:
         variables = {"PATH": os.defpath, "PIP_CONFIG_FILE": os.devnull, "PYTHONNOUSERSITE": "1"}
+        variables["HOME"] = str(prefix)  # setuptools looks for one, and this uid may have no account
         command = [prefix / "bin/python", "-I", "-m", *arguments]
         run_logged(command, log, what="The simulated SDK", environment=variables)
 
