@@ -9,6 +9,7 @@ from pathlib import Path
 import yaml
 
 from workspaces.agent.config import HostConfig
+from workspaces.agent.images.cache import version_of
 from workspaces.agent.images.environments import image_names, toolkit_folder
 from workspaces.agent.network import operator_settings
 from workspaces.agent.runtimes.docker.engine import Engine
@@ -35,7 +36,7 @@ def sandbox_image(repository: str, name: str) -> str:
     image, toolkit = DockerImageStore(HostConfig(), Engine()).build(name, _say), toolkit_folder(_say)
     assert image.folder
     with_python = f"{repository}:{image.version}-python"  # the bare version may be the tag of its base
-    with_toolkit = f"{repository}:{image.version}-{toolkit.name.rpartition('-')[2]}"
+    with_toolkit = f"{repository}:{image.version}-{version_of(toolkit)}"
     if not _image_id(with_python):
         build(with_python, CHECKOUT / "deploy/python.Dockerfile", image.folder, image.reference)
     if not _image_id(with_toolkit):

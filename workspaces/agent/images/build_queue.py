@@ -9,7 +9,7 @@ from pathlib import Path
 
 from workspaces.agent.background import in_background
 from workspaces.agent.images.base import Image, ImageStore
-from workspaces.agent.images.cache import Log
+from workspaces.agent.images.cache import Log, name_of, version_of
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class BuildResult:
     @property
     def pins(self) -> list[str]:
         """The names that keep the two from being pruned."""
-        toolkit_name, _, toolkit_version = self.toolkit.name.rpartition("-")
-        return [f"{toolkit_name}:{toolkit_version}", f"{self.image.name}:{self.image.version}"]
+        toolkit = f"{name_of(self.toolkit)}:{version_of(self.toolkit)}"
+        return [toolkit, f"{self.image.name}:{self.image.version}"]
 
 
 @dataclass(frozen=True)

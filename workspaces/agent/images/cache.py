@@ -118,6 +118,16 @@ def finished_folder(name: str, version: str) -> Path | None:
     return _in_use(folder) if (folder / DONE).exists() else None
 
 
+def name_of(folder: Path | str) -> str:
+    """Give the name under which a folder was built."""
+    return Path(folder).name.rpartition("-")[0]
+
+
+def version_of(folder: Path) -> str:
+    """Give a built folder's version."""
+    return folder.name.rpartition("-")[2]
+
+
 def _in_use(folder: Path) -> Path:
     with suppress(OSError):  # the cache may be read-only
         (folder / DONE).touch()

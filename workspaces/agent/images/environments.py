@@ -66,7 +66,7 @@ def conda_environment(definition: Path, log: Log, *, is_mounted: bool = False) -
     return built_folder(f"{name}-conda", fingerprint(installer, lock), build, log)
 
 
-def _with_wheels(definition: Path, environment: Path, log: Log) -> Path:
+def _with_wheels(name: str, definition: Path, environment: Path, log: Log) -> Path:
     """Add to a conda environment the wheels from PyPI that its definition locks, if any."""
     installer, lock = bundled("images") / "add_wheels.py", definition / "wheels.lock"
     if not lock.exists():
@@ -76,7 +76,7 @@ def _with_wheels(definition: Path, environment: Path, log: Log) -> Path:
         link_tree(environment, prefix)
         _run_installer([prefix / "bin/python", "-I", installer, lock], definition, log)
 
-    name, version = environment.name.rpartition("-conda-")[0], fingerprint(environment.name, installer, lock)
+    version = fingerprint(environment.name, installer, lock)
     return built_folder(f"{name}-wheels", version, build, log, [environment])
 
 
@@ -132,21 +132,23 @@ def image_folder(name: str, log: Log, *, base: str = "") -> Path:
     It works where it is, unless it is for the Docker image `base`, which mounts it at `PYTHON_MOUNT`.
     """
     definition, simulator = image_definition(name), bundled("images") / "ipusim"
-    conda = conda_environment(definition, log, is_mounted=bool(base))
-    environment = _with_wheels(definition, conda, log)
+    is_mounted = bool(base)
+    build_name = mounted_name(name) if is_mounted else name
+    conda = conda_environment(definition, log, is_mounted=is_mounted)
+    environment = _with_wheels(build_name, definition, conda, log)
     framework = tomllib.loads((definition / "environment.toml").read_text()).get("framework", "")
 
     def build(prefix: Path) -> None:
         log("Adding the simulated SDK")
         link_tree(environment, prefix)
         _install_simulator(simulator, prefix, framework, log)
-        if base:  # pip has written the path of this Python into the simulator's commands
+        if is_mounted:  # pip has written the path of this Python into the simulator's commands
             for script in set(os.listdir(prefix / "bin")) - set(os.listdir(environment / "bin")):
                 text = (prefix / "bin" / script).read_bytes()
                 (prefix / "bin" / script).write_bytes(text.replace(bytes(prefix), bytes(PYTHON_MOUNT)))
 
     version = fingerprint(environment.name, simulator, framework, base)
-    return built_folder(mounted_name(name) if base else name, version, build, log, [conda, environment])
+    return built_folder(build_name, version, build, log, [conda, environment])
 
 
 def mounted_name(name: str) -> str:

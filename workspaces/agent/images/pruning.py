@@ -13,7 +13,7 @@ import docker
 from docker.errors import APIError
 from pydantic import BaseModel
 
-from workspaces.agent.images.cache import DONE, builds_dir, downloads_dir, fingerprint
+from workspaces.agent.images.cache import DONE, builds_dir, downloads_dir, fingerprint, name_of
 from workspaces.filesystem import write_atomically
 from workspaces.paths import cache_dir
 
@@ -61,7 +61,7 @@ def prune_folders(pinned: Collection[str]) -> None:
     last_used = {
         marker.parent.name: marker.stat().st_mtime for marker in builds_dir().glob(f"*-{'?' * 12}/{DONE}")
     }
-    latest = {_name(folder): folder for folder in sorted(last_used, key=last_used.__getitem__)}
+    latest = {name_of(folder): folder for folder in sorted(last_used, key=last_used.__getitem__)}
     kept = {*latest.values(), *(build.replace(":", "-") for build in pinned)} & last_used.keys()
     kept |= {folder for folder, used in last_used.items() if not _is_old(used)}
     kept |= {layer for folder in kept for layer in _layers(folder, last_used)}
@@ -107,12 +107,8 @@ def prune_images(api: docker.APIClient, pinned: Collection[str]) -> None:
 def _layers(folder: str, among: Collection[str]) -> list[str]:
     """The folders that this one's scripts name. Release 0.1.0 did not list them, so it may be any."""
     listed = (builds_dir() / folder / DONE).read_text().split()
-    possible = (f"{_name(folder)}-conda", f"{_name(folder)}-wheels")
-    return listed or [other for other in among if _name(other) in possible]
-
-
-def _name(folder: str) -> str:
-    return folder.rpartition("-")[0]
+    possible = (f"{name_of(folder)}-conda", f"{name_of(folder)}-wheels")
+    return listed or [other for other in among if name_of(other) in possible]
 
 
 def _is_old(unix_seconds: float) -> bool:

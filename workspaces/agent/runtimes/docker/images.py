@@ -16,7 +16,7 @@ from workspaces.agent.background import in_background
 from workspaces.agent.config import HostConfig
 from workspaces.agent.images import dockerfiles, pruning
 from workspaces.agent.images.base import PYTHON_MOUNT, SDK_MOUNT, Image, ImageStore
-from workspaces.agent.images.cache import Log, finished_folder
+from workspaces.agent.images.cache import Log, finished_folder, version_of
 from workspaces.agent.images.environments import image_definition, image_folder, mounted_name, toolkit_folder
 from workspaces.agent.runtimes.docker.container_options import ContainerOptions
 from workspaces.agent.runtimes.docker.engine import Engine
@@ -41,7 +41,7 @@ class DockerImageStore(ImageStore):
         folder = image_folder(name, log, base=dockerfiles.base_tag(self._config.debian_mirror))
         while (line := base_log.get()) is not None:
             log(line)
-        version = folder.name.rpartition("-")[2]
+        version = version_of(folder)
         with self._engine.api() as api:
             api.tag(base.result(), f"podbay/{name}", version)
             image = _own_image(api, name, version)

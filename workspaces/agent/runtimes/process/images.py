@@ -7,7 +7,7 @@ from workspaces.agent.config import HostConfig
 from workspaces.agent.errors import SetupError
 from workspaces.agent.images import pruning
 from workspaces.agent.images.base import SDK_MOUNT, Image, ImageStore
-from workspaces.agent.images.cache import Log, finished_folder
+from workspaces.agent.images.cache import Log, finished_folder, version_of
 from workspaces.agent.images.environments import SDK_DIR, image_folder, image_names, toolkit_folder
 
 
@@ -42,9 +42,8 @@ class FolderImageStore(ImageStore):
             pruning.prune_folders(pruning.share_pins(self._config.host_dir, pinned))
 
     def _image(self, name: str, folder: Path) -> Image:
-        version = folder.name.rpartition("-")[2]
         sdk = SDK_MOUNT if self._can_mount else folder / SDK_DIR
-        return Image(name, str(folder), _digest(folder), version, prefix=folder, sdk=sdk)
+        return Image(name, str(folder), _digest(folder), version_of(folder), prefix=folder, sdk=sdk)
 
 
 def _digest(folder: Path) -> str:
