@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import hashlib
 import io
 import json
 import lzma
@@ -11,12 +12,14 @@ import subprocess
 import sys
 import tarfile
 import threading
+from contextlib import closing
 from http.server import ThreadingHTTPServer
 from uuid import uuid4
 
 import pytest
 
 from tests.agent.harness import CHECKOUT, engine, require
+from tests.agent.services import Services
 from tests.support.handler import QuietHandler
 from workspaces.agent.config import HostConfig
 from workspaces.agent.errors import HostError
@@ -132,6 +135,21 @@ def test_a_build_has_the_operators_proxy_and_keeps_no_password(build, mirror, mo
     assert os.environ["HTTP_PROXY"][::-1] in log
     layers = [each["Id"] for each in engine().history(tag) if each["Id"] != "<missing>"]
     assert PASSWORD not in f"{log} {engine().history(tag)} {list(map(engine().inspect_image, layers))}"
+
+
+@pytest.mark.full
+def test_the_python_that_sandboxes_mount_keeps_no_password_of_the_index(tmp_path, monkeypatch):
+    conda = environments.conda_environment(environments.image_definition("pytorch"), print, is_mounted=True)
+    monkeypatch.setenv("PODBAY_CACHE_DIR", str(tmp_path / "cache"))
+    with closing(Services(tmp_path)) as index:
+        index.publish("private")
+        digest = hashlib.sha256(index.packages["private"]).hexdigest()
+        (tmp_path / "wheels.lock").write_text(f"private==1.0 --hash=sha256:{digest}\n")
+        monkeypatch.setenv("PIP_INDEX_URL", f"{index.url}/simple".replace("//", f"//me:{PASSWORD}@"))
+        folder = environments._with_wheels("mine", tmp_path, conda, (log := []).append)
+    assert (folder / "bin/private").exists()
+    assert subprocess.run(["grep", "-rl", PASSWORD, folder], capture_output=True).returncode == 1
+    assert PASSWORD not in str(log)
 
 
 def test_an_installer_trusts_an_authority_whichever_variable_names_it(tmp_path, monkeypatch):
