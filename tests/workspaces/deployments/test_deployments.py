@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from podbay.accounts import management
 from podbay.accounts.models import User
 from podbay.gateway.deployments.targets import Caller, decide
 from tests.support.deployments import deploy
@@ -126,6 +127,23 @@ def test_the_key_of_somebody_who_is_suspended_is_refused(world, served):
     for is_active in (False, True):
         User.objects.filter(pk=world.user().pk).update(is_active=is_active)
         assert isinstance(served.target(), Refusal) != is_active
+
+
+def test_callers_are_not_told_to_retry_while_the_owner_is_suspended(world, host, clock):
+    project, colleague = projects.create("Shared", actor=world.user()), world.user("colleague")
+    members.give_role(project, colleague, Role.OWNER, actor=world.user())
+    served = Served(world, host, clock, project=str(project.id))
+    world.settle()
+    key = world.api(colleague)("POST", f"{served.path}/key")["key"]
+    management.suspend(world.user(), actor=world.admin())
+    world.settle()
+    lifecycle.wake(served.id)
+    world.settle()
+    refusal = served.target(key).refusal()
+    assert (refusal.code, refusal.retry_seconds) == ("owner_suspended", None)
+    management.reinstate(world.user(), actor=world.admin())
+    world.pass_time(clock, seconds=10)
+    assert served.target(key).endpoint
 
 
 def test_a_blank_idle_time_means_the_longest(world, served):

@@ -55,6 +55,7 @@ class Target:
     is_asleep: bool
     # With no endpoint: why it is no use waiting for one, if that is so.
     has_failed: bool
+    owner_is_suspended: bool
     must_queue: bool
     message: str
     retry_seconds: int
@@ -65,6 +66,9 @@ class Target:
             return NotServing(
                 "deployment_failed", f"The deployment has failed. {self.message}", "Tell its owner.", None
             )
+        if self.owner_is_suspended:
+            detail = "The account of the deployment's owner is suspended."
+            return NotServing("owner_suspended", detail, "Ask an administrator to reinstate it.", None)
         detail = (
             f"The deployment is {'waiting for its turn' if self.must_queue else 'starting'}. {self.message}"
         )
@@ -125,6 +129,7 @@ def _target(deployment: Deployment) -> Target:
         endpoint=session.endpoint(Endpoint.SERVER) if session and version.is_serving else None,
         is_asleep=not deployment.awake,
         has_failed=version.has_failed,
+        owner_is_suspended=not deployment.owner.is_active,
         must_queue=must_queue,
         message=version.progress,
         retry_seconds=retry_seconds,
