@@ -22,6 +22,8 @@ import shutil
 import site
 from typing import Any
 
+del sys.modules["gc"]  # a fresh kernel has it only if one of its own modules asks
+
 AHEAD = ("ipykernel.kernelapp", "ipykernel.debugger")
 # Read by Python or by C libraries as they start, where no watch can be kept.
 READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG", "TZ", "MALLOC_", "GLIBC_", "OPENSSL_", "HOME")
