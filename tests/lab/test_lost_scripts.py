@@ -1,5 +1,6 @@
 """A script that is lost on the way does not leave a person in Jupyter with no countdown and no word of it."""
 
+import math
 import re
 
 import pytest
@@ -15,10 +16,19 @@ SCRIPTS = {
 }
 
 
-def lose(page, script, times=None):
-    """Returns the list to which each lost request is added."""
-    lost = []
-    page.route(script, lambda route: (lost.append(route.request.url), route.abort()), times=times)
+def lose(page, script, times=math.inf):
+    """Loses the script in so many loads of the page, however often each asks. Returns the set of those."""
+    loads, lost = [], set()
+
+    def answer(route):
+        if len(lost) < times or len(loads) in lost:
+            lost.add(len(loads))
+            route.abort()
+        else:
+            route.fallback()
+
+    page.on("request", lambda request: request.is_navigation_request() and loads.append(request))
+    page.route(script, answer)
     return lost
 
 
@@ -43,6 +53,7 @@ def test_whichever_script_is_lost(visit, interface):
         arrive(visit, interface)
         expect(visit.bar.get_by_role("timer"), name).to_contain_text("left")
         assert len(lost) == 1, name
+        visit.page.unroute(script)
 
 
 @pytest.mark.parametrize("interface", BOTH)
