@@ -13,7 +13,8 @@ const endings = new WeakMap();
 const local = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
 // The server needs it for the calendar, and for times that are typed.
-document.cookie = `podbay_zone=${local.resolvedOptions().timeZone}; path=/; max-age=31536000; samesite=lax`;
+const secure = location.protocol === "https:" ? "; secure" : "";
+document.cookie = `podbay_zone=${local.resolvedOptions().timeZone}; path=/; max-age=31536000; samesite=lax${secure}`;
 
 function tick() {
   for (const time of document.querySelectorAll("time[data-left]")) {
