@@ -75,13 +75,19 @@ class Supervisor:
                 service.start()
 
     def stop(self) -> None:
-        """End every service, and kill one that takes too long."""
+        """End every service. The first goes last, since the others use it."""
         processes = [service.process for service in self._services if service.process]
-        for process in processes:
-            process.terminate()
-        give_up = time.monotonic() + STOP_SECONDS
-        while any(process.is_alive() for process in processes) and time.monotonic() < give_up:
-            time.sleep(0.02)
-        for process in processes:
-            process.kill()
-            process.join()
+        _end(processes[1:])
+        _end(processes[:1])
+
+
+def _end(processes: list[BaseProcess]) -> None:
+    """End processes together, and kill one that takes too long."""
+    for process in processes:
+        process.terminate()
+    give_up = time.monotonic() + STOP_SECONDS
+    while any(process.is_alive() for process in processes) and time.monotonic() < give_up:
+        time.sleep(0.02)
+    for process in processes:
+        process.kill()
+        process.join()
