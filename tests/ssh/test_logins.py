@@ -95,7 +95,9 @@ def test_a_terminal_has_its_size_and_signals_and_tmux_outlasts_it(podbay, laptop
     terminal.resize(40, 111)
     terminal.type("until [ \"$(stty size)\" != '24 200' ]; do sleep 0.1; done; stty size\n")
     terminal.expect("40 111")
-    terminal.type("python -c 'print(\"ready\".upper(), flush=True); input()'\n")
+    # In short sleeps: Python misses a signal that comes just before a call that blocks, until that returns.
+    naps = "[time.sleep(0.1) for _ in range(6000)]"
+    terminal.type(f"python -c 'import time; print(\"ready\".upper(), flush=True); {naps}'\n")
     terminal.expect("READY")
     terminal.type("\x03")
     terminal.expect("KeyboardInterrupt")

@@ -48,7 +48,7 @@ def test_the_spare_can_be_interrupted_and_restarted(host):
     jupyter = host.start().jupyter
     kernel = jupyter.kernel()
     assert kernel.run(f"kept = 1; {IS_SPARE}") == "True"
-    kernel.send("import time; open('asleep', 'w'); time.sleep(600)")
+    kernel.send("import time; open('asleep', 'w')\nwhile True: time.sleep(0.1)")
     eventually(lambda: jupyter.http.get("api/contents/asleep").is_success, "the cell")
     jupyter.http.post(f"api/kernels/{kernel.id}/interrupt").raise_for_status()
     eventually(lambda: kernel.run("print(kept)") == "1", "the interrupt")  # one that is queued is dropped
