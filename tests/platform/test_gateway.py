@@ -42,6 +42,8 @@ async def echo(request):
         return socket
     if request.path.endswith("/packed"):
         return web.Response(body=gzip.compress(b"x" * 999), headers={"Content-Encoding": "gzip"})
+    if request.path.endswith("/unchanged"):
+        return web.Response(status=304)
     if request.path.endswith("/cut"):
         response = web.StreamResponse()
         await response.prepare(request)
@@ -205,6 +207,13 @@ def test_bodies_stream_through_untouched(given):
     assert (packed.headers["Content-Encoding"], packed.content) == ("gzip", b"x" * 999)
     with pytest.raises(httpx.TransportError):
         given.http.get("cut", headers=given.bearer)
+
+
+def test_an_answer_with_no_body_keeps_its_length_or_its_lack_of_one(given):
+    head = given.http.head("packed", headers=given.bearer)
+    assert head.headers["Content-Length"] == str(len(gzip.compress(b"x" * 999)))
+    unchanged = given.http.get("unchanged", headers=given.bearer)
+    assert unchanged.status_code == 304 and "Content-Length" not in unchanged.headers
 
 
 @both_ways

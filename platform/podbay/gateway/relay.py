@@ -77,6 +77,11 @@ async def relay(
         raise Unreachable(error) from None
     async with answer:
         amend_answer(answer_headers := outward(request, answer.headers))
+        if answer.content.is_eof():  # it has all come, so its head and body can go on in one write
+            whole = await answer.content.read()
+            return web.Response(
+                status=answer.status, reason=answer.reason, headers=answer_headers, body=whole
+            )
         response = web.StreamResponse(status=answer.status, reason=answer.reason, headers=answer_headers)
         try:
             await response.prepare(request)
