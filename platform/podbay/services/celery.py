@@ -2,7 +2,7 @@
 
 import os
 
-from celery import Celery, signals
+from celery import Celery, beat, signals
 from django.conf import settings
 
 from podbay.settings.config import config
@@ -15,6 +15,15 @@ if config().email_url:
 
 os.environ["CELERY_SKIP_CHECKS"] = "true"  # they would have a worker load every page and route
 
+
+class Scheduler(beat.Scheduler):
+    """Celery's scheduler that keeps no file, since a tick that is missed is made up by the next."""
+
+    def adjust(self, n: float, drift: float = 0) -> float:
+        """Wake when a task is due. Celery wakes 10 ms before, and spins until then."""
+        return n
+
+
 app = Celery(
     "podbay", broker=settings.CELERY_BROKER_URL, include=["workspaces.tasks", "podbay.services.tasks"]
 )
@@ -25,7 +34,7 @@ app.conf.update(
         "global_keyprefix": "control:",
         "polling_interval": SWEEP_SECONDS + 1,  # how long Redis holds a wait, which a task ends at once
     },
-    beat_scheduler="celery.beat:Scheduler",  # keeps no file: a tick that is missed is made up by the next
+    beat_scheduler=f"{__name__}:Scheduler",
     beat_schedule={
         task: {"task": task, "schedule": seconds, "options": {"expires": 2 * seconds}}
         for task, seconds in EVERY.items()
