@@ -37,6 +37,8 @@ _LIKE_A_KILL = {EndReason.USER, EndReason.HOST_LOST, EndReason.OUT_OF_MEMORY, En
 
 def advance() -> bool:
     """Advance everybody's workers. Say whether any joined the queue, which the caller then advances."""
+    if not Worker.objects.filter(status__in=UNFINISHED).exists():  # spares an idle sweep the joins
+        return False
     groups = (_ended() | _due()).order_by().values_list("job__owner", "job__project").distinct()
     joined = False
     for owner_id, project_id in groups:

@@ -77,6 +77,8 @@ def plan_queue() -> None:
 
 def begin_offered() -> None:
     """Start the sessions that have their IPUs, and no longer have another sandbox in their way."""
+    if not Session.objects.offered().exists():  # which is usual, and far cheaper to ask
+        return
     in_the_way = Session.objects.with_sandbox().values("volume")
     ready = Session.objects.offered().exclude(volume__in=in_the_way)
     if not (projects := ready.project_ids()):

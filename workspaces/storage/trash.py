@@ -87,7 +87,7 @@ def purge_all(deleted: Volumes, *, actor: User | None) -> None:
 def purge_expired(now: datetime) -> None:
     """Remove the volumes whose time in the trash is over."""
     expired = Volume.objects.in_trash().filter(deleted_at__lte=now - timedelta(days=policy.trash_days))
-    for volume in expired[:EXPIRED_AT_ONCE]:
+    for volume in expired.only("project")[:EXPIRED_AT_ONCE]:
         with failure_logged(f"Purging volume {volume.id}"):
             _purge_if_among(expired, volume, None)
 
